@@ -1,0 +1,1 @@
+//! Stack traces for Linux.
