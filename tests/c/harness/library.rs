@@ -1,0 +1,49 @@
+//! The library under test, built on first use by the same rules as `make`.
+
+use super::{Run, root, target};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+fn target_dir() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
+}
+
+fn release_dir() -> PathBuf {
+    target_dir()
+        .join(target::cross().unwrap_or_default())
+        .join("release")
+}
+
+/// Runs `make` in the source tree, for the tests' target and build folder.
+pub fn make() -> Run {
+    Run::tool("make")
+        .current_dir(root())
+        .env_remove("MAKEFLAGS")
+        .env("CARGO", env!("CARGO"))
+        .env("CARGO_TARGET_DIR", target_dir())
+        .env("CARGO_BUILD_TARGET", target::cross().unwrap_or_default())
+        .timeout(3600)
+}
+
+/// The folder that holds the built shared libraries and their soname links.
+pub fn library_dir() -> &'static Path {
+    static DIR: LazyLock<PathBuf> = LazyLock::new(|| {
+        make().arg("shared").succeeds();
+        release_dir()
+    });
+    &DIR
+}
+
+/// `liboutwards.so`.
+pub fn shared_library() -> PathBuf {
+    library_dir().join("liboutwards.so")
+}
+
+/// `liboutwards.a`.
+pub fn archive() -> &'static Path {
+    static ARCHIVE: LazyLock<PathBuf> = LazyLock::new(|| {
+        make().arg("archive").succeeds();
+        release_dir().join("liboutwards.a")
+    });
+    &ARCHIVE
+}

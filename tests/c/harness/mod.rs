@@ -1,0 +1,56 @@
+//! Builds C and C++ programs against the real library and runs them under a watchdog.
+//!
+//! ```ignore
+//! let relay = Build::shared_object("engine/relay.c").flag("-DSLOTS=2").build();
+//! let program = Build::program("engine/reload.c").build();
+//! let stdout = program.run().env("RELAY", &relay).succeeds();
+//! ```
+//!
+//! The tests themselves always run on the host. To build and run the programs for another machine,
+//! set `OUTWARDS_TEST_TARGET` to a Rust target and `OUTWARDS_TEST_RUNNER` to a qemu-user command.
+
+mod build;
+mod library;
+mod run;
+pub mod target;
+
+pub use build::{Artifact, Build, Link};
+pub use library::{archive, library_dir, make, shared_library};
+pub use run::{Output, Run};
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The top of the source tree.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A file of `c-tests/`. An absolute path is returned as it is.
+pub fn source(path: impl AsRef<Path>) -> PathBuf {
+    root().join("c-tests").join(path)
+}
+
+/// The running test's own folder: emptied on first use, and kept afterwards for debugging.
+/// Builds land in it and programs start in it.
+pub fn scratch() -> PathBuf {
+    thread_local! {
+        static DIR: PathBuf = {
+            let thread = std::thread::current();
+            let test = thread.name().expect("only a test's own thread has a folder");
+            fresh_dir(&test.replace("::", "."))
+        };
+    }
+    DIR.with(PathBuf::clone)
+}
+
+fn fresh_dir(name: &str) -> PathBuf {
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(target::triple())
+        .join(name);
+    if dir.exists() {
+        fs::remove_dir_all(&dir).unwrap();
+    }
+    fs::create_dir_all(&dir).unwrap();
+    dir
+}

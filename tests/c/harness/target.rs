@@ -1,0 +1,55 @@
+//! The machine that the C programs are built for.
+
+use std::env;
+use std::process::Command;
+use std::sync::LazyLock;
+
+static HOST: LazyLock<String> = LazyLock::new(|| {
+    let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
+    let output = Command::new(rustc)
+        .args(["--print", "host-tuple"])
+        .output()
+        .expect("cannot run rustc");
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+});
+
+static CROSS: LazyLock<Option<String>> = LazyLock::new(|| {
+    env::var("OUTWARDS_TEST_TARGET")
+        .ok()
+        .filter(|triple| !triple.is_empty())
+});
+
+/// The Rust target, if it is not the host.
+pub fn cross() -> Option<&'static str> {
+    CROSS.as_deref()
+}
+
+/// The Rust target, such as `x86_64-unknown-linux-gnu`.
+pub fn triple() -> &'static str {
+    cross().unwrap_or(&HOST)
+}
+
+/// The processor, such as `x86_64`.
+pub fn arch() -> &'static str {
+    triple().split('-').next().unwrap()
+}
+
+/// The words of the command that runs a program of the target; none if the host can.
+pub fn runner() -> Vec<String> {
+    let command = env::var("OUTWARDS_TEST_RUNNER").unwrap_or_default();
+    command.split_whitespace().map(str::to_owned).collect()
+}
+
+/// The target's tools, which honour `CC`, `CXX`, `AR` and their per-target forms.
+pub fn toolchain() -> cc::Build {
+    let mut tools = cc::Build::new();
+    tools
+        .host(&HOST)
+        .target(triple())
+        .opt_level(2)
+        .debug(false)
+        .cargo_metadata(false)
+        .cargo_warnings(false)
+        .emit_rerun_if_env_changed(false);
+    tools
+}
