@@ -1,25 +1,96 @@
+# make            the libraries, in target/release
+# make demo       builds and runs an example
+# make test       the tests that need only Rust and a C/C++ compiler
+# make test-all   every test; .ci/packages lists what they need
+# make bench      the benchmarks; `make chart` draws docs/speed.svg from their results
+# make examples   the programs of examples/, in target/examples
+# make headers    regenerates the headers that come from the Rust sources
+# make lint       rustfmt, clippy and shellcheck
+# make install    see docs/install.md
+
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+INCLUDEDIR ?= include
+MANDIR ?= share/man
+
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
+CFLAGS ?= -O2 -g
 export CARGO_TARGET_DIR
 
-# Set CARGO_BUILD_TARGET to build for another machine. Cargo rejects an empty one.
+# To build for another machine, set CARGO_BUILD_TARGET, and TARGET_CC to its C compiler.
+TARGET_CC ?= $(CC)
 ifeq ($(CARGO_BUILD_TARGET),)
 unexport CARGO_BUILD_TARGET
-OUT := $(CARGO_TARGET_DIR)/release
+RELEASE := release
 else
-OUT := $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release
+RELEASE := $(CARGO_BUILD_TARGET)/release
 endif
 
-.PHONY: all shared test test-all
+OUT := $(CARGO_TARGET_DIR)/$(RELEASE)
+STATICLIB_DIR := $(CARGO_TARGET_DIR)/staticlib
+STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
+EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
-all: shared
+.PHONY: all shared archive demo test test-all bench chart examples headers lint install clean FORCE
+.DELETE_ON_ERROR:
+
+all: shared archive
+	@touch $(OUT)/.built
 
 shared:
 	$(CARGO) build --release
-	test -L $(OUT)/liboutwards.so.0 || ln -s liboutwards.so $(OUT)/liboutwards.so.0
+	@test -L $(OUT)/liboutwards.so.0 || ln -s liboutwards.so $(OUT)/liboutwards.so.0
+
+archive: $(OUT)/liboutwards.a
+
+# The compiled dependencies are shared, but the unfinished archive lands in a folder of its own.
+$(STATICLIB): shared FORCE
+	CARGO_BUILD_BUILD_DIR=$(abspath $(CARGO_TARGET_DIR)) \
+	    $(CARGO) rustc --release --lib --crate-type staticlib --target-dir $(STATICLIB_DIR)
+
+$(OUT)/liboutwards.a: $(STATICLIB) scripts/finish-archive
+	CC='$(TARGET_CC)' scripts/finish-archive $(STATICLIB) $(OUT)/liboutwards.so $@
+
+EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -Iinclude -o $@ $< \
+    -L$(OUT) -loutwards -Wl,-rpath,'$$ORIGIN/../$(RELEASE)'
+PRELOADED_EXAMPLES := profiler
+EXAMPLE_NAMES := $(basename $(notdir $(wildcard examples/*.c)))
+
+examples: $(addprefix $(EXAMPLES)/,$(foreach name,$(EXAMPLE_NAMES), \
+    $(name)$(if $(filter $(name),$(PRELOADED_EXAMPLES)),.so)))
+
+$(EXAMPLES)/%: examples/%.c shared
+	$(EXAMPLE_CC)
+
+$(EXAMPLES)/%.so: examples/%.c shared
+	$(EXAMPLE_CC) -shared -fPIC
+
+demo: $(EXAMPLES)/trace
+	$(EXAMPLES)/trace
 
 test:
 	$(CARGO) test
 
 test-all:
 	$(CARGO) test --features all-tests
+
+headers:
+	OUTWARDS_WRITE_HEADERS=1 $(CARGO) test --test headers
+
+lint:
+	$(CARGO) fmt --check
+	$(CARGO) check
+	$(CARGO) clippy --all-targets --all-features -- -D warnings
+	shellcheck .ci/run $(wildcard scripts/*)
+
+# After `make`, installing runs no cargo, which `sudo` would seldom find.
+$(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src -type f)
+	$(MAKE) all
+
+export DESTDIR PREFIX LIBDIR INCLUDEDIR MANDIR
+install: $(OUT)/.built
+	@CC='$(TARGET_CC)' scripts/install $(OUT)
+
+clean:
+	$(CARGO) clean

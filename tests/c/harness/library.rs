@@ -16,12 +16,14 @@ fn release_dir() -> PathBuf {
 
 /// Runs `make` in the source tree, for the tests' target and build folder.
 pub fn make() -> Run {
+    let compiler = target::toolchain().get_compiler();
     Run::tool("make")
         .current_dir(root())
         .env_remove("MAKEFLAGS")
         .env("CARGO", env!("CARGO"))
         .env("CARGO_TARGET_DIR", target_dir())
         .env("CARGO_BUILD_TARGET", target::cross().unwrap_or_default())
+        .arg(format!("TARGET_CC={}", compiler.path().display()))
         .timeout(3600)
 }
 
