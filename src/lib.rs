@@ -1,1 +1,19 @@
-//! Stack traces for Linux.
+//! Fast, signal-safe stack traces for Linux, behind the C interfaces that programs already call.
+//!
+//! The public interface is the C headers in `include/`. Each module below imports only those
+//! listed after it, and `unwind` and `symbols` do not know each other.
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+mod capi;
+
+mod unwind;
+
+mod space;
+
+mod elf;
+
+mod arch;
+
+mod sys;

@@ -1,0 +1,1 @@
+//! Every exported symbol, one module for each interface.

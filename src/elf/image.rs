@@ -1,0 +1,92 @@
+//! The identity of an ELF file, and a place for everything that is learnt about it.
+
+use super::Layout;
+use crate::sys::Chain;
+use crate::sys::heap::{try_box, try_copy};
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::ffi::CStr;
+
+static IMAGES: Chain<Image> = Chain::new();
+
+/// One ELF file, wherever and however often it is loaded. Images last as long as the process, so
+/// that a signal handler can use one without holding anything; loading a file again reuses its image.
+pub struct Image {
+    path: Vec<u8>,
+    build_id: Vec<u8>,
+    pub layout: Layout,
+    pub origin: Origin,
+    attachments: Chain<Box<dyn Any + Send + Sync>>,
+}
+
+/// How an image came to be known, which decides where its bytes are looked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The loader mapped it into this process.
+    Loaded {
+        is_program: bool,
+        /// Tells apart files without a build id that were at one path at different times.
+        fingerprint: u64,
+    },
+}
+
+impl Image {
+    /// The image with this description, made if it is new. `None` if memory is exhausted.
+    pub fn intern(
+        path: &CStr,
+        build_id: &[u8],
+        layout: Layout,
+        origin: Origin,
+    ) -> Option<&'static Self> {
+        let image = Self {
+            path: try_copy(path.to_bytes_with_nul())?,
+            build_id: try_copy(build_id)?,
+            layout,
+            origin,
+            attachments: Chain::new(),
+        };
+        IMAGES.insert(image, |old, new| {
+            (&old.build_id, &old.path, old.origin, &old.layout)
+                == (&new.build_id, &new.path, new.origin, &new.layout)
+        })
+    }
+
+    /// Every image, newest first.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        IMAGES.iter()
+    }
+
+    /// The name under which the file was loaded. Another file may be there by now.
+    #[inline]
+    pub fn path(&self) -> &CStr {
+        // SAFETY: the bytes were copied from a `CStr`.
+        unsafe { CStr::from_bytes_with_nul_unchecked(&self.path) }
+    }
+
+    #[inline]
+    pub fn build_id(&self) -> Option<&[u8]> {
+        (!self.build_id.is_empty()).then_some(&self.build_id)
+    }
+
+    /// The image's value of type `T`, if it has one yet.
+    #[inline]
+    pub fn attachment<T: Any>(&self) -> Option<&'static T> {
+        self.attachments
+            .iter()
+            .find_map(|value| value.downcast_ref())
+    }
+
+    /// The image's one value of type `T`, made on first use. Threads may race to make it, and the
+    /// losers drop theirs. If `make` fails, or memory is exhausted, the next call tries again.
+    pub fn attached<T: Any + Send + Sync>(
+        &self,
+        make: impl FnOnce() -> Option<T>,
+    ) -> Option<&'static T> {
+        self.attachment().or_else(|| {
+            self.attachments
+                .insert(try_box(make()?)?, |old, _| old.is::<T>())?
+                .downcast_ref()
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! What the ELF header and the program headers say. All addresses are link-time addresses.
+
+use alloc::vec::Vec;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
+use object::{Endianness, ReadRef};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Extent {
+    #[inline]
+    pub fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.size
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address.saturating_add(self.size)
+    }
+}
+
+/// A loadable segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub memory: Extent,
+    pub file_offset: u64,
+    pub file_size: u64,
+    pub readable: bool,
+    pub writable: bool,
+    pub executable: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub machine: elf::Machine,
+    pub is_64: bool,
+    pub endian: Endianness,
+    pub segments: Vec<Segment>,
+    pub eh_frame_hdr: Option<Extent>,
+    pub dynamic: Option<Extent>,
+    pub has_interpreter: bool,
+    pub build_id: Option<Extent>,
+    /// The file offset at which the program headers end.
+    pub headers_end: u64,
+}
+
+impl Layout {
+    /// Reads the headers of a file. `None` if they are malformed or memory is exhausted.
+    pub fn of_file(file: &[u8]) -> Option<Self> {
+        Self::parse(file, |offset, extent| {
+            file.read_bytes_at(offset, extent.size).ok()
+        })
+    }
+
+    /// Reads the headers at the start of `data`. `contents` gives a segment's bytes from its
+    /// file offset or its extent, whichever suits.
+    pub fn parse<'a>(
+        data: impl ReadRef<'a>,
+        contents: impl Fn(u64, Extent) -> Option<&'a [u8]>,
+    ) -> Option<Self> {
+        match FileHeader64::parse(data) {
+            Ok(header) => Self::from_header(header, data, &contents),
+            Err(_) => Self::from_header(FileHeader32::parse(data).ok()?, data, &contents),
+        }
+    }
+
+    fn from_header<'a, Elf: FileHeader<Endian = Endianness>>(
+        header: &Elf,
+        data: impl ReadRef<'a>,
+        contents: &dyn Fn(u64, Extent) -> Option<&'a [u8]>,
+    ) -> Option<Self> {
+        let endian = header.endian().ok()?;
+        let headers = header.program_headers(endian, data).ok()?;
+        let mut layout = Self {
+            machine: header.e_machine(endian),
+            is_64: header.is_type_64(),
+            endian,
+            segments: Vec::new(),
+            eh_frame_hdr: None,
+            dynamic: None,
+            has_interpreter: false,
+            build_id: None,
+            headers_end: header.e_phoff(endian).into() + size_of_val(headers) as u64,
+        };
+        for header in headers {
+            let (file_offset, file_size) = header.file_range(endian);
+            let (address, size) = (header.p_vaddr(endian).into(), header.p_memsz(endian).into());
+            let memory = Extent { address, size };
+            let allows = |flag| header.p_flags(endian).contains(flag);
+            match header.p_type(endian) {
+                elf::PT_LOAD => {
+                    layout.segments.try_reserve(1).ok()?;
+                    layout.segments.push(Segment {
+                        memory,
+                        file_offset,
+                        file_size: file_size.min(size),
+                        readable: allows(elf::PF_R),
+                        writable: allows(elf::PF_W),
+                        executable: allows(elf::PF_X),
+                    });
+                }
+                elf::PT_GNU_EH_FRAME => layout.eh_frame_hdr = Some(memory),
+                elf::PT_DYNAMIC => layout.dynamic = Some(memory),
+                elf::PT_INTERP => layout.has_interpreter = true,
+                elf::PT_NOTE if layout.build_id.is_none() && size > 0 => {
+                    layout.build_id = contents(file_offset, memory).and_then(|notes| {
+                        build_id_in::<Elf>(endian, header.p_align(endian), notes, address)
+                    });
+                }
+                _ => {}
+            }
+        }
+        Some(layout)
+    }
+
+    #[inline]
+    pub fn segment_at(&self, address: u64) -> Option<&Segment> {
+        self.segments
+            .iter()
+            .find(|segment| segment.memory.contains(address))
+    }
+
+    #[inline]
+    pub fn code_segment_at(&self, address: u64) -> Option<&Segment> {
+        self.segment_at(address)
+            .filter(|segment| segment.executable)
+    }
+
+    /// From the start of the lowest segment to the end of the highest.
+    pub fn span(&self) -> Extent {
+        let extents = || self.segments.iter().map(|segment| segment.memory);
+        let address = extents().map(|extent| extent.address).min().unwrap_or(0);
+        Extent {
+            address,
+            size: extents()
+                .map(|extent| extent.end() - address)
+                .max()
+                .unwrap_or(0),
+        }
+    }
+
+    /// The bytes of `file` that are loaded from `address` to the end of its segment.
+    pub fn bytes_in_file<'a>(&self, file: &'a [u8], address: u64) -> Option<&'a [u8]> {
+        let segment = self.segment_at(address)?;
+        let rest = file.get(usize::try_from(segment.file_offset).ok()?..)?;
+        let present = segment.file_size.min(rest.len() as u64) as usize;
+        rest[..present].get(usize::try_from(address - segment.memory.address).ok()?..)
+    }
+}
+
+fn build_id_in<Elf: FileHeader>(
+    endian: Elf::Endian,
+    align: Elf::Word,
+    notes: &[u8],
+    address: u64,
+) -> Option<Extent> {
+    let id = NoteIterator::<Elf>::new(endian, align, notes)
+        .ok()?
+        .map_while(Result::ok)
+        .find(|note| {
+            note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+        })?
+        .desc();
+    let offset = id.as_ptr().addr().checked_sub(notes.as_ptr().addr())?;
+    let address = address.checked_add(offset as u64)?;
+    (!id.is_empty()).then_some(Extent {
+        address,
+        size: id.len() as u64,
+    })
+}

@@ -1,0 +1,115 @@
+//! Names for instructions, under which their rules are cached.
+//!
+//! A key never comes to mean other code, so no cache needs to hear of an unload. Code that stays in
+//! this process for good is keyed by its address. All other code gets a range of numbers above the
+//! addresses: one for each image, wherever it is loaded, and one for each registered function.
+
+use super::Module;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub const KEY_BITS: u32 = 49;
+/// Linux maps nothing this high unless a program asks for it.
+const FIRST_ISSUED: u64 = 1 << (KEY_BITS - 1);
+const GRANULE: u64 = 256;
+
+/// One more than the instruction's number, so that a return address is its own call's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(pub u64);
+
+impl Key {
+    /// Matches nothing in a cache.
+    const NONE: Self = Self(u64::MAX);
+
+    pub(super) fn of_permanent(address: u64) -> Option<Self> {
+        (address < FIRST_ISSUED - 1).then(|| Self(address + 1))
+    }
+
+    /// The first of `count` keys that were never used, or `None` if they have run out.
+    pub fn issue(count: u64) -> Option<Self> {
+        static GRANULES: AtomicUsize = AtomicUsize::new(0);
+        let wanted = usize::try_from(count.div_ceil(GRANULE)).ok()?;
+        let advance = |used: usize| {
+            used.checked_add(wanted)
+                .filter(|&sum| sum as u64 <= FIRST_ISSUED / GRANULE)
+        };
+        let used = GRANULES.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        Some(Self(FIRST_ISSUED + used as u64 * GRANULE))
+    }
+}
+
+/// Turns addresses into keys without looking for their module.
+#[derive(Clone, Copy)]
+pub struct KeyRange {
+    start: u64,
+    length: u64,
+    first: u64,
+    /// Whether addresses outside the range are this process's, and so worth trying as keys.
+    is_local: bool,
+}
+
+/// The key that link-time address 0 of an image would have.
+struct KeyBase(Key);
+
+impl KeyRange {
+    pub const NONE: Self = Self {
+        start: 0,
+        length: 0,
+        first: 0,
+        is_local: false,
+    };
+    pub const PERMANENT: Self = Self {
+        is_local: true,
+        ..Self::NONE
+    };
+
+    /// The keys of the code segment of `module` that holds `address`.
+    #[inline]
+    pub fn of_segment(module: &Module, address: u64) -> Option<Self> {
+        let layout = &module.image.layout;
+        let segment = layout.code_segment_at(module.link_address(address))?.memory;
+        let KeyBase(Key(base)) = module.image.attached(|| {
+            let span = layout.span();
+            Key::issue(span.size).map(|Key(first)| KeyBase(Key(first.wrapping_sub(span.address))))
+        })?;
+        Some(Self {
+            start: segment.address.wrapping_add(module.bias),
+            length: segment.size,
+            first: base.wrapping_add(segment.address),
+            is_local: false,
+        })
+    }
+
+    #[inline]
+    pub(super) fn or_permanent(self) -> Self {
+        Self {
+            is_local: true,
+            ..self
+        }
+    }
+
+    #[inline]
+    pub fn is_only_permanent(&self) -> bool {
+        self.is_local && self.length == 0
+    }
+
+    #[inline]
+    pub fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.length
+    }
+
+    /// A key to look `address` up by. A rule found under it is right, but it may not be stored to.
+    #[inline]
+    pub fn guess(&self, address: u64) -> Key {
+        let offset = address.wrapping_sub(self.start);
+        let outside = if self.is_local {
+            address.wrapping_add(1)
+        } else {
+            Key::NONE.0
+        };
+        Key(if offset < self.length {
+            self.first + offset
+        } else {
+            outside
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! Modules that `dlopen` brought, which may be gone or replaced at any time.
+
+use super::image::Loaded;
+use crate::elf::{Image, Origin};
+use crate::space::Module;
+use crate::sys::probe::{PAGE, page_start};
+use crate::sys::syscall::keeping_errno;
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::mem::MaybeUninit;
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// How much of a module's identity a caller depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Certainty {
+    Layout,
+    File,
+}
+
+/// The public part of the loader's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    path: *const c_char,
+    dynamic: usize,
+}
+
+/// `struct dl_find_object`. Its later fields differ between processors.
+#[repr(C)]
+struct Found {
+    flags: u64,
+    start: usize,
+    end: usize,
+    link_map: *const LinkMap,
+    rest: MaybeUninit<[u64; 10]>,
+}
+
+type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
+
+static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+
+/// The image that was last seen at each address, by its hash. It is checked at every use.
+static RECENT: [AtomicPtr<Image>; 509] = [const { AtomicPtr::new(null_mut()) }; _];
+
+/// Looks up `_dl_find_object`. Linking to it would make glibc 2.35 a requirement.
+pub fn set_up() {
+    // SAFETY: the name is terminated. A failure's message is taken so that the host never sees it.
+    let found = keeping_errno(|| unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr());
+        if found.is_null() {
+            libc::dlerror();
+        }
+        found
+    });
+    FIND_OBJECT.store(found, Relaxed);
+}
+
+#[inline]
+pub fn module(address: u64, certainty: Certainty) -> Option<Module> {
+    let (start, link_map) = find_object(address)?;
+    // SAFETY: the loader's names are terminated, and last while the module is loaded.
+    let path = || unsafe { CStr::from_ptr(link_map.path) };
+    let named = |path| Loaded {
+        path,
+        bias: link_map.bias as u64,
+        start,
+        dynamic: link_map.dynamic as u64,
+        is_program: false,
+    };
+    let recent = &RECENT[(start / PAGE) as usize % RECENT.len()];
+    // SAFETY: images are never freed.
+    let last = unsafe { recent.load(Acquire).as_ref() };
+    let image = match last {
+        Some(image) if certainty == Certainty::Layout && named(c"").has_layout_of(image) => image,
+        _ => {
+            let image = identify(&named(path()), last)?;
+            if !last.is_some_and(|last| core::ptr::eq(last, image)) {
+                recent.store(core::ptr::from_ref(image).cast_mut(), Release);
+            }
+            image
+        }
+    };
+    Some(named(c"").module(image)).filter(|module| module.owns(address))
+}
+
+fn identify(loaded: &Loaded, likely: Option<&'static Image>) -> Option<&'static Image> {
+    let is_its_image = |image: &&'static Image| {
+        matches!(image.origin, Origin::Loaded { .. })
+            && loaded.has_layout_of(image)
+            && loaded.has_file_of(image)
+    };
+    likely
+        .into_iter()
+        .chain(Image::all())
+        .find(is_its_image)
+        .or_else(|| loaded.image())
+}
+
+/// The first page and the loader's record of the module around `address`. Takes no lock.
+#[inline]
+fn find_object<'a>(address: u64) -> Option<(u64, &'a LinkMap)> {
+    let mut found = MaybeUninit::<Found>::uninit();
+    // SAFETY: the pointer is null or that function, which fills `found` when it returns 0.
+    unsafe {
+        let find =
+            core::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed))?;
+        if find(usize::try_from(address).ok()?, found.as_mut_ptr()) != 0 {
+            return None;
+        }
+        let found = found.assume_init_ref();
+        Some((page_start(found.start as u64), found.link_map.as_ref()?))
+    }
+}

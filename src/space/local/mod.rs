@@ -1,0 +1,177 @@
+//! This process.
+
+mod image;
+mod late;
+mod snapshot;
+mod startup;
+
+pub use startup::{refresh, set_up};
+
+use super::{Key, KeyRange, LooseFde, Module, Space, Window, generated};
+use crate::sys::probe::{self, PAGE};
+use crate::sys::thread::ThreadState;
+use alloc::sync::Arc;
+use late::Certainty;
+
+/// This process, as one walk sees it.
+#[derive(Clone, Copy)]
+pub struct Local {
+    /// Memory that was last found readable, within the bounds.
+    readable: (u64, u64),
+    /// No stack or data is read outside these.
+    bounds: (u64, u64),
+    keys: KeyRange,
+    has_asked_for_signal_stack: bool,
+}
+
+impl Local {
+    #[inline]
+    pub fn new() -> Self {
+        Self::within(0, u64::MAX)
+    }
+
+    /// A view that reads no stack or data outside the addresses from `start` up to `end`.
+    #[inline]
+    pub fn within(start: u64, end: u64) -> Self {
+        set_up();
+        Self {
+            readable: (0, 0),
+            bounds: (start, end),
+            keys: KeyRange::PERMANENT,
+            has_asked_for_signal_stack: false,
+        }
+    }
+
+    #[inline]
+    fn last_window(&self) -> Window {
+        // SAFETY: `readable` is a live stack, or pages that this walk probed.
+        unsafe { Window::new(self.readable.0..self.readable.1, 0) }
+    }
+
+    #[inline]
+    fn trust(&mut self, start: u64, end: u64) {
+        self.readable = (start.max(self.bounds.0), end.min(self.bounds.1));
+    }
+
+    /// Makes `readable` hold the bytes from `start` up to `end`, if they can be read.
+    #[cold]
+    fn check(&mut self, start: u64, end: u64) -> bool {
+        if start < self.bounds.0 || end > self.bounds.1 || end > u64::MAX - PAGE {
+            return false;
+        }
+        if let Some(stack) = ThreadState::current()
+            .known_stack(start)
+            .filter(|stack| end <= stack.end)
+        {
+            self.trust(stack.start, stack.end);
+            return true;
+        }
+        let (known_start, known_end) = self.readable;
+        let continues = (known_start..=known_end).contains(&start);
+        if probe::first_gap(if continues { known_end } else { start }, end).is_some() {
+            return false;
+        }
+        self.trust(
+            if continues {
+                known_start
+            } else {
+                probe::page_start(start)
+            },
+            end.next_multiple_of(PAGE),
+        );
+        true
+    }
+
+    #[cold]
+    fn find_stack(&mut self, sp: u64) {
+        let thread = ThreadState::current();
+        if !core::mem::replace(&mut self.has_asked_for_signal_stack, true) {
+            thread.learn_signal_stack();
+        }
+        if thread.known_stack(sp).is_none() {
+            thread.learn_own_stack(sp);
+        }
+        self.check(sp, sp.saturating_add(1));
+    }
+}
+
+impl Space for Local {
+    #[inline]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        let length = into.len() as u64;
+        let is_readable = self.last_window().holds(address, length)
+            || self.check(address, address.saturating_add(length));
+        if is_readable {
+            // SAFETY: the bytes were found readable. A garbage address may overlap `into`.
+            unsafe {
+                into.as_mut_ptr()
+                    .copy_from(address as *const u8, into.len())
+            };
+        }
+        is_readable
+    }
+
+    fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+        if let Some(count @ 1..) = self
+            .loaded_module(address)
+            .map(|module| module.read(address, into))
+        {
+            return count;
+        }
+        let end = address.saturating_add(into.len() as u64);
+        let count = probe::first_gap(address, end)
+            .unwrap_or(end)
+            .saturating_sub(address) as usize;
+        if count > 0 {
+            // SAFETY: the bytes were found readable. A garbage address may overlap `into`.
+            unsafe { into.as_mut_ptr().copy_from(address as *const u8, count) };
+        }
+        count
+    }
+
+    #[inline]
+    fn module(&mut self, address: u64) -> Option<Module> {
+        startup::module(address).or_else(|| late::module(address, Certainty::File))
+    }
+
+    fn loaded_module(&mut self, address: u64) -> Option<Module> {
+        startup::module(address).or_else(|| late::module(address, Certainty::Layout))
+    }
+
+    fn loose_fde(&mut self, address: u64) -> Option<Arc<LooseFde>> {
+        generated::function(address).map(|function| function.fde)
+    }
+
+    fn key(&mut self, address: u64) -> Option<Key> {
+        if self.keys.contains(address) {
+            return Some(self.keys.guess(address));
+        }
+        if let Some(function) = generated::function(address) {
+            return function.key(address);
+        }
+        if let Some(module) = startup::module(address) {
+            return Key::of_permanent(address).filter(|_| module.has_code_at(address));
+        }
+        // Only a build id tells whether this is the code that was here during an earlier walk.
+        let module = late::module(address, Certainty::Layout)?;
+        module.image.build_id()?;
+        self.keys = KeyRange::of_segment(&module, address)?.or_permanent();
+        Some(self.keys.guess(address))
+    }
+
+    #[inline]
+    fn checked_keys(&self) -> KeyRange {
+        self.keys.or_permanent()
+    }
+
+    #[inline]
+    fn window(&mut self, sp: u64) -> Window {
+        if !self.last_window().holds(sp, 1) {
+            match ThreadState::current().known_stack(sp) {
+                Some(stack) => self.trust(stack.start, stack.end),
+                None => self.find_stack(sp),
+            }
+        }
+        self.last_window()
+    }
+}

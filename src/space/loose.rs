@@ -1,0 +1,106 @@
+//! An `.eh_frame` entry that was copied out of its table, so that it outlives it.
+
+use crate::arch::Arch;
+use crate::elf::Extent;
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use gimli::{BaseAddresses, EhFrame, EhFrameOffset, EndianSlice, RunTimeEndian, UnwindSection};
+
+/// No compiler comes near this size for one function's entry.
+const LARGEST_RECORD: u64 = 16 << 20;
+
+type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
+
+/// A CIE or an FDE, with its length field.
+pub struct Record {
+    /// Where the bytes were, which their relative pointers count from.
+    pub address: u64,
+    pub bytes: Vec<u8>,
+    /// For an FDE, where its CIE was.
+    pub cie_address: Option<u64>,
+}
+
+pub struct LooseFde {
+    pub cie: Arc<Record>,
+    pub fde: Record,
+}
+
+impl Record {
+    /// Copies the record at `address` through `read`. `None` for a table's terminator and for
+    /// unreadable memory. Call it on a side stack.
+    pub fn copy<A: Arch>(
+        address: u64,
+        read: &mut dyn FnMut(u64, &mut [u8]) -> bool,
+    ) -> Option<Self> {
+        let mut number = |offset: u64, size| {
+            let bytes = &mut [0; 8][..size];
+            read(address.checked_add(offset)?, bytes).then(|| A::number(bytes))
+        };
+        let (header, length) = match number(0, 4)? {
+            0xffff_ffff => (12, number(4, 8)?),
+            length => (4, length),
+        };
+        if !(4..=LARGEST_RECORD).contains(&length) {
+            return None;
+        }
+        let distance = number(header, 4)?;
+        let mut bytes = vec![0; (header + length) as usize];
+        if !read(address, &mut bytes) {
+            return None;
+        }
+        // The distance is signed to libgcc. In the copy it leads to offset 0, which gimli accepts.
+        let cie_address = (distance != 0).then(|| {
+            let field = if A::BIG_ENDIAN {
+                (header as u32).to_be_bytes()
+            } else {
+                (header as u32).to_le_bytes()
+            };
+            bytes[header as usize..][..4].copy_from_slice(&field);
+            A::wrap((address + header).wrapping_sub(distance as i32 as u64))
+        });
+        Some(Self {
+            address,
+            bytes,
+            cie_address,
+        })
+    }
+
+    /// The record as a section of its own, with the base of its relative pointers.
+    pub fn as_section<A: Arch>(&self) -> (EhFrame<Bytes<'_>>, BaseAddresses) {
+        let endian = if A::BIG_ENDIAN {
+            RunTimeEndian::Big
+        } else {
+            RunTimeEndian::Little
+        };
+        let mut section = EhFrame::new(&self.bytes, endian);
+        section.set_address_size(A::WORD);
+        section.set_vendor(A::DWARF_VENDOR);
+        (
+            section,
+            BaseAddresses::default()
+                .set_eh_frame(self.address)
+                .set_text(0)
+                .set_got(0),
+        )
+    }
+}
+
+impl LooseFde {
+    pub fn parse<A: Arch>(&self) -> Option<gimli::FrameDescriptionEntry<Bytes<'_>>> {
+        let (cie_section, cie_bases) = self.cie.as_section::<A>();
+        let (section, bases) = self.fde.as_section::<A>();
+        let own_cie = |_: &_, _: &_, _| cie_section.cie_from_offset(&cie_bases, EhFrameOffset(0));
+        section
+            .fde_from_offset(&bases, EhFrameOffset(0), own_cie)
+            .ok()
+    }
+
+    /// The code that the entry describes.
+    pub fn code<A: Arch>(&self) -> Option<Extent> {
+        self.parse::<A>().map(|fde| Extent {
+            address: fde.initial_address(),
+            size: fde.len(),
+        })
+    }
+}

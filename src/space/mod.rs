@@ -1,0 +1,72 @@
+//! Where memory and modules come from.
+
+mod files;
+pub mod generated;
+mod intervals;
+mod keys;
+pub mod local;
+mod loose;
+mod module;
+mod window;
+
+pub use keys::{KEY_BITS, Key, KeyRange};
+pub use local::Local;
+pub use loose::{LooseFde, Record};
+pub use module::{Backing, Module};
+pub use window::Window;
+
+use crate::arch::Arch;
+use alloc::sync::Arc;
+
+/// An address space as one walk sees it. A value may remember what it has checked, so each walk
+/// takes a new one.
+pub trait Space {
+    /// Fills `into` with the stack or data at `address`. False if any of it is out of reach.
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool;
+
+    /// Reads instructions, up to the first that is out of reach. Returns how many bytes it read.
+    fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize;
+
+    /// The module that owns `address`.
+    fn module(&mut self, address: u64) -> Option<Module>;
+
+    /// Like [`Space::module`], but cheaper: only the loaded bytes and the layout are sure to be
+    /// right, and the path and file may be those of a twin.
+    fn loaded_module(&mut self, address: u64) -> Option<Module> {
+        self.module(address)
+    }
+
+    /// An unwind table entry for `address` from outside any module.
+    fn loose_fde(&mut self, _address: u64) -> Option<Arc<LooseFde>> {
+        None
+    }
+
+    /// The key under which the rule for `address` may be cached, or `None` if the code there
+    /// could change unnoticed. Afterwards [`Space::checked_keys`] may cover its neighbours.
+    fn key(&mut self, address: u64) -> Option<Key>;
+
+    /// The keys that need no further check in this walk.
+    fn checked_keys(&self) -> KeyRange;
+
+    /// Stack memory around `sp` that can be read directly. It may be empty.
+    fn window(&mut self, _sp: u64) -> Window {
+        Window::EMPTY
+    }
+}
+
+/// Reads a number of `size` bytes, eight at most.
+#[inline]
+pub fn read_number<A: Arch>(
+    space: &mut (impl Space + ?Sized),
+    address: u64,
+    size: u8,
+) -> Option<u64> {
+    let mut bytes = [0; 8];
+    let bytes = bytes.get_mut(..usize::from(size))?;
+    space.read(address, bytes).then(|| A::number(bytes))
+}
+
+#[inline]
+pub fn read_word<A: Arch>(space: &mut (impl Space + ?Sized), address: u64) -> Option<u64> {
+    read_number::<A>(space, address, A::WORD)
+}

@@ -1,0 +1,20 @@
+//! The operating system, reached in ways that are safe in a signal handler: nothing here waits
+//! for a lock, calls `malloc` or changes `errno`.
+
+mod chain;
+mod file;
+pub mod heap;
+mod mapping;
+pub mod probe;
+pub mod published;
+pub mod side_stack;
+pub mod signals;
+pub mod stacks;
+pub mod syscall;
+pub mod thread;
+
+pub use chain::Chain;
+pub use file::{File, Stamp};
+pub use mapping::Mapping;
+/// A value that is made once without waiting: initialisers race, and the losers drop theirs.
+pub use once_cell::race::OnceBox as Once;

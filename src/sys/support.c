@@ -1,0 +1,32 @@
+/* The two things that stable Rust cannot say: a thread-local variable that never allocates, and
+ * a call that can be left from any depth. */
+
+/* The fortified longjmp refuses to leave one stack for another. */
+#undef _FORTIFY_SOURCE
+#define _XOPEN_SOURCE 700
+#include <setjmp.h>
+#include <stdint.h>
+
+/* The default model calls malloc on a thread's first access to a dlopened library's variable.
+ * The size is that of `ThreadState` in thread.rs. */
+static __thread uintptr_t thread_state[8] __attribute__((tls_model("initial-exec")));
+
+void *outwards_sys_thread_state(void)
+{
+    return thread_state;
+}
+
+/* Calls job(argument), after storing in *escape what outwards_sys_abandon needs to end it. */
+void outwards_sys_attempt(void (*job)(void *), void *argument, void **escape)
+{
+    jmp_buf here;
+    *escape = &here;
+    if (!_setjmp(here))
+        job(argument);
+    *escape = 0;
+}
+
+void outwards_sys_abandon(void *escape)
+{
+    _longjmp(*(jmp_buf *)escape, 1);
+}

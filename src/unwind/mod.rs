@@ -1,0 +1,3 @@
+//! Turns registers and a space into frames.
+
+pub mod rule;

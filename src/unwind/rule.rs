@@ -1,0 +1,177 @@
+//! How to get from a frame to its caller. A rule is self-contained: it points into no table.
+
+use crate::arch::{Arch, ShortStep, SignalFrame, Slot};
+use arrayvec::ArrayVec;
+
+/// More registers than any processor saves in one frame.
+pub const MOST_RECOVERIES: usize = 48;
+/// The room for all DWARF expressions of one rule. The largest in real libraries need 100 bytes.
+pub const MOST_EXPRESSION_BYTES: usize = 384;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub head: Head,
+    /// A register that is not listed keeps its value, except that the stack pointer becomes the CFA.
+    pub recoveries: ArrayVec<Recovery, MOST_RECOVERIES>,
+    pub expressions: ArrayVec<u8, MOST_EXPRESSION_BYTES>,
+}
+
+/// The part of a rule that has a fixed size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub kind: Kind,
+    pub source: Source,
+    /// The register that has the caller's address once all are recovered.
+    pub return_slot: Slot,
+    /// The canonical frame address. Its `slot` means nothing.
+    pub cfa: Recovery,
+    /// Bytes of outgoing arguments on the stack, which resuming the frame must pop.
+    pub arguments_size: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The caller's address is a return address.
+    Call,
+    /// This is a signal trampoline: the caller was interrupted at its address.
+    Signal,
+    /// There is no caller.
+    Outermost,
+}
+
+/// Where a rule came from, most trusted first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    SignalTrampoline,
+    Registered,
+    EhFrame,
+    DebugFrame,
+    Instructions,
+    FramePointer,
+}
+
+/// `caller[slot] = base + offset`, or `*(base + offset)` if `load`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recovery {
+    pub slot: Slot,
+    pub base: Base,
+    pub load: bool,
+    pub offset: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// The value is lost.
+    Unknown,
+    Cfa,
+    /// A register of this frame.
+    Register(Slot),
+    /// The result of the DWARF expression of this length. The `offset` is not added: it is the
+    /// expression's place in [`Rule::expressions`].
+    Expression(u8),
+}
+
+impl Recovery {
+    /// `caller[slot] = base + offset`
+    pub const fn value(slot: Slot, base: Base, offset: i32) -> Self {
+        Self {
+            slot,
+            base,
+            load: false,
+            offset,
+        }
+    }
+
+    /// `caller[slot] = *(base + offset)`
+    pub const fn stored(slot: Slot, base: Base, offset: i32) -> Self {
+        Self {
+            slot,
+            base,
+            load: true,
+            offset,
+        }
+    }
+
+    pub const fn unknown(slot: Slot) -> Self {
+        Self::value(slot, Base::Unknown, 0)
+    }
+}
+
+impl Rule {
+    /// A rule that recovers nothing yet.
+    #[inline]
+    pub const fn new(kind: Kind, source: Source, return_slot: Slot) -> Self {
+        let head = Head {
+            kind,
+            source,
+            return_slot,
+            cfa: Recovery::unknown(0),
+            arguments_size: 0,
+        };
+        Self {
+            head,
+            recoveries: ArrayVec::new_const(),
+            expressions: ArrayVec::new_const(),
+        }
+    }
+
+    /// Room for a source to write its rule in. Rules are too large to pass around by value.
+    #[inline]
+    pub const fn blank() -> Self {
+        Self::new(Kind::Outermost, Source::FramePointer, 0)
+    }
+
+    /// Makes this a rule that recovers nothing yet.
+    pub fn reset(&mut self, kind: Kind, source: Source, return_slot: Slot) {
+        self.head = Self::new(kind, source, return_slot).head;
+        self.recoveries.clear();
+        self.expressions.clear();
+    }
+
+    pub fn recovery(&self, slot: Slot) -> Option<Recovery> {
+        self.recoveries
+            .iter()
+            .copied()
+            .find(|recovery| recovery.slot == slot)
+    }
+
+    /// Replaces the recovery of its slot. `None` if the rule is full.
+    pub fn set(&mut self, recovery: Recovery) -> Option<()> {
+        match self
+            .recoveries
+            .iter_mut()
+            .find(|old| old.slot == recovery.slot)
+        {
+            Some(old) => *old = recovery,
+            None => self.recoveries.try_push(recovery).ok()?,
+        }
+        Some(())
+    }
+
+    /// Lets a register keep its value.
+    pub fn keep(&mut self, slot: Slot) {
+        self.recoveries.retain(|recovery| recovery.slot != slot);
+    }
+
+    /// Makes this the rule of a short step.
+    pub fn describe_short_step<A: Arch>(&mut self, step: ShortStep, source: Source) {
+        let below_cfa =
+            |slot, depth: u64| Recovery::stored(slot, Base::Cfa, (depth as i32).wrapping_neg());
+        self.reset(Kind::Call, source, A::IP);
+        let base = Base::Register(if step.from_fp { A::FP } else { A::SP });
+        self.head.cfa = Recovery::value(0, base, step.size as i32);
+        self.recoveries.push(below_cfa(A::IP, step.return_depth));
+        self.recoveries
+            .extend((step.fp_depth != 0).then(|| below_cfa(A::FP, step.fp_depth)));
+    }
+
+    /// Makes this the rule of a signal trampoline.
+    pub fn describe_signal_frame<A: Arch>(&mut self, frame: &SignalFrame) {
+        let sp = Base::Register(A::SP);
+        self.reset(Kind::Signal, Source::SignalTrampoline, A::IP);
+        self.head.cfa = Recovery::value(0, sp, 0);
+        let saved = (0..).zip(frame.saved_at).take(MOST_RECOVERIES);
+        self.recoveries
+            .extend(saved.map(|(slot, &offset)| Recovery::stored(slot, sp, offset.into())));
+    }
+}
