@@ -1,6 +1,7 @@
 //! What differs between processors. Each is a type, so any host unwinds any of them; only the
 //! `host` modules, which touch live registers, are compiled for one alone.
 
+pub mod effect;
 mod registers;
 pub mod x86_64;
 
@@ -29,6 +30,8 @@ pub trait Arch: Copy + 'static {
     const FRAME_RECORD: Option<ShortStep>;
     /// The kinds of frame that the kernel builds for a signal handler, the commonest first.
     const SIGNAL_FRAMES: &'static [SignalFrame];
+    /// How to read instructions, for code that has no unwind table.
+    const INSTRUCTIONS: Option<&'static effect::InstructionSet> = None;
 
     /// The slot of a DWARF register, or `None` for one that no walk needs.
     fn slot(dwarf: u16) -> Option<Slot>;

@@ -1,3 +1,4 @@
 //! Turns registers and a space into frames.
 
+mod reading;
 pub mod rule;

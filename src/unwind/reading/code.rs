@@ -1,0 +1,133 @@
+//! Instructions and constants, fetched from memory that may be unreadable.
+
+use crate::arch::effect::{Flow, Instruction, InstructionSet, LONGEST_INSTRUCTION, Width};
+
+/// Memory is readable or not in aligned blocks of at least this size.
+const PAGE: u64 = 4096;
+const WINDOW: usize = 512;
+
+/// Fills the buffer from an address as far as it can, and says how far.
+pub type ReadBytes<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> usize;
+
+/// A window on memory. It is refilled in blocks, because a read may cost a system call.
+pub struct Code<'a> {
+    pub set: &'static InstructionSet,
+    read: ReadBytes<'a>,
+    start: u64,
+    length: usize,
+    window: [u8; WINDOW],
+}
+
+impl<'a> Code<'a> {
+    pub fn new(set: &'static InstructionSet, read: ReadBytes<'a>) -> Self {
+        Self {
+            set,
+            read,
+            start: 0,
+            length: 0,
+            window: [0; _],
+        }
+    }
+
+    pub fn instruction(&mut self, address: u64) -> Option<Instruction> {
+        let decode = self.set.decode;
+        if !address.is_multiple_of(self.set.alignment.into()) {
+            return None;
+        }
+        decode(self.bytes(address), address)
+    }
+
+    /// The little-endian number at `address`.
+    pub fn number(&mut self, address: u64, width: Width) -> Option<i64> {
+        let mut bytes = [0; 8];
+        let used = bytes
+            .get_mut(..width.bytes.into())
+            .filter(|used| !used.is_empty())?;
+        if (self.read)(address, used) != used.len() {
+            return None;
+        }
+        let (number, spare) = (i64::from_le_bytes(bytes), 64 - 8 * width.bytes);
+        Some(if width.signed {
+            number << spare >> spare
+        } else {
+            number
+        })
+    }
+
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        self.number(
+            address,
+            Width {
+                bytes: self.set.word,
+                signed: false,
+            },
+        )
+        .map(|word| word as u64)
+    }
+
+    /// The lowest address, at most `distance` before `end`, at which readable memory is found.
+    pub fn readable_before(&mut self, end: u64, distance: u64) -> u64 {
+        let (mut low, mut high) = (end.saturating_sub(distance), end);
+        let mut guess = low;
+        while low < high {
+            if self.bytes(guess).is_empty() {
+                low = guess + 1;
+            } else {
+                high = guess;
+            }
+            guess = low.midpoint(high);
+        }
+        high
+    }
+
+    /// Drops the bits that an address does not have.
+    pub fn address(&self, number: i64) -> u64 {
+        number as u64 & (u64::MAX >> (64 - 8 * self.set.word))
+    }
+
+    /// The bytes from `address` on: enough for any instruction, if that many can be read.
+    fn bytes(&mut self, address: u64) -> &[u8] {
+        let offset = address.wrapping_sub(self.start);
+        // A window that is not full holds all that can be read.
+        let needed = if self.length == WINDOW {
+            LONGEST_INSTRUCTION
+        } else {
+            1
+        };
+        if offset.saturating_add(needed as u64) <= self.length as u64 {
+            return &self.window[offset as usize..self.length];
+        }
+        self.start = address;
+        self.length = (self.read)(address, &mut self.window).min(WINDOW);
+        &self.window[..self.length]
+    }
+}
+
+/// The call instruction that ends at `address`, if the bytes before it can be read as one.
+/// Allocates nothing, and uses little stack.
+pub fn call_before(
+    set: &InstructionSet,
+    read: ReadBytes,
+    address: u64,
+    mut accept: impl FnMut(&Instruction) -> bool,
+) -> Option<Instruction> {
+    let mut buffer = [0; LONGEST_INSTRUCTION];
+    let longest = u64::from(set.longest_call);
+    let in_page = longest.min(address.wrapping_sub(1) % PAGE + 1);
+    let count = [longest, in_page].into_iter().find(|&count| {
+        let bytes = &mut buffer[..count as usize];
+        address
+            .checked_sub(count)
+            .is_some_and(|start| read(start, bytes) == bytes.len())
+    })?;
+    let bytes = &buffer[..count as usize];
+    // Most calls are direct ones, which are the longest usual kind.
+    let lengths = (1..=count.min(5)).rev().chain(6..=count);
+    lengths
+        .filter(|length| length.is_multiple_of(set.alignment.into()))
+        .find_map(|length| {
+            let call = (set.decode)(&bytes[(count - length) as usize..], address - length)?;
+            let fits = u64::from(call.length) == length && matches!(call.flow, Flow::Call(_));
+            (fits && accept(&call)).then_some(call)
+        })
+}
