@@ -10,6 +10,8 @@ mod capi;
 
 mod unwind;
 
+mod symbols;
+
 mod space;
 
 mod elf;

@@ -1,9 +1,11 @@
-//! Finds a module's file.
+//! A module's files: its own, and those that its symbols and debug information were moved to.
+//!
+//! Each is looked for once, on the side stack, and shared by all modules of the image.
 
-use super::Module;
-use crate::elf::Layout;
-use crate::sys::{File, Mapping};
-use object::read::elf::{FileHeader, SectionHeader};
+use super::{Backing, Module, own_file};
+use crate::elf::{
+    Contents, ElfFile, Fault, Format, Lazy, Optional, Origin, Problems, SymbolTable, search, unxz,
+};
 
 /// A section's contents, decompressed.
 #[derive(Clone, Copy)]
@@ -13,30 +15,158 @@ pub struct Section {
     pub bytes: &'static [u8],
 }
 
-struct OwnFile(Mapping);
+#[derive(Default)]
+struct Files {
+    own: Lazy<ElfFile>,
+    debug: Lazy<ElfFile>,
+    mini_debug_info: Lazy<ElfFile>,
+    problems: Problems,
+}
 
 impl Module {
-    /// The whole file that the module was loaded from.
-    pub fn file(&self) -> Option<&'static [u8]> {
-        let image = self.image;
-        let OwnFile(mapping) = image.attached(|| {
-            let mapping = Mapping::of_file(&File::open(image.path()).ok()?).ok()?;
-            (Layout::of_file(mapping.bytes())? == image.layout).then_some(OwnFile(mapping))
-        })?;
-        Some(mapping.bytes())
+    #[inline]
+    fn files(&self) -> Result<&'static Files, Fault> {
+        self.image
+            .attached(|| Some(Files::default()))
+            .ok_or(Fault::Starved)
     }
 
-    /// A section of the module's file. Call it on a side stack.
-    pub fn section(&self, name: &str) -> Option<Section> {
-        let (file, endian) = (self.file()?, self.image.layout.endian);
-        let sections = object::elf::FileHeader64::parse(file)
-            .ok()?
-            .sections(endian, file)
-            .ok()?;
-        let (_, header) = sections.section_by_name(endian, name.as_bytes())?;
-        Some(Section {
-            address: header.sh_addr(endian),
-            bytes: header.data(endian, file).ok()?,
+    pub fn problems(&self) -> Result<&'static Problems, Fault> {
+        Ok(&self.files()?.problems)
+    }
+
+    /// The folder that stands for `/` in the module's process; empty if that is our own.
+    pub fn root(&self) -> &'static [u8] {
+        match self.image.origin {
+            Origin::Loaded { .. } => b"",
+        }
+    }
+
+    #[inline]
+    fn own_file(&self) -> Result<&'static ElfFile, Fault> {
+        let files = self.files()?;
+        files.own.get(|| own_file::find(self, &files.problems))
+    }
+
+    fn debug_file(&self) -> Result<&'static ElfFile, Fault> {
+        let files = self.files()?;
+        files.debug.get(|| {
+            let (image, own) = (self.image, self.own_file().optional()?);
+            search::debug_file(
+                self.root(),
+                image.path().to_bytes(),
+                image.build_id(),
+                own,
+                &files.problems,
+            )
         })
+    }
+
+    /// The small file of symbols that some distributions embed in stripped ones.
+    fn mini_debug_info(&self) -> Result<&'static ElfFile, Fault> {
+        let (files, own) = (self.files()?, self.own_file()?);
+        files.mini_debug_info.get(|| {
+            let packed = own.plain_section(".gnu_debugdata")?;
+            let file = unxz(packed)
+                .and_then(|bytes| ElfFile::new(own.path().into(), Contents::Owned(bytes)));
+            file.map_err(|fault| {
+                files
+                    .problems
+                    .note(fault, ".gnu_debugdata in", own.path().to_bytes())
+            })
+        })
+    }
+
+    /// The module's own file if it has a section of this name, or else its debug file if that has.
+    fn file_with(&self, section: &str) -> Result<&'static ElfFile, Fault> {
+        match self.own_file().optional()? {
+            Some(own) if own.has_section(section) => Ok(own),
+            _ => Some(self.debug_file()?)
+                .filter(|debug| debug.has_section(section))
+                .ok_or(Fault::Missing),
+        }
+    }
+
+    /// The whole file that the module was loaded from.
+    #[inline]
+    pub fn file(&self) -> Option<&'static [u8]> {
+        Some(self.own_file().ok()?.bytes())
+    }
+
+    /// Where the module's file is now, or else the name under which it was loaded.
+    pub fn file_path(&self) -> Result<&'static [u8], Fault> {
+        Ok(self
+            .own_file()
+            .optional()?
+            .map_or(self.image.path(), ElfFile::path)
+            .to_bytes())
+    }
+
+    /// A section of the module's file, or else of its debug file.
+    pub fn section(&self, name: &str) -> Option<Section> {
+        let file = self.file_with(name).ok()?;
+        Some(Section {
+            address: file.section_address(name)?,
+            bytes: file.section(name).all().ok()?,
+        })
+    }
+
+    /// The file that has the module's DWARF.
+    pub fn dwarf_file(&self) -> Result<&'static ElfFile, Fault> {
+        self.file_with(".debug_info").or_else(|fault| match fault {
+            Fault::Starved => Err(fault),
+            _ => Err(self.problems()?.note(
+                Fault::Missing,
+                "debug information for",
+                self.file_path()?,
+            )),
+        })
+    }
+
+    /// The first readable `.symtab` among the module's files, and the file that has it.
+    pub fn full_symbols(&self) -> Result<(&'static ElfFile, SymbolTable<'static>), Fault> {
+        for find in [Self::own_file, Self::debug_file, Self::mini_debug_info] {
+            let Some(file) = find(self).optional()? else {
+                continue;
+            };
+            match file.symbols() {
+                Ok(table) => return Ok((file, table)),
+                Err(Fault::Missing) => {}
+                Err(Fault::Starved) => return Err(Fault::Starved),
+                Err(fault) => drop(self.problems()?.note(
+                    fault,
+                    ".symtab in",
+                    file.path().to_bytes(),
+                )),
+            }
+        }
+        Err(Fault::Missing)
+    }
+
+    /// The symbols that the module exports, from its loaded bytes.
+    pub fn dynamic_symbols(&self) -> Result<SymbolTable<'_>, Fault> {
+        if self.backing == Backing::File {
+            self.own_file()?.check_unchanged()?;
+        }
+        let layout = &self.image.layout;
+        let format = Format {
+            endian: layout.endian,
+            is_64: layout.is_64,
+            machine: layout.machine,
+        };
+        let address = layout.dynamic.ok_or(Fault::Missing)?.address;
+        let dynamic = self.bytes_at(address).ok_or(Fault::Corrupt)?;
+        // glibc adds the bias to the pointers in a dynamic section that it can write to.
+        let is_relocated = cfg!(all(target_env = "gnu", not(target_arch = "riscv64")))
+            && self.backing == Backing::Memory
+            && layout
+                .segment_at(address)
+                .is_some_and(|segment| segment.writable);
+        let bias = if is_relocated { self.bias } else { 0 };
+        let bytes_at = |pointer: u64| {
+            self.bytes_at(pointer.wrapping_sub(bias))
+                .or_else(|| self.bytes_at(pointer))
+        };
+        SymbolTable::dynamic(format, dynamic, bytes_at).ok_or(Fault::Missing)
     }
 }

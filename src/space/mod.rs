@@ -7,6 +7,7 @@ mod keys;
 pub mod local;
 mod loose;
 mod module;
+mod own_file;
 mod window;
 
 pub use keys::{KEY_BITS, Key, KeyRange};

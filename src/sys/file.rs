@@ -2,6 +2,7 @@
 
 use super::syscall::{Errno, syscall};
 use core::ffi::{CStr, c_int};
+use core::fmt::Write;
 
 /// An open descriptor, closed when dropped.
 pub struct File(c_int);
@@ -25,6 +26,27 @@ impl File {
 
     pub fn descriptor(&self) -> c_int {
         self.0
+    }
+
+    /// Reads the next bytes, and returns how many.
+    pub fn read(&self, into: &mut [u8]) -> Result<usize, Errno> {
+        let arguments = [self.0 as usize, into.as_mut_ptr() as usize, into.len()];
+        // SAFETY: the buffer has that length.
+        unsafe { syscall(libc::SYS_read, arguments) }
+    }
+
+    /// The file's absolute path without symbolic links, if `/proc` is there to tell.
+    pub fn path<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a CStr> {
+        let mut link = arrayvec::ArrayString::<32>::new();
+        write!(link, "/proc/self/fd/{}\0", self.0).ok()?;
+        let (link, into) = (link.as_ptr() as usize, buffer.as_mut_ptr() as usize);
+        let arguments = [libc::AT_FDCWD as usize, link, into, buffer.len()];
+        // SAFETY: the link's name is terminated, and the buffer has that length.
+        let length = unsafe { syscall(libc::SYS_readlinkat, arguments) }.ok()?;
+        let path = buffer.get(..length)?;
+        let length = path.strip_suffix(b" (deleted)").unwrap_or(path).len();
+        *buffer.get_mut(length)? = 0;
+        CStr::from_bytes_until_nul(buffer).ok()
     }
 
     pub fn size(&self) -> Result<usize, Errno> {

@@ -42,6 +42,11 @@ impl Mapping {
         unsafe { core::slice::from_raw_parts(self.start.as_ptr(), self.length) }
     }
 
+    /// The first byte, for an owner that writes to an anonymous mapping.
+    pub fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
     /// Changes the length, perhaps moving the contents.
     pub fn resize(&mut self, length: usize) -> Result<(), Errno> {
         let (start, may_move) = (self.start.as_ptr() as usize, libc::MREMAP_MAYMOVE as usize);

@@ -2,6 +2,7 @@
 //! for a lock, calls `malloc` or changes `errno`.
 
 mod chain;
+pub mod environment;
 mod file;
 pub mod heap;
 mod mapping;

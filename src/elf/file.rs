@@ -1,0 +1,336 @@
+//! An ELF file of any word size and byte order, seen through its section headers.
+
+use alloc::boxed::Box;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::ops::Range;
+
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
+use object::{Endian, Endianness};
+
+use super::decompress::Compression;
+use super::section::{Compressed, Decompressed};
+use super::{Fault, Section, SymbolTable};
+use crate::sys::{File, Mapping, probe};
+
+/// How a file's bytes are to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub endian: Endianness,
+    pub is_64: bool,
+    pub machine: elf::Machine,
+}
+
+/// Where a file's bytes are kept.
+pub enum Contents {
+    Mapped(Mapping),
+    Owned(Vec<u8>),
+}
+
+impl Contents {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Mapped(mapping) => mapping.bytes(),
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
+/// Opening one allocates, so it is done on the side stack.
+pub struct ElfFile {
+    path: CString,
+    contents: Contents,
+    format: Format,
+    /// A copy, and where in the file the original lies.
+    build_id: (Box<[u8]>, usize),
+    sections: Result<Box<[Header]>, Fault>,
+}
+
+struct Header {
+    name: Box<[u8]>,
+    kind: elf::SectionType,
+    flags: elf::SectionFlags,
+    addresses: Range<u64>,
+    /// Where the contents lie in the file; `None` if they have been stripped.
+    place: Option<(u64, u64)>,
+    link: usize,
+    decompressed: Decompressed,
+}
+
+impl ElfFile {
+    /// Maps the file. Its [`path`](Self::path) is then the one with symbolic links resolved.
+    pub fn open(path: &CStr) -> Result<Self, Fault> {
+        let mut resolved = [0; libc::PATH_MAX as usize];
+        let (mapping, resolved) = {
+            // The descriptor is closed before anything is allocated.
+            let file = File::open(path)?;
+            (Mapping::of_file(&file)?, file.path(&mut resolved))
+        };
+        Self::new(resolved.unwrap_or(path).into(), Contents::Mapped(mapping))
+    }
+
+    pub fn new(path: CString, contents: Contents) -> Result<Self, Fault> {
+        match FileHeader64::<Endianness>::parse(contents.bytes()) {
+            Ok(_) => Self::parse::<FileHeader64<_>>(path, contents),
+            Err(_) => Self::parse::<FileHeader32<_>>(path, contents),
+        }
+    }
+
+    fn parse<Elf>(path: CString, contents: Contents) -> Result<Self, Fault>
+    where
+        Elf: FileHeader<Endian = Endianness>,
+    {
+        let bytes = contents.bytes();
+        let header = Elf::parse(bytes)?;
+        let endian = header.endian()?;
+        let build_id = find_build_id(header, endian, bytes).unwrap_or(&bytes[..0]);
+        Ok(Self {
+            format: Format {
+                endian,
+                is_64: header.is_type_64(),
+                machine: header.e_machine(endian),
+            },
+            build_id: (
+                build_id.into(),
+                build_id.as_ptr().addr() - bytes.as_ptr().addr(),
+            ),
+            sections: read_headers(header, endian, bytes),
+            path,
+            contents,
+        })
+    }
+
+    pub fn path(&self) -> &CStr {
+        &self.path
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.contents.bytes()
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    pub fn endian(&self) -> gimli::RunTimeEndian {
+        match self.format.endian {
+            Endianness::Little => gimli::RunTimeEndian::Little,
+            Endianness::Big => gimli::RunTimeEndian::Big,
+        }
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        Some(&*self.build_id.0).filter(|build_id| !build_id.is_empty())
+    }
+
+    /// Fails if the file has been cut short or overwritten in place since it was mapped, when
+    /// reading it would raise `SIGBUS` or tell of another build. It takes a system call, so it
+    /// precedes each batch of reads and not each read.
+    pub fn check_unchanged(&self) -> Result<(), Fault> {
+        let Contents::Mapped(mapping) = &self.contents else {
+            return Ok(());
+        };
+        let (bytes, (build_id, offset)) = (mapping.bytes(), &self.build_id);
+        let unchanged = bytes
+            .last()
+            .is_some_and(|last| probe::is_page_readable(core::ptr::from_ref(last).addr() as u64))
+            && bytes
+                .get(*offset..)
+                .is_some_and(|now| now.starts_with(build_id));
+        if unchanged {
+            Ok(())
+        } else {
+            Err(Fault::Corrupt)
+        }
+    }
+
+    /// Fails if the section headers are damaged. Such a file has no sections, but its segments serve.
+    pub fn check_sections(&self) -> Result<(), Fault> {
+        self.sections.as_ref().map(drop).map_err(|fault| *fault)
+    }
+
+    fn headers(&self) -> &[Header] {
+        self.sections.as_deref().unwrap_or_default()
+    }
+
+    /// The link-time addresses of each section that holds code. A debug file knows them too.
+    pub fn code_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let is_code = |header: &&Header| header.flags.contains(elf::SHF_EXECINSTR);
+        self.headers()
+            .iter()
+            .filter(is_code)
+            .map(|header| header.addresses.clone())
+    }
+
+    /// Finds a section with contents; `.debug_x` may go by its older compressed name, `.zdebug_x`.
+    fn header(&self, name: &str) -> Option<&Header> {
+        let name = name.as_bytes();
+        self.headers().iter().find(|header| {
+            header.place.is_some()
+                && (*header.name == *name
+                    || header
+                        .name
+                        .strip_prefix(b".z")
+                        .is_some_and(|rest| Some(rest) == name.get(1..)))
+        })
+    }
+
+    fn stored(&self, header: &Header) -> Result<&[u8], Fault> {
+        let (offset, size) = header.place.ok_or(Fault::Missing)?;
+        self.check_unchanged()?;
+        object::ReadRef::read_bytes_at(self.bytes(), offset, size).map_err(|()| Fault::Corrupt)
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.header(name).is_some()
+    }
+
+    /// The link-time address of a section.
+    pub fn section_address(&self, name: &str) -> Option<u64> {
+        Some(self.header(name)?.addresses.start)
+    }
+
+    /// The bytes of a section that is never compressed.
+    pub fn plain_section(&self, name: &str) -> Result<&[u8], Fault> {
+        self.stored(self.header(name).ok_or(Fault::Missing)?)
+    }
+
+    pub fn section(&'static self, name: &str) -> Section {
+        self.header(name)
+            .map_or(Section::Lost(Fault::Missing), |header| {
+                self.contents_of(header)
+            })
+    }
+
+    /// Every section of this name. An object file, such as a `.dwo`, can have several.
+    pub fn sections_named(&'static self, name: &str) -> impl Iterator<Item = Section> {
+        let wanted = self.header(name).map(|header| &header.name);
+        let headers = self
+            .headers()
+            .iter()
+            .filter(move |header| Some(&header.name) == wanted);
+        headers.map(|header| self.contents_of(header))
+    }
+
+    fn contents_of(&'static self, header: &'static Header) -> Section {
+        let contents = self.stored(header).and_then(|stored| {
+            let source = if header.name.starts_with(b".zdebug") {
+                gnu_compressed(stored).ok_or(Fault::Corrupt)?
+            } else if !header.flags.contains(elf::SHF_COMPRESSED) {
+                return Ok(Section::Plain(stored));
+            } else if self.format.is_64 {
+                compressed::<elf::CompressionHeader64<_>>(stored, self.format.endian)?
+            } else {
+                compressed::<elf::CompressionHeader32<_>>(stored, self.format.endian)?
+            };
+            Ok(Section::Compressed(source, &header.decompressed))
+        });
+        contents.unwrap_or_else(Section::Lost)
+    }
+
+    /// The full symbol table, `.symtab`.
+    pub fn symbols(&'static self) -> Result<SymbolTable<'static>, Fault> {
+        let headers = self.headers();
+        let table = headers.iter().find(|header| header.kind == elf::SHT_SYMTAB);
+        let table = table.ok_or(Fault::Missing)?;
+        let strings = headers
+            .get(table.link)
+            .filter(|header| header.kind == elf::SHT_STRTAB);
+        let strings = self.contents_of(strings.ok_or(Fault::Corrupt)?).all()?;
+        Ok(SymbolTable::new(
+            self.format,
+            self.contents_of(table).all()?,
+            strings,
+        ))
+    }
+
+    /// The name and checksum that `.gnu_debuglink` gives for the separate debug file.
+    pub fn debug_link(&self) -> Option<(&[u8], u32)> {
+        let link = self.plain_section(".gnu_debuglink").ok()?;
+        let name = CStr::from_bytes_until_nul(link).ok()?.to_bytes();
+        let checksum = link
+            .get((name.len() + 1).next_multiple_of(4)..)?
+            .first_chunk()?;
+        Some((name, self.format.endian.read_u32(*checksum)))
+    }
+}
+
+fn read_headers<Elf: FileHeader>(
+    file: &Elf,
+    endian: Elf::Endian,
+    bytes: &[u8],
+) -> Result<Box<[Header]>, Fault> {
+    /// No section that is looked up by name has a longer one.
+    const LONGEST_NAME: usize = 32;
+    let table = file.sections(endian, bytes)?;
+    let read = |section: &Elf::SectionHeader| {
+        let name = table.section_name(endian, section).ok();
+        let address: u64 = section.sh_addr(endian).into();
+        Header {
+            name: name
+                .filter(|name| name.len() <= LONGEST_NAME)
+                .unwrap_or_default()
+                .into(),
+            kind: section.sh_type(endian),
+            flags: section.sh_flags(endian),
+            addresses: address..address.saturating_add(section.sh_size(endian).into()),
+            place: section.file_range(endian),
+            link: section.link(endian).0,
+            decompressed: Decompressed::default(),
+        }
+    };
+    Ok(table.iter().map(read).collect())
+}
+
+/// Sections come first, because a debug file's program headers describe another file.
+fn find_build_id<'a, Elf: FileHeader>(
+    file: &Elf,
+    endian: Elf::Endian,
+    bytes: &'a [u8],
+) -> Option<&'a [u8]> {
+    let sections = file
+        .section_headers(endian, bytes)
+        .unwrap_or_default()
+        .iter();
+    let segments = file
+        .program_headers(endian, bytes)
+        .unwrap_or_default()
+        .iter();
+    sections
+        .map(|section| section.notes(endian, bytes))
+        .chain(segments.map(|segment| segment.notes(endian, bytes)))
+        .filter_map(|notes| notes.ok()?)
+        .flat_map(|notes| notes.map_while(Result::ok))
+        .find(|note| {
+            note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+        })
+        .map(|note| note.desc())
+}
+
+fn compressed<Chdr: CompressionHeader>(
+    stored: &'static [u8],
+    endian: Chdr::Endian,
+) -> Result<Compressed, Fault> {
+    let (header, input) = object::from_bytes::<Chdr>(stored).map_err(|()| Fault::Corrupt)?;
+    let compression = match header.ch_type(endian) {
+        elf::ELFCOMPRESS_ZLIB => Compression::Zlib,
+        elf::ELFCOMPRESS_ZSTD => Compression::Zstd,
+        _ => return Err(Fault::Unsupported),
+    };
+    Ok(Compressed {
+        compression,
+        input,
+        size: header.ch_size(endian).into(),
+    })
+}
+
+fn gnu_compressed(stored: &'static [u8]) -> Option<Compressed> {
+    let (size, input) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+    Some(Compressed {
+        compression: Compression::Zlib,
+        input,
+        size: u64::from_be_bytes(*size),
+    })
+}

@@ -1,0 +1,193 @@
+//! Finding the files that debug information has been moved to.
+
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+
+use super::{ElfFile, Fault, Problems};
+use crate::sys::environment::variable;
+
+/// Joins the non-empty parts with slashes.
+pub fn join(parts: &[&[u8]]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(parts.iter().map(|part| part.len() + 1).sum());
+    for part in parts.iter().filter(|part| !part.is_empty()) {
+        if path.last().is_some_and(|&last| last != b'/') && !part.starts_with(b"/") {
+            path.push(b'/');
+        }
+        path.extend_from_slice(part);
+    }
+    path
+}
+
+/// Splits a path into its folder, which may be empty, and its last name.
+pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(
+        path.iter()
+            .rposition(|&byte| byte == b'/')
+            .map_or(0, |slash| slash + 1),
+    )
+}
+
+/// The places where one file may be, best first. All of it allocates.
+pub struct Search<'a> {
+    /// The folder that stands for `/` in the process that is being named; empty for our own.
+    root: &'a [u8],
+    /// `OUTWARDS_DEBUG_PATH`.
+    extra_folders: Vec<u8>,
+    paths: Vec<Vec<u8>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(root: &'a [u8]) -> Self {
+        Self {
+            root,
+            extra_folders: variable("OUTWARDS_DEBUG_PATH").unwrap_or_default(),
+            paths: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, parts: &[&[u8]]) {
+        let path = join(parts);
+        if !self.paths.contains(&path) {
+            self.paths.push(path);
+        }
+    }
+
+    /// Adds a path that a file has recorded. If it is relative, it starts at `folder`.
+    pub fn add_recorded(&mut self, folder: &[u8], path: &[u8]) {
+        if path.starts_with(b"/") {
+            self.add(&[self.root, path]);
+            self.add(&[path]);
+        } else {
+            self.add(&[folder, path]);
+        }
+    }
+
+    /// Adds `name` in each folder of `OUTWARDS_DEBUG_PATH`.
+    pub fn add_in_extra_folders(&mut self, name: &[u8]) {
+        for folder in self
+            .extra_folders
+            .clone()
+            .split(|&byte| byte == b':')
+            .map(<[u8]>::trim_ascii)
+        {
+            if !folder.is_empty() {
+                self.add(&[folder, name]);
+            }
+        }
+    }
+
+    /// Adds `path` below each tree of debug files.
+    pub fn add_in_trees(&mut self, path: &[u8]) {
+        self.add_in_extra_folders(path);
+        self.add(&[self.root, b"/usr/lib/debug", path]);
+        self.add(&[b"/usr/lib/debug", path]);
+    }
+
+    /// Adds the `.build-id` trees and the debuginfod client's cache.
+    pub fn add_build_id(&mut self, build_id: &[u8]) {
+        let hex: alloc::string::String = build_id
+            .iter()
+            .map(|byte| alloc::format!("{byte:02x}"))
+            .collect();
+        let Some((first, rest)) = hex.split_at_checked(2) else {
+            return;
+        };
+        self.add_in_trees(alloc::format!(".build-id/{first}/{rest}.debug").as_bytes());
+        let caches: [(_, &[u8]); 4] = [
+            ("DEBUGINFOD_CACHE_PATH", b""),
+            ("HOME", b".debuginfod_client_cache"),
+            ("XDG_CACHE_HOME", b"debuginfod_client"),
+            ("HOME", b".cache/debuginfod_client"),
+        ];
+        for (name, below) in caches {
+            if let Some(folder) = variable(name).filter(|folder| !folder.is_empty()) {
+                self.add(&[&folder, below, hex.as_bytes(), b"debuginfo"]);
+            }
+        }
+    }
+
+    /// Adds the places for a `.gnu_debuglink` `name` in the file at `owner`.
+    pub fn add_debug_link(&mut self, owner: &[u8], name: &[u8]) {
+        let folder = split(owner).0;
+        self.add(&[folder, name]);
+        self.add(&[folder, b".debug", name]);
+        self.add_in_trees(&join(&[
+            folder.strip_prefix(self.root).unwrap_or(folder),
+            name,
+        ]));
+        self.add_in_extra_folders(name);
+    }
+
+    /// Returns what `accept` makes of the first file that suits it. If none does, the files
+    /// that were turned down are noted in `problems`, each as a `kind`.
+    pub fn find<T>(
+        self,
+        kind: &str,
+        problems: &Problems,
+        accept: impl Fn(ElfFile) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut refused = Vec::new();
+        for path in self
+            .paths
+            .into_iter()
+            .filter_map(|path| CString::new(path).ok())
+        {
+            let file = ElfFile::open(&path).and_then(|file| file.check_sections().map(|()| file));
+            match file.and_then(&accept) {
+                Ok(found) => return Ok(found),
+                Err(Fault::Starved) => return Err(Fault::Starved),
+                Err(Fault::Missing) => {}
+                Err(fault) => refused.push((fault, path)),
+            }
+        }
+        let noted = refused
+            .iter()
+            .map(|(fault, path)| problems.note(*fault, kind, path.to_bytes()));
+        Err(noted.reduce(|first, _| first).unwrap_or(Fault::Missing))
+    }
+}
+
+/// Finds the separate debug file of the image that was loaded from `path`.
+/// `own` is the image's file, if that is still there.
+pub fn debug_file(
+    root: &[u8],
+    path: &[u8],
+    build_id: Option<&[u8]>,
+    own: Option<&ElfFile>,
+    problems: &Problems,
+) -> Result<ElfFile, Fault> {
+    let link = own.and_then(ElfFile::debug_link);
+    let mut search = Search::new(root);
+    if let Some(build_id) = build_id {
+        search.add_build_id(build_id);
+    }
+    if let (Some(own), Some((name, _))) = (own, link) {
+        search.add_debug_link(own.path().to_bytes(), name);
+        search.add_debug_link(path, name);
+    }
+    if build_id.is_some() {
+        // With a build id to tell by, a likely name is worth a try: the link may be gone.
+        let name = split(path).1;
+        search.add_debug_link(path, &[name, b".debug"].concat());
+        search.add_in_extra_folders(name);
+    }
+    search.find("debug file", problems, |file| {
+        // A link may bear the name of the stripped file itself.
+        if own.is_some_and(|own| own.path() == file.path()) {
+            return Err(Fault::Missing);
+        }
+        let same_build = match (build_id, file.build_id(), link) {
+            (Some(wanted), Some(found), _) => wanted == found,
+            (_, _, Some((_, checksum))) => zlib_rs::crc32::crc32(0, file.bytes()) == checksum,
+            _ => false,
+        };
+        let useful = [".debug_info", ".symtab", ".debug_frame"]
+            .iter()
+            .any(|name| file.has_section(name));
+        match (same_build, useful) {
+            (true, true) => Ok(file),
+            (true, false) => Err(Fault::Missing),
+            (false, _) => Err(Fault::Mismatched),
+        }
+    })
+}

@@ -1,0 +1,149 @@
+//! Symbol tables of any word size and byte order, in a file or in loaded segments.
+
+use core::ffi::CStr;
+
+use object::elf::{self, Dyn32, Dyn64, FileHeader32, FileHeader64, Sym32, Sym64};
+use object::read::elf::{Dyn, FileHeader, GnuHashTable, Sym};
+use object::{Endian, Endianness, Pod};
+
+use super::Format;
+
+/// One entry of a symbol table.
+#[derive(Clone, Copy)]
+pub struct RawSymbol {
+    pub value: u64,
+    pub size: u64,
+    /// An offset for [`SymbolTable::name`].
+    pub name: u32,
+    pub kind: elf::SymbolType,
+    pub binding: elf::SymbolBind,
+    pub section: elf::SymbolSection,
+}
+
+#[derive(Clone, Copy)]
+pub struct SymbolTable<'a> {
+    format: Format,
+    entries: &'a [u8],
+    strings: &'a [u8],
+}
+
+impl<'a> SymbolTable<'a> {
+    pub fn new(format: Format, entries: &'a [u8], strings: &'a [u8]) -> Self {
+        Self {
+            format,
+            entries,
+            strings,
+        }
+    }
+
+    /// The hashed part of the `.dynsym` that the dynamic section `dynamic` describes: the
+    /// symbols that other modules can bind to. `bytes_at` follows the section's pointers.
+    pub fn dynamic(
+        format: Format,
+        dynamic: &[u8],
+        bytes_at: impl Fn(u64) -> Option<&'a [u8]>,
+    ) -> Option<Self> {
+        let endian = format.endian;
+        let value = |tag| match format.is_64 {
+            true => dynamic_value::<Dyn64<_>>(dynamic, endian, tag),
+            false => dynamic_value::<Dyn32<_>>(dynamic, endian, tag),
+        };
+        let table = |tag| bytes_at(value(tag)?);
+        let (first, end) = match table(elf::DT_GNU_HASH) {
+            Some(hash) if format.is_64 => gnu_hashed::<FileHeader64<_>>(hash, endian)?,
+            Some(hash) => gnu_hashed::<FileHeader32<_>>(hash, endian)?,
+            None => (0, hashed_count(table(elf::DT_HASH)?, format)?),
+        };
+        let offset = |index: u32| (index as usize).checked_mul(entry_size(format));
+        let entries = table(elf::DT_SYMTAB)?.get(offset(first)?..offset(end)?)?;
+        let strings = table(elf::DT_STRTAB)?.get(..value(elf::DT_STRSZ)?.try_into().ok()?)?;
+        Some(Self {
+            format,
+            entries,
+            strings,
+        })
+    }
+
+    pub fn machine(&self) -> elf::Machine {
+        self.format.machine
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len() / entry_size(self.format)
+    }
+
+    pub fn name(&self, offset: u32) -> Option<&'a [u8]> {
+        Some(
+            CStr::from_bytes_until_nul(self.strings.get(offset as usize..)?)
+                .ok()?
+                .to_bytes(),
+        )
+    }
+
+    /// The strings, for a search that need not know whose they are.
+    pub fn strings(&self) -> &'a [u8] {
+        self.strings
+    }
+
+    /// Visits the entries in order.
+    #[inline]
+    pub fn for_each(&self, visit: impl FnMut(RawSymbol)) {
+        match self.format.is_64 {
+            true => self.entries::<Sym64<_>>().for_each(visit),
+            false => self.entries::<Sym32<_>>().for_each(visit),
+        }
+    }
+
+    fn entries<S: Sym<Endian = Endianness>>(&self) -> impl Iterator<Item = RawSymbol> {
+        let endian = self.format.endian;
+        whole_items::<S>(self.entries)
+            .iter()
+            .map(move |symbol| RawSymbol {
+                value: symbol.st_value(endian).into(),
+                size: symbol.st_size(endian).into(),
+                name: symbol.st_name(endian),
+                kind: symbol.st_type(),
+                binding: symbol.st_bind(),
+                section: symbol.st_shndx(endian),
+            })
+    }
+}
+
+fn entry_size(format: Format) -> usize {
+    if format.is_64 {
+        size_of::<Sym64<Endianness>>()
+    } else {
+        size_of::<Sym32<Endianness>>()
+    }
+}
+
+fn whole_items<T: Pod>(bytes: &[u8]) -> &[T] {
+    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(items, _)| items)
+}
+
+fn dynamic_value<D: Dyn>(dynamic: &[u8], endian: D::Endian, tag: elf::DynamicTag) -> Option<u64> {
+    let mut entries = whole_items::<D>(dynamic)
+        .iter()
+        .take_while(|d| d.d_tag(endian) != elf::DT_NULL);
+    Some(
+        entries
+            .find(|entry| entry.d_tag(endian) == tag)?
+            .d_val(endian)
+            .into(),
+    )
+}
+
+fn gnu_hashed<Elf: FileHeader>(hash: &[u8], endian: Elf::Endian) -> Option<(u32, u32)> {
+    let table = GnuHashTable::<Elf>::parse(endian, hash).ok()?;
+    Some((table.symbol_base(), table.symbol_table_length(endian)?))
+}
+
+/// The second word of a `DT_HASH` table. Its words have 64 bits on s390x alone.
+fn hashed_count(hash: &[u8], format: Format) -> Option<u32> {
+    let offset = if format.is_64 && format.machine == elf::EM_S390 {
+        12
+    } else {
+        4
+    };
+    Some(format.endian.read_u32(*hash.get(offset..)?.first_chunk()?))
+}

@@ -1,0 +1,246 @@
+//! From an address to its unit, and to what has been read of that unit.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::ops::Range;
+
+use gimli::DebugAranges;
+
+use super::companions::find_split_unit;
+use super::lines::{LineTable, Program};
+use super::scopes::{Functions, ScopeRef};
+use super::sections::Sections;
+use super::unit::Unit;
+use super::{DwarfFile, Owner};
+use crate::elf::{ElfFile, Fault, Lazy, Optional};
+use crate::symbols::address_map::RangeMap;
+
+/// How many line programs are tried before `.debug_info` is decompressed after all.
+const MAX_GUESSES: usize = 24;
+
+/// An image's DWARF.
+pub struct Dwarf {
+    file: DwarfFile,
+    /// The units that `.debug_aranges` lists.
+    listed: Lazy<Index>,
+    /// The others, which takes a visit to each: made when an address is in none of the first.
+    unlisted: Lazy<Index>,
+    line_programs: Lazy<Box<[usize]>>,
+    package: Lazy<ElfFile>,
+}
+
+struct Index {
+    map: RangeMap,
+    /// In the order of `.debug_info`.
+    slots: Box<[Slot]>,
+}
+
+#[derive(Default)]
+struct Slot {
+    offset: usize,
+    lines: Lazy<LineTable>,
+    unit: Lazy<Unit>,
+    split: Lazy<Unit>,
+    functions: Lazy<Functions>,
+}
+
+impl Index {
+    fn new(offsets: Vec<usize>, ranges: Vec<(Range<u64>, u32)>) -> Self {
+        let slots = offsets
+            .into_iter()
+            .map(|offset| Slot {
+                offset,
+                ..Slot::default()
+            })
+            .collect();
+        // Where units claim the same code, such as an inline function, the first one's was kept.
+        Self {
+            map: RangeMap::new(ranges, Reverse),
+            slots,
+        }
+    }
+
+    #[inline]
+    fn slot(&self, address: u64) -> Option<&Slot> {
+        self.slots.get(self.map.get(address)?)
+    }
+}
+
+impl Dwarf {
+    pub fn new(owner: Owner, elf: &'static ElfFile) -> Self {
+        Self {
+            file: DwarfFile::new(owner, elf, Sections::of(elf)),
+            listed: Lazy::default(),
+            unlisted: Lazy::default(),
+            line_programs: Lazy::default(),
+            package: Lazy::default(),
+        }
+    }
+
+    /// The line table of the unit that holds `address`.
+    #[inline]
+    pub fn lines(&'static self, address: u64) -> Result<&'static LineTable, Fault> {
+        let slot = self.slot(address)?;
+        slot.lines.get(|| {
+            if let Some(table) = self.guess_lines(slot, address).optional()? {
+                return Ok(table);
+            }
+            LineTable::new(Program::of(self.unit(slot)?)?)
+                .map_err(|fault| self.file.note(fault, "a line table in"))
+        })
+    }
+
+    /// The innermost function or inlined call at `address`.
+    #[inline]
+    pub fn scope(&'static self, address: u64) -> Result<ScopeRef, Fault> {
+        let slot = self.slot(address)?;
+        let functions = slot.functions.get(|| {
+            let mut unit = self.unit(slot)?;
+            if let Some(id) = unit.split_id() {
+                unit = slot
+                    .split
+                    .get(|| find_split_unit(unit, id, &self.package))?;
+            }
+            Functions::new(unit).map_err(|fault| unit.file.note(fault, ".debug_info in"))
+        });
+        functions?.scope(address)
+    }
+
+    fn unit(&'static self, slot: &'static Slot) -> Result<&'static Unit, Fault> {
+        slot.unit.get(|| self.file.unit(slot.offset))
+    }
+
+    #[inline]
+    fn listed(&self) -> Result<&Index, Fault> {
+        self.listed.get(|| self.read_aranges())
+    }
+
+    #[inline]
+    fn slot(&'static self, address: u64) -> Result<&'static Slot, Fault> {
+        let listed = self.listed()?;
+        if let Some(slot) = listed.slot(address) {
+            return Ok(slot);
+        }
+        self.file.code.end_from(address).ok_or(Fault::Missing)?;
+        self.unlisted
+            .get(|| self.visit_unlisted(listed))?
+            .slot(address)
+            .ok_or(Fault::Missing)
+    }
+
+    /// A damaged table counts as none, since the units can say the same.
+    fn read_aranges(&self) -> Result<Index, Fault> {
+        let read = || {
+            let section = self
+                .file
+                .sections
+                .whole(&self.file.elf.section(".debug_aranges"))?;
+            let mut sets = DebugAranges::from(section)
+                .headers()
+                .collect::<Result<Vec<_>, _>>()?;
+            sets.sort_by_key(|set| set.debug_info_offset().0);
+            let (mut offsets, mut ranges) = (Vec::with_capacity(sets.len()), Vec::new());
+            for set in sets {
+                if offsets.last() != Some(&set.debug_info_offset().0) {
+                    offsets.push(set.debug_info_offset().0);
+                }
+                for entry in set.entries() {
+                    let range = entry.map(|entry| entry.range().begin..entry.range().end)?;
+                    if self.file.code.is_live(&range) {
+                        ranges.push((range, offsets.len() as u32 - 1));
+                    }
+                }
+            }
+            Ok((offsets, ranges))
+        };
+        let (offsets, ranges) = read().optional()?.unwrap_or_default();
+        Ok(Index::new(offsets, ranges))
+    }
+
+    fn visit_unlisted(&'static self, listed: &Index) -> Result<Index, Fault> {
+        let (mut offsets, mut ranges) = (Vec::new(), Vec::new());
+        for (offset, kept) in self.file.units()? {
+            if listed
+                .slots
+                .binary_search_by_key(offset, |slot| slot.offset)
+                .is_ok()
+            {
+                continue;
+            }
+            let Some(unit) = self.file.unit(*offset).optional()? else {
+                continue;
+            };
+            let (number, before) = (offsets.len() as u32, ranges.len());
+            let root = &unit.root;
+            if root.has_attr(gimli::DW_AT_ranges) || root.has_attr(gimli::DW_AT_high_pc) {
+                let added = unit.add_ranges(root, number, &mut ranges);
+                added
+                    .map_err(|fault| self.file.note(fault, "a unit's address ranges in"))
+                    .optional()?;
+            } else if root.tag() == gimli::DW_TAG_compile_unit {
+                // DWARF 2 cannot say that a unit's code is in several places; its line table does.
+                let found = kept
+                    .get(|| Ok(unit))
+                    .and_then(Program::of)
+                    .and_then(LineTable::ranges);
+                ranges.extend(
+                    found
+                        .optional()?
+                        .into_iter()
+                        .flatten()
+                        .map(|range| (range, number)),
+                );
+            }
+            if ranges.len() > before {
+                offsets.push(*offset);
+            }
+        }
+        Ok(Index::new(offsets, ranges))
+    }
+
+    /// Finds a unit's line program without its root entry, which in a compressed `.debug_info`
+    /// would cost the decompression of everything before it.
+    ///
+    /// Linkers keep line programs in the order of their units, so the nth listed unit's program
+    /// is about the nth. An address in a program tells whose it really is, and so how far off the
+    /// guess was. Only a program that turns out to have a line for `address` is accepted.
+    fn guess_lines(&'static self, slot: &Slot, address: u64) -> Result<LineTable, Fault> {
+        let (file, listed) = (&self.file, self.listed()?);
+        if !file.sections.info.is_compressed() || slot.unit.peek().is_some() {
+            return Err(Fault::Missing);
+        }
+        file.elf.check_unchanged()?;
+        let wanted = listed.map.get(address).ok_or(Fault::Missing)?;
+        let programs = self
+            .line_programs
+            .get(|| file.sections.pieces(file.sections.line).collect())?;
+        let mut guess = wanted.min(programs.len().saturating_sub(1));
+        let mut direction = 1;
+        for _ in 0..MAX_GUESSES {
+            let program = Program {
+                file,
+                offset: *programs.get(guess).ok_or(Fault::Missing)?,
+                unit: None,
+            };
+            let step = match program
+                .first_address()?
+                .and_then(|first| listed.map.get(first))
+            {
+                Some(owner) if owner == wanted => {
+                    let table = LineTable::new(program)?;
+                    return if table.covers(address) {
+                        Ok(table)
+                    } else {
+                        Err(Fault::Missing)
+                    };
+                }
+                Some(owner) => wanted as isize - owner as isize,
+                None => direction,
+            };
+            direction = step.signum();
+            guess = guess.saturating_add_signed(step).min(programs.len() - 1);
+        }
+        Err(Fault::Missing)
+    }
+}

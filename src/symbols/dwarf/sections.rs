@@ -1,0 +1,76 @@
+//! The DWARF sections of one file, and the pieces that they divide into.
+
+use gimli::{Reader, RunTimeEndian, SectionId};
+
+use crate::elf::{ElfFile, Fault, Section};
+
+pub type Slice = gimli::EndianSlice<'static, RunTimeEndian>;
+
+#[derive(Clone, Copy)]
+pub struct Sections {
+    pub endian: RunTimeEndian,
+    pub info: Section,
+    pub abbrev: Section,
+    pub addr: Section,
+    pub line: Section,
+    pub line_str: Section,
+    pub ranges: Section,
+    pub rnglists: Section,
+    pub str: Section,
+    pub str_offsets: Section,
+}
+
+impl Sections {
+    pub fn of(file: &'static ElfFile) -> Self {
+        let section = |id: SectionId| file.section(id.name());
+        Self {
+            endian: file.endian(),
+            info: section(SectionId::DebugInfo),
+            abbrev: section(SectionId::DebugAbbrev),
+            addr: section(SectionId::DebugAddr),
+            line: section(SectionId::DebugLine),
+            line_str: section(SectionId::DebugLineStr),
+            ranges: section(SectionId::DebugRanges),
+            rnglists: section(SectionId::DebugRngLists),
+            str: section(SectionId::DebugStr),
+            str_offsets: section(SectionId::DebugStrOffsets),
+        }
+    }
+
+    pub fn slice(&self, bytes: &'static [u8]) -> Slice {
+        Slice::new(bytes, self.endian)
+    }
+
+    /// All of a section; empty if there is none.
+    pub fn whole(&self, section: &Section) -> Result<Slice, Fault> {
+        Ok(self.slice(if section.is_missing() {
+            &[]
+        } else {
+            section.all()?
+        }))
+    }
+
+    /// The end of the unit or line program that starts at `offset` with its length.
+    pub fn piece_end(&self, section: &Section, offset: usize) -> Result<usize, Fault> {
+        section.parse_at(offset, |rest| {
+            let (length, format) = self.slice(rest).read_initial_length().ok()?;
+            offset
+                .checked_add(length)?
+                .checked_add(format.initial_length_size().into())
+        })
+    }
+
+    /// The section from its start to at least the end of the piece at `offset`.
+    pub fn through_piece(&self, section: &Section, offset: usize) -> Result<Slice, Fault> {
+        Ok(self.slice(section.prefix(self.piece_end(section, offset)?)?))
+    }
+
+    /// The offsets of a section's pieces, read as they are asked for. A fault is the last item.
+    pub fn pieces(&self, section: Section) -> impl Iterator<Item = Result<usize, Fault>> {
+        let first = (section.size() > 0).then_some(Ok(0));
+        core::iter::successors(first, move |previous| {
+            let next = self.piece_end(&section, *previous.as_ref().ok()?);
+            (!next.is_ok_and(|next| next >= section.size())).then_some(next)
+        })
+    }
+}

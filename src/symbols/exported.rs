@@ -1,0 +1,69 @@
+//! The symbol that `dladdr` gives for an address.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+
+use object::elf;
+
+use super::address_map::RangeMap;
+use super::name::Name;
+use crate::elf::{Fault, Lazy, RawSymbol};
+use crate::space::Module;
+
+/// An image's dynamic symbols, for code and data alike.
+pub struct Exports {
+    map: RangeMap,
+    symbols: Box<[(RawSymbol, Lazy<Name>)]>,
+}
+
+impl Exports {
+    pub fn new(module: &Module) -> Result<Self, Fault> {
+        let (mut symbols, mut ranges) = (Vec::new(), Vec::new());
+        module.dynamic_symbols()?.for_each(|symbol| {
+            let is_defined = symbol.section != elf::SHN_UNDEF;
+            // An undefined function has a value where its PLT entry serves as its address.
+            if (is_defined || symbol.value != 0)
+                && symbol.section != elf::SHN_ABS
+                && symbol.kind != elf::STT_TLS
+                && symbol.binding != elf::STB_LOCAL
+            {
+                let length = if is_defined { symbol.size.max(1) } else { 1 };
+                ranges.push((
+                    symbol.value..symbol.value.saturating_add(length),
+                    symbols.len() as u32,
+                ));
+                symbols.push((symbol, Lazy::default()));
+            }
+        });
+        // The closest one wins, and among aliases the first in the table.
+        let priority = |number: u32| {
+            (
+                symbols.get(number as usize).map(|(symbol, _)| symbol.value),
+                Reverse(number),
+            )
+        };
+        Ok(Self {
+            map: RangeMap::new(ranges, priority),
+            symbols: symbols.into(),
+        })
+    }
+
+    #[inline]
+    pub fn find(&self, module: &Module, address: u64) -> Result<(&RawSymbol, &Name), Fault> {
+        let (symbol, name) = self
+            .map
+            .get(address)
+            .and_then(|number| self.symbols.get(number))
+            .ok_or(Fault::Missing)?;
+        let name = name.get(|| {
+            Name::new(
+                module
+                    .dynamic_symbols()?
+                    .name(symbol.name)
+                    .ok_or(Fault::Corrupt)?,
+            )
+        })?;
+        Ok((symbol, name))
+    }
+}

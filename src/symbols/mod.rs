@@ -1,0 +1,239 @@
+//! From a module and an address to functions, source lines and inlined calls.
+//!
+//! Every function here takes a run-time address and looks up exactly that: the caller subtracts
+//! one from a return address. All can be called from a signal handler. What an address needs is
+//! read on the side stack and kept with the module's image, so a repeated lookup makes no system
+//! call and allocates nothing. Strings are copies, and last as long as the process.
+
+mod address_map;
+mod demangle;
+mod dwarf;
+mod exported;
+mod functions;
+mod haskell;
+mod name;
+
+use core::ffi::CStr;
+
+use self::dwarf::{Dwarf, LineTable, Owner, ScopeRef};
+use self::exported::Exports;
+use self::functions::Functions;
+use self::name::Name;
+pub use crate::elf::Problem;
+use crate::elf::{Fault, Lazy, Optional};
+use crate::space::Module;
+
+/// An entry of a symbol table.
+#[derive(Clone, Copy)]
+pub struct Symbol {
+    /// As the table has it: not demangled.
+    pub name: &'static CStr,
+    /// A run-time address.
+    pub start: u64,
+    /// 0 if the table gives none.
+    pub size: u64,
+}
+
+/// A place in the source.
+#[derive(Clone, Copy)]
+pub struct Line {
+    pub file: &'static CStr,
+    /// Never 0.
+    pub line: u32,
+    /// 0 if unknown.
+    pub column: u32,
+}
+
+/// One function that is active at an address, and where in it.
+#[derive(Clone, Copy)]
+pub struct Call {
+    /// The name as the linker knows it.
+    pub raw_name: Option<&'static CStr>,
+    /// The name demangled: C++, Rust or Haskell. Otherwise the same as `raw_name`.
+    pub name: Option<&'static CStr>,
+    pub line: Option<Line>,
+    /// Whether this function was inlined into the next. False for the last, and only the last.
+    pub inlined: bool,
+}
+
+/// What has been read of one image.
+#[derive(Default)]
+struct Names {
+    functions: Lazy<Functions>,
+    /// Stands in for `functions` while no file can be opened.
+    functions_in_memory: Lazy<Functions>,
+    exports: Lazy<Exports>,
+    dwarf: Lazy<Dwarf>,
+}
+
+impl Names {
+    #[inline]
+    fn of(module: &Module) -> Result<&'static Self, Fault> {
+        module
+            .image
+            .attached(|| Some(Self::default()))
+            .ok_or(Fault::Starved)
+    }
+}
+
+#[inline]
+fn functions(module: &Module) -> Result<&'static Functions, Fault> {
+    let names = Names::of(module)?;
+    names
+        .functions
+        .get(|| Ok(Functions::new(module, module.full_symbols().optional()?)))
+        .or_else(|_| {
+            module.problems()?.note_starved();
+            names
+                .functions_in_memory
+                .get(|| Ok(Functions::new(module, None)))
+        })
+}
+
+#[inline]
+fn dwarf(module: &Module) -> Result<&'static Dwarf, Fault> {
+    Names::of(module)?.dwarf.get(|| {
+        let owner = Owner {
+            path: module.file_path()?,
+            root: module.root(),
+            problems: module.problems()?,
+        };
+        Ok(Dwarf::new(owner, module.dwarf_file()?))
+    })
+}
+
+/// Runs a lookup on the link-time form of `address`.
+#[inline]
+fn look_up<T>(
+    module: &Module,
+    address: u64,
+    lookup: impl FnOnce(u64) -> Result<T, Fault>,
+) -> Option<T> {
+    match lookup(module.link_address(address)) {
+        Err(Fault::Starved) => module.problems().ok()?.note_starved(),
+        result => return result.ok(),
+    }
+    None
+}
+
+#[inline]
+fn named_function(module: &Module, address: u64) -> Option<(Symbol, &'static Name)> {
+    look_up(module, address, |address| {
+        let functions = functions(module)?;
+        let function = functions.find(module, address)?;
+        let name = functions.name(module, function)?;
+        Ok((
+            Symbol {
+                name: name.raw(),
+                start: function.start.wrapping_add(module.bias),
+                size: function.size,
+            },
+            name,
+        ))
+    })
+}
+
+/// The function that holds `address`, by the symbol tables alone.
+#[inline]
+pub fn function(module: &Module, address: u64) -> Option<Symbol> {
+    Some(named_function(module, address)?.0)
+}
+
+/// What `dladdr` says of `address`. Reads no file when the module is loaded in this process.
+pub fn exported(module: &Module, address: u64) -> Option<Symbol> {
+    look_up(module, address, |address| {
+        let (symbol, name) = Names::of(module)?
+            .exports
+            .get(|| Exports::new(module))?
+            .find(module, address)?;
+        Ok(Symbol {
+            name: name.raw(),
+            start: symbol.value.wrapping_add(module.bias),
+            size: symbol.size,
+        })
+    })
+}
+
+/// The line of the instruction at `address`. For inlined code, that is in the inlined function.
+#[inline]
+pub fn line(module: &Module, address: u64) -> Option<Line> {
+    look_up(module, address, |address| {
+        dwarf(module)?.lines(address)?.line(address)
+    })
+}
+
+/// The calls that are active at `address`, innermost first: any inlined ones, and then always
+/// the function that holds them, even if nothing is known of it.
+pub fn calls(module: &Module, address: u64) -> Calls<'_> {
+    let scope = look_up(module, address, |address| dwarf(module)?.scope(address));
+    let lines = look_up(module, address, |address| dwarf(module)?.lines(address));
+    Calls {
+        module,
+        address,
+        lines,
+        next: Some((scope, line(module, address))),
+    }
+}
+
+/// See [`calls`].
+#[derive(Clone)]
+pub struct Calls<'a> {
+    module: &'a Module,
+    address: u64,
+    lines: Option<&'static LineTable>,
+    next: Option<(Option<ScopeRef>, Option<Line>)>,
+}
+
+impl Calls<'_> {
+    /// Whether debug information describes the function, so that no inlined call is left out.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.next, Some((Some(_), _)))
+    }
+}
+
+impl Iterator for Calls<'_> {
+    type Item = Call;
+
+    fn next(&mut self) -> Option<Call> {
+        let Self {
+            module,
+            address,
+            lines,
+            ..
+        } = *self;
+        let (scope, line) = self.next.take()?;
+        self.next = scope.and_then(ScopeRef::caller).map(|(caller, position)| {
+            (
+                Some(caller),
+                look_up(module, address, |_| {
+                    lines.ok_or(Fault::Missing)?.resolve(position)
+                }),
+            )
+        });
+        let inlined = self.next.is_some();
+        // A symbol says more than DWARF: it has a static function's scope, and marks a `.cold` part.
+        let symbol = if inlined {
+            None
+        } else {
+            named_function(module, address)
+        };
+        let name = symbol
+            .map(|(_, name)| name)
+            .or_else(|| look_up(module, address, |_| scope.ok_or(Fault::Missing)?.name()));
+        Some(Call {
+            raw_name: name.map(Name::raw),
+            name: name.map(|name| name.readable(|| functions(module)?.is_haskell(module))),
+            line,
+            inlined,
+        })
+    }
+}
+
+/// What lookups in this module have found missing or unreadable so far.
+pub fn problems(module: &Module) -> impl Iterator<Item = Problem> + use<> {
+    module
+        .problems()
+        .ok()
+        .into_iter()
+        .flat_map(|problems| problems.list())
+}
