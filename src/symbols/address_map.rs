@@ -8,26 +8,49 @@ use core::ops::Range;
 /// Each step's value holds from its address up to the next step's.
 pub struct AddressMap<T> {
     steps: Box<[(u64, T)]>,
-    /// `buckets[n]` steps lie below `first + (n << shift)`. That leaves a few to search.
+    /// Bucket `n` holds the steps from `buckets[n]` up to `buckets[n + 1]`, which leaves one or
+    /// two to search. The first and the last bucket take in everything further out.
     buckets: Box<[u32]>,
-    first: u64,
+    grid: Grid,
+}
+
+/// Divides addresses into buckets of one width.
+#[derive(Clone, Copy)]
+struct Grid {
+    origin: u64,
     shift: u32,
+    last: u32,
+}
+
+impl Grid {
+    /// Fits the middle half of the steps, so that cold code far away does not widen the buckets.
+    fn fit<T>(steps: &[(u64, T)]) -> Self {
+        let count = steps.len() as u64;
+        let quartile = |n: u64| steps.get((count * n / 4) as usize).map_or(0, |step| step.0);
+        let spacing = quartile(3).saturating_sub(quartile(1)) / (count / 2 + 1);
+        let shift = spacing.checked_ilog2().map_or(0, |log| log + 1).min(63);
+        let origin = quartile(2).saturating_sub((count / 2).saturating_mul(1 << shift));
+        Self {
+            origin,
+            shift,
+            last: count as u32,
+        }
+    }
+
+    #[inline]
+    fn bucket(self, address: u64) -> usize {
+        (address.saturating_sub(self.origin) >> self.shift).min(self.last.into()) as usize
+    }
 }
 
 impl<T> AddressMap<T> {
     /// `steps` are in order of address. Among equal addresses the last one counts.
     pub fn new(mut steps: Vec<(u64, T)>) -> Self {
         steps.truncate(u32::MAX as usize);
-        let first = steps.first().map_or(0, |step| step.0);
-        let span = steps.last().map_or(0, |step| step.0.saturating_sub(first));
-        let shift = (span / (steps.len() as u64 + 1))
-            .checked_ilog2()
-            .map_or(0, |log| log + 1)
-            .min(63);
-        let mut buckets = alloc::vec![0; (span >> shift) as usize + 2];
+        let grid = Grid::fit(&steps);
+        let mut buckets = alloc::vec![0; steps.len() + 2];
         for (address, _) in &steps {
-            let bucket = (address.saturating_sub(first).min(span) >> shift) as usize;
-            buckets[bucket + 1] += 1;
+            buckets[grid.bucket(*address) + 1] += 1;
         }
         let mut below = 0;
         for count in &mut buckets {
@@ -37,19 +60,22 @@ impl<T> AddressMap<T> {
         Self {
             steps: steps.into(),
             buckets: buckets.into(),
-            first,
-            shift,
+            grid,
         }
     }
 
     #[inline]
     pub fn get(&self, address: u64) -> Option<&T> {
-        let bucket = usize::try_from(address.checked_sub(self.first)? >> self.shift).ok();
-        let Some(&[from, to]) = bucket.and_then(|n| self.buckets.get(n..)?.first_chunk()) else {
-            return self.steps.last().map(|step| &step.1);
-        };
-        let near = self.steps.get(from as usize..to as usize)?;
-        let passed = from as usize + near.partition_point(|step| step.0 <= address);
+        let [from, to] = self
+            .buckets
+            .get(self.grid.bucket(address)..)?
+            .first_chunk()?
+            .map(|n| n as usize);
+        let passed = from
+            + self
+                .steps
+                .get(from..to)?
+                .partition_point(|step| step.0 <= address);
         Some(&self.steps.get(passed.checked_sub(1)?)?.1)
     }
 }

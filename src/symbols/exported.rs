@@ -7,7 +7,7 @@ use core::cmp::Reverse;
 use object::elf;
 
 use super::address_map::RangeMap;
-use super::name::Name;
+use super::name::{Name, Named};
 use crate::elf::{Fault, Lazy, RawSymbol};
 use crate::space::Module;
 
@@ -49,8 +49,7 @@ impl Exports {
         })
     }
 
-    #[inline]
-    pub fn find(&self, module: &Module, address: u64) -> Result<(&RawSymbol, &Name), Fault> {
+    pub fn named(&'static self, module: &Module, address: u64) -> Result<Named, Fault> {
         let (symbol, name) = self
             .map
             .get(address)
@@ -64,6 +63,10 @@ impl Exports {
                     .ok_or(Fault::Corrupt)?,
             )
         })?;
-        Ok((symbol, name))
+        Ok(Named {
+            name,
+            start: symbol.value,
+            size: symbol.size,
+        })
     }
 }

@@ -9,7 +9,7 @@ use object::elf;
 
 use super::address_map::{Code, RangeMap};
 use super::haskell;
-use super::name::Name;
+use super::name::{Name, Named};
 use crate::elf::{ElfFile, Fault, Lazy, Optional, RawSymbol, SymbolTable};
 use crate::space::Module;
 
@@ -18,9 +18,9 @@ use crate::space::Module;
 const SCAN_FIRST_ABOVE: usize = 4096;
 
 /// An image's symbol for some code.
-pub struct Function {
-    pub start: u64,
-    pub size: u64,
+struct Function {
+    start: u64,
+    size: u64,
     binding: elf::SymbolBind,
     is_dynamic: bool,
     name_offset: u32,
@@ -81,8 +81,16 @@ impl Functions {
             .map(|(_, table)| table)
     }
 
-    #[inline]
-    pub fn find(&self, module: &Module, address: u64) -> Result<&Function, Fault> {
+    pub fn named(&'static self, module: &Module, address: u64) -> Result<Named, Fault> {
+        let function = self.find(module, address)?;
+        Ok(Named {
+            name: self.name(module, function)?,
+            start: function.start,
+            size: function.size,
+        })
+    }
+
+    fn find(&self, module: &Module, address: u64) -> Result<&Function, Fault> {
         if self.index.peek().is_none()
             && self
                 .full
@@ -101,8 +109,7 @@ impl Functions {
     }
 
     /// The name without any `@VERSION`, which the linker adds to some names in `.symtab`.
-    #[inline]
-    pub fn name<'a>(&self, module: &Module, function: &'a Function) -> Result<&'a Name, Fault> {
+    fn name<'a>(&self, module: &Module, function: &'a Function) -> Result<&'a Name, Fault> {
         function.name.get(|| {
             let table = if function.is_dynamic {
                 module.dynamic_symbols().optional()?

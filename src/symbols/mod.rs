@@ -11,6 +11,7 @@ mod dwarf;
 mod exported;
 mod functions;
 mod haskell;
+mod memo;
 mod name;
 
 use core::ffi::CStr;
@@ -18,7 +19,8 @@ use core::ffi::CStr;
 use self::dwarf::{Dwarf, LineTable, Owner, ScopeRef};
 use self::exported::Exports;
 use self::functions::Functions;
-use self::name::Name;
+use self::memo::Memo;
+use self::name::{Name, Named};
 pub use crate::elf::Problem;
 use crate::elf::{Fault, Lazy, Optional};
 use crate::space::Module;
@@ -32,6 +34,17 @@ pub struct Symbol {
     pub start: u64,
     /// 0 if the table gives none.
     pub size: u64,
+}
+
+impl Symbol {
+    #[inline]
+    fn new(module: &Module, Named { name, start, size }: Named) -> Self {
+        Self {
+            name: name.raw(),
+            start: start.wrapping_add(module.bias),
+            size,
+        }
+    }
 }
 
 /// A place in the source.
@@ -76,18 +89,10 @@ impl Names {
     }
 }
 
-#[inline]
 fn functions(module: &Module) -> Result<&'static Functions, Fault> {
-    let names = Names::of(module)?;
-    names
+    Names::of(module)?
         .functions
         .get(|| Ok(Functions::new(module, module.full_symbols().optional()?)))
-        .or_else(|_| {
-            module.problems()?.note_starved();
-            names
-                .functions_in_memory
-                .get(|| Ok(Functions::new(module, None)))
-        })
 }
 
 #[inline]
@@ -117,48 +122,49 @@ fn look_up<T>(
 }
 
 #[inline]
-fn named_function(module: &Module, address: u64) -> Option<(Symbol, &'static Name)> {
+fn named_function(module: &Module, address: u64) -> Option<Named> {
+    static MEMO: Memo<Named> = Memo::new();
     look_up(module, address, |address| {
-        let functions = functions(module)?;
-        let function = functions.find(module, address)?;
-        let name = functions.name(module, function)?;
-        Ok((
-            Symbol {
-                name: name.raw(),
-                start: function.start.wrapping_add(module.bias),
-                size: function.size,
-            },
-            name,
-        ))
+        match MEMO.get(module.image, address, || {
+            functions(module)?.named(module, address)
+        }) {
+            Err(Fault::Starved) => named_without_files(module, address),
+            answer => answer,
+        }
     })
+}
+
+#[cold]
+fn named_without_files(module: &Module, address: u64) -> Result<Named, Fault> {
+    module.problems()?.note_starved();
+    Names::of(module)?
+        .functions_in_memory
+        .get(|| Ok(Functions::new(module, None)))?
+        .named(module, address)
 }
 
 /// The function that holds `address`, by the symbol tables alone.
 #[inline]
 pub fn function(module: &Module, address: u64) -> Option<Symbol> {
-    Some(named_function(module, address)?.0)
+    Some(Symbol::new(module, named_function(module, address)?))
 }
 
 /// What `dladdr` says of `address`. Reads no file when the module is loaded in this process.
 pub fn exported(module: &Module, address: u64) -> Option<Symbol> {
     look_up(module, address, |address| {
-        let (symbol, name) = Names::of(module)?
-            .exports
-            .get(|| Exports::new(module))?
-            .find(module, address)?;
-        Ok(Symbol {
-            name: name.raw(),
-            start: symbol.value.wrapping_add(module.bias),
-            size: symbol.size,
-        })
+        let exports = Names::of(module)?.exports.get(|| Exports::new(module))?;
+        Ok(Symbol::new(module, exports.named(module, address)?))
     })
 }
 
 /// The line of the instruction at `address`. For inlined code, that is in the inlined function.
 #[inline]
 pub fn line(module: &Module, address: u64) -> Option<Line> {
+    static MEMO: Memo<Line> = Memo::new();
     look_up(module, address, |address| {
-        dwarf(module)?.lines(address)?.line(address)
+        MEMO.get(module.image, address, || {
+            dwarf(module)?.lines(address)?.line(address)
+        })
     })
 }
 
@@ -218,7 +224,7 @@ impl Iterator for Calls<'_> {
             named_function(module, address)
         };
         let name = symbol
-            .map(|(_, name)| name)
+            .map(|symbol| symbol.name)
             .or_else(|| look_up(module, address, |_| scope.ok_or(Fault::Missing)?.name()));
         Some(Call {
             raw_name: name.map(Name::raw),

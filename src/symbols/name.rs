@@ -6,6 +6,14 @@ use core::ffi::CStr;
 use super::{demangle::demangle, haskell};
 use crate::elf::{Fault, Lazy};
 
+/// A symbol at its link-time address.
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub name: &'static Name,
+    pub start: u64,
+    pub size: u64,
+}
+
 /// A copy of a name. It stays valid whatever happens to the file or the module that it is from.
 pub struct Name {
     raw: CString,

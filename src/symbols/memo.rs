@@ -1,0 +1,69 @@
+//! Answers that have been given before.
+
+use core::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::elf::{Fault, Image};
+use crate::sys::Once;
+use crate::sys::heap::try_box;
+
+const SLOTS: usize = 4096;
+/// How many slots, from the one that it hashes to, an address may take.
+const WAYS: usize = 4;
+
+/// An image's place in memory, and a link-time address.
+type Key = (usize, u64);
+type Slot<T> = Once<(Key, Result<T, Fault>)>;
+
+/// A shortcut past the tables, whose pointers take some forty loads in a row to follow.
+///
+/// Slots are written once, so threads share them without contention and the memory is bounded.
+/// The addresses that a program asks about most tend to come first; later ones take the tables.
+pub struct Memo<T>([Slot<T>; SLOTS + WAYS]);
+
+impl<T: Copy> Memo<T> {
+    pub const fn new() -> Self {
+        Self([const { Once::new() }; _])
+    }
+
+    #[inline]
+    pub fn get(
+        &self,
+        image: &'static Image,
+        address: u64,
+        find: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let key = (core::ptr::from_ref(image).addr(), address);
+        let first = FxBuildHasher.hash_one(key) as usize % SLOTS;
+        let mut free = None;
+        for slot in &self.0[first..first + WAYS] {
+            match slot.get() {
+                Some((held, answer)) if *held == key => return *answer,
+                Some(_) => {}
+                None => {
+                    free = Some(slot);
+                    break;
+                }
+            }
+        }
+        Self::find_and_keep(free, key, find)
+    }
+
+    #[inline(never)]
+    fn find_and_keep(
+        slot: Option<&Slot<T>>,
+        key: Key,
+        find: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let answer = find();
+        if let Some(slot) = slot
+            && !matches!(answer, Err(Fault::Starved))
+            && let Some(entry) = try_box((key, answer))
+        {
+            // Losing a race for the slot only means that the answer is not kept.
+            let _ = slot.set(entry);
+        }
+        answer
+    }
+}
