@@ -24,6 +24,7 @@ pub trait Arch: Copy + 'static {
     const IP: Slot;
     const SP: Slot;
     const FP: Slot;
+    const LINK: Option<Slot> = None;
     /// The slots that a call preserves, as a mask.
     const PRESERVED: u64;
     /// The frame of a function that has set up its frame pointer.

@@ -3,6 +3,7 @@
 mod decompress;
 mod fault;
 mod file;
+pub mod frames;
 mod image;
 mod layout;
 mod problems;

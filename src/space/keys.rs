@@ -10,6 +10,9 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub const KEY_BITS: u32 = 49;
 /// Linux maps nothing this high unless a program asks for it.
 const FIRST_ISSUED: u64 = 1 << (KEY_BITS - 1);
+/// Flipped in the keys of interrupted instructions. No address has it on x86; on other processors
+/// return addresses are even, and the keys of instructions odd.
+const EXACT: u64 = 1 << 47;
 const GRANULE: u64 = 256;
 
 /// One more than the instruction's number, so that a return address is its own call's key.
@@ -19,6 +22,13 @@ pub struct Key(pub u64);
 impl Key {
     /// Matches nothing in a cache.
     const NONE: Self = Self(u64::MAX);
+
+    /// Tells an interrupted instruction from a return address just after it. Their rules differ
+    /// where no call pushed the latter: at a signal trampoline or a coroutine's entry.
+    #[inline]
+    pub fn exact_if(self, is_exact: bool) -> Self {
+        Self(if is_exact { self.0 ^ EXACT } else { self.0 })
+    }
 
     pub(super) fn of_permanent(address: u64) -> Option<Self> {
         (address < FIRST_ISSUED - 1).then(|| Self(address + 1))
@@ -30,7 +40,7 @@ impl Key {
         let wanted = usize::try_from(count.div_ceil(GRANULE)).ok()?;
         let advance = |used: usize| {
             used.checked_add(wanted)
-                .filter(|&sum| sum as u64 <= FIRST_ISSUED / GRANULE)
+                .filter(|&sum| sum as u64 <= EXACT / GRANULE)
         };
         let used = GRANULES.fetch_update(Relaxed, Relaxed, advance).ok()?;
         Some(Self(FIRST_ISSUED + used as u64 * GRANULE))

@@ -2,15 +2,13 @@
 
 use crate::arch::Arch;
 use crate::elf::Extent;
+use crate::elf::frames::{Fde, FrameTable};
 use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
-use gimli::{BaseAddresses, EhFrame, EhFrameOffset, EndianSlice, RunTimeEndian, UnwindSection};
 
 /// No compiler comes near this size for one function's entry.
 const LARGEST_RECORD: u64 = 16 << 20;
-
-type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// A CIE or an FDE, with its length field.
 pub struct Record {
@@ -66,34 +64,21 @@ impl Record {
         })
     }
 
-    /// The record as a section of its own, with the base of its relative pointers.
-    pub fn as_section<A: Arch>(&self) -> (EhFrame<Bytes<'_>>, BaseAddresses) {
-        let endian = if A::BIG_ENDIAN {
-            RunTimeEndian::Big
-        } else {
-            RunTimeEndian::Little
-        };
-        let mut section = EhFrame::new(&self.bytes, endian);
-        section.set_address_size(A::WORD);
-        section.set_vendor(A::DWARF_VENDOR);
-        (
-            section,
-            BaseAddresses::default()
-                .set_eh_frame(self.address)
-                .set_text(0)
-                .set_got(0),
-        )
+    /// The record as a table of its own.
+    pub fn as_table(&self) -> FrameTable<'_> {
+        FrameTable {
+            bytes: &self.bytes,
+            address: self.address,
+            is_debug_frame: false,
+        }
     }
 }
 
 impl LooseFde {
-    pub fn parse<A: Arch>(&self) -> Option<gimli::FrameDescriptionEntry<Bytes<'_>>> {
-        let (cie_section, cie_bases) = self.cie.as_section::<A>();
-        let (section, bases) = self.fde.as_section::<A>();
-        let own_cie = |_: &_, _: &_, _| cie_section.cie_from_offset(&cie_bases, EhFrameOffset(0));
-        section
-            .fde_from_offset(&bases, EhFrameOffset(0), own_cie)
-            .ok()
+    pub fn parse<A: Arch>(&self) -> Option<Fde<'_>> {
+        self.fde
+            .as_table()
+            .fde_with::<A>(0, |_| self.cie.as_table().cie::<A>(0))
     }
 
     /// The code that the entry describes.

@@ -1,4 +1,38 @@
 //! Turns registers and a space into frames.
+//!
+//! A [`rule::Rule`] for an address comes from one of the `sources` and is cached. Most rules also
+//! pack into a word, and then a step needs only a [`Position`]: that is the `short` step, which
+//! [`Trace`] runs in a tuned loop. Any rule can be applied to a whole [`Frame`]: that is the
+//! `general` step. A [`Cursor`] takes short steps while it can, and works out the other registers
+//! only when something needs them.
 
-mod reading;
+mod cache;
+mod cursor;
+pub mod dwarf;
+mod frame;
+mod general;
+mod plausible;
+mod progress;
+pub mod registration;
 pub mod rule;
+mod short;
+mod sources;
+mod trace;
+
+pub use cursor::Cursor;
+pub use frame::{Frame, Position};
+pub use trace::{Trace, TraceEntry};
+
+/// Why a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The last frame has no caller: the trace is whole.
+    Outermost,
+    BufferFull,
+    NoRule,
+    Unreadable,
+    /// The rules lead round in a circle.
+    NoProgress,
+    /// The rule needs a register that was not given or not saved.
+    UnknownRegister,
+}

@@ -1,0 +1,92 @@
+//! Traces as arrays of addresses: glibc's `backtrace` and libunwind's `unw_backtrace`.
+
+use super::start;
+use crate::arch::host::{Caller, with_caller};
+use crate::space::Local;
+use crate::unwind::TraceEntry;
+use core::ffi::{c_int, c_void};
+
+type Address = *mut c_void;
+
+/// libunwind's `UNW_INIT_SIGNAL_FRAME`: the context is that of an interrupted instruction.
+const SIGNAL_FRAME: c_int = 1;
+
+impl TraceEntry for Address {
+    #[inline]
+    fn return_address(address: u64) -> Self {
+        address as Self
+    }
+
+    #[inline]
+    fn exact(address: u64) -> Self {
+        address as Self
+    }
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn backtrace(buffer: *mut Address, size: c_int) -> c_int {
+    with_caller!(trace_caller)
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __backtrace(buffer: *mut Address, size: c_int) -> c_int {
+    with_caller!(trace_caller)
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unw_backtrace(buffer: *mut Address, size: c_int) -> c_int {
+    with_caller!(trace_caller)
+}
+
+/// The trace of a context starts with the context's own address. Without one, as `unw_backtrace`.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unw_backtrace2(
+    buffer: *mut Address,
+    size: c_int,
+    context: *const c_void,
+    flag: c_int,
+) -> c_int {
+    with_caller!(trace_context)
+}
+
+unsafe extern "C" fn trace_caller(caller: &Caller, buffer: *mut Address, size: c_int) -> c_int {
+    // SAFETY: the client gives an array of that size.
+    let buffer = unsafe { start::buffer(buffer, size.try_into().unwrap_or(0)) };
+    start::from_caller(caller).fill(&mut Local::new(), buffer) as c_int
+}
+
+unsafe extern "C" fn trace_context(
+    caller: &Caller,
+    buffer: *mut Address,
+    size: c_int,
+    context: *const c_void,
+    flag: c_int,
+) -> c_int {
+    // SAFETY: the client gives an array of that size, and a context or NULL.
+    unsafe {
+        match flag {
+            _ if context.is_null() => trace_caller(caller, buffer, size),
+            0 | SIGNAL_FRAME => trace_registers(
+                start::buffer(buffer, size.try_into().unwrap_or(0)),
+                context,
+                flag == SIGNAL_FRAME,
+            ),
+            _ => 0,
+        }
+    }
+}
+
+/// Apart, so that the two kinds of trace never take stack together.
+#[inline(never)]
+unsafe fn trace_registers(
+    buffer: &mut [core::mem::MaybeUninit<Address>],
+    context: *const c_void,
+    is_exact: bool,
+) -> c_int {
+    // SAFETY: the client gives a context.
+    unsafe { start::from_context(context, is_exact) }.fill(&mut Local::new(), buffer) as c_int
+}

@@ -1,0 +1,55 @@
+//! Turns the pointers that clients pass into Rust values.
+
+use super::status::{OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
+use core::ffi::c_int;
+
+/// # Safety
+/// `pointer` must be null or valid for `'a`.
+#[inline]
+pub(super) unsafe fn required<'a, T>(pointer: *const T) -> Result<&'a T, c_int> {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.as_ref() }.ok_or(OUTWARDS_ERROR_ARGUMENT)
+}
+
+/// A place for a result, which need not have a value yet.
+///
+/// # Safety
+/// `pointer` must be null or writable for `'a`.
+#[inline]
+pub(super) unsafe fn output<'a, T>(
+    pointer: *mut T,
+) -> Result<&'a mut core::mem::MaybeUninit<T>, c_int> {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.cast::<core::mem::MaybeUninit<T>>().as_mut() }.ok_or(OUTWARDS_ERROR_ARGUMENT)
+}
+
+/// Reads a struct that begins with its own size, as an older or a newer client laid it out.
+/// Fields that the client lacks are zero, as all are for NULL; fields that we lack must be zero.
+///
+/// # Safety
+/// Zeros must be a valid `T`, and `pointer` null or readable for as many bytes as it says.
+#[inline]
+pub(super) unsafe fn sized<T>(pointer: *const T) -> Result<T, c_int> {
+    /// No version's struct will be larger, so more means an unset field.
+    const LARGEST: usize = 4096;
+    // SAFETY: the caller's promises.
+    unsafe {
+        let mut value: T = core::mem::zeroed();
+        let Some(&size) = pointer.cast::<usize>().as_ref() else {
+            return Ok(value);
+        };
+        if !(size_of::<usize>()..=LARGEST).contains(&size) {
+            return Err(OUTWARDS_ERROR_UNSUPPORTED);
+        }
+        let (known, unknown) = core::slice::from_raw_parts(pointer.cast::<u8>(), size)
+            .split_at(size.min(size_of::<T>()));
+        (&raw mut value)
+            .cast::<u8>()
+            .copy_from_nonoverlapping(known.as_ptr(), known.len());
+        if unknown.iter().all(|&byte| byte == 0) {
+            Ok(value)
+        } else {
+            Err(OUTWARDS_ERROR_UNSUPPORTED)
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Whole traces into an array.
+
+use super::arguments::{output, required, sized};
+use super::frame::outwards_frame;
+use super::registers::outwards_registers;
+use super::space::{outwards_space, require_this_process};
+use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
+use crate::arch::host::{Caller, with_caller};
+use crate::arch::{Arch, Host, Registers};
+use crate::capi::start;
+use crate::space::{Local, Space};
+use crate::unwind::{Frame, Trace};
+use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+
+/// The instruction pointer of the given context or registers is a return address, as after
+/// `getcontext` or in a parked coroutine, and not an interrupted instruction.
+pub const OUTWARDS_WALK_FROM_RETURN_ADDRESS: u64 = 1;
+
+/// How to walk. Set `size` and leave zero what you do not need. NULL stands for all zeros.
+#[repr(C)]
+pub struct outwards_walk_options {
+    /// `sizeof(outwards_walk_options)`
+    pub size: usize,
+    /// How many of the innermost frames to leave out.
+    pub skip: usize,
+    /// `OUTWARDS_WALK_` bits.
+    pub flags: u64,
+    /// The lowest stack address that may be read.
+    pub stack_start: u64,
+    /// One past the highest stack address that may be read, or 0 for no limit.
+    pub stack_end: u64,
+}
+
+impl outwards_walk_options {
+    /// # Safety
+    /// `options` must be null or as large as it says.
+    #[inline]
+    pub(super) unsafe fn read(options: *const Self) -> Result<Self, c_int> {
+        // SAFETY: the caller's promise; all fields are integers.
+        let mut options = unsafe { sized(options) }?;
+        if options.stack_end == 0 {
+            options.stack_end = u64::MAX;
+        }
+        if options.flags & !OUTWARDS_WALK_FROM_RETURN_ADDRESS != 0 {
+            return Err(OUTWARDS_ERROR_UNSUPPORTED);
+        }
+        if options.stack_start > options.stack_end {
+            Err(OUTWARDS_ERROR_ARGUMENT)
+        } else {
+            Ok(options)
+        }
+    }
+
+    pub(super) fn starts_exact(&self) -> bool {
+        self.flags & OUTWARDS_WALK_FROM_RETURN_ADDRESS == 0
+    }
+
+    #[inline]
+    pub(super) fn this_process(&self) -> Local {
+        Local::within(self.stack_start, self.stack_end)
+    }
+}
+
+/// The arguments that all of these calls share.
+struct Request<'a> {
+    options: outwards_walk_options,
+    frames: &'a mut [MaybeUninit<outwards_frame>],
+    count: &'a mut usize,
+}
+
+impl Request<'_> {
+    /// # Safety
+    /// The pointers must be null or as the exported functions describe.
+    #[inline]
+    unsafe fn new(
+        options: *const outwards_walk_options,
+        frames: *mut outwards_frame,
+        capacity: usize,
+        count: *mut usize,
+    ) -> Result<Self, c_int> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let count = output(count)?.write(0);
+            if frames.is_null() && capacity > 0 {
+                return Err(OUTWARDS_ERROR_ARGUMENT);
+            }
+            Ok(Self {
+                options: outwards_walk_options::read(options)?,
+                frames: start::buffer(frames, capacity),
+                count,
+            })
+        }
+    }
+
+    #[inline]
+    fn answer<A: Arch>(
+        &mut self,
+        space: &mut impl Space,
+        trace: &mut Trace<A, impl Fn() -> Registers<A>>,
+    ) -> c_int {
+        *self.count = trace.fill_after(space, self.options.skip, self.frames);
+        status::of_end(trace.end())
+    }
+}
+
+/// Stores up to `capacity` frames of the calling thread, innermost first, and their number in
+/// `*count`. The first is the function that makes this call. Returns why the walk ended
+/// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_trace(
+    options: *const outwards_walk_options,
+    frames: *mut outwards_frame,
+    capacity: usize,
+    count: *mut usize,
+) -> c_int {
+    with_caller!(trace_caller)
+}
+
+unsafe extern "C" fn trace_caller(
+    caller: &Caller,
+    options: *const outwards_walk_options,
+    frames: *mut outwards_frame,
+    capacity: usize,
+    count: *mut usize,
+) -> c_int {
+    status::of(|| {
+        // SAFETY: the client's promises.
+        let mut request = unsafe { Request::new(options, frames, capacity, count) }?;
+        Ok(request.answer(
+            &mut request.options.this_process(),
+            &mut start::from_caller(caller),
+        ))
+    })
+}
+
+/// Like `outwards_trace`, from the `ucontext_t` that a signal handler gets as its third argument.
+/// The first frame is the interrupted instruction.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_trace_context(
+    context: *const c_void,
+    options: *const outwards_walk_options,
+    frames: *mut outwards_frame,
+    capacity: usize,
+    count: *mut usize,
+) -> c_int {
+    // SAFETY: the client's promises.
+    status::of(|| unsafe {
+        let mut request = Request::new(options, frames, capacity, count)?;
+        required(context.cast::<u8>())?;
+        let trace = &mut start::from_context(context, request.options.starts_exact());
+        Ok(request.answer(&mut request.options.this_process(), trace))
+    })
+}
+
+/// Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
+/// the stack pointer at least, and best also the frame pointer and the link register. The stack
+/// must not change during the call; the options can bound it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_trace_registers(
+    space: *const outwards_space,
+    registers: *const outwards_registers,
+    options: *const outwards_walk_options,
+    frames: *mut outwards_frame,
+    capacity: usize,
+    count: *mut usize,
+) -> c_int {
+    status::of(|| {
+        // SAFETY: the client's promises.
+        let (mut request, registers) = unsafe {
+            (
+                Request::new(options, frames, capacity, count)?,
+                required(registers)?,
+            )
+        };
+        require_this_process(space)?;
+        let registers = registers.to_start::<Host>()?;
+        let start = Frame::new(registers, request.options.starts_exact()).position();
+        Ok(request.answer(
+            &mut request.options.this_process(),
+            &mut Trace::new(start, || registers),
+        ))
+    })
+}

@@ -1,0 +1,3 @@
+//! Traces as text, and the crash handler.
+
+pub mod escape;

@@ -1,0 +1,10 @@
+//! Rules by key, in bounded memory that all threads and spaces share without a lock.
+
+pub mod rules;
+pub mod words;
+
+/// Forgets every rule. Keys make that needless unless the tables for permanent code change.
+pub fn flush() {
+    words::flush();
+    rules::flush();
+}

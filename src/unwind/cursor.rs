@@ -1,0 +1,148 @@
+//! A walk, one frame at a time.
+
+use super::general::{self, Step};
+use super::progress::Progress;
+use super::rule::Kind;
+use super::short::{Packed, SignalCrossings};
+use super::{End, Frame, Position};
+use crate::arch::Arch;
+use crate::space::Space;
+
+/// A plain value that can be copied. Every call must be given the same view of its space.
+#[derive(Clone, Copy)]
+pub struct Cursor<A: Arch> {
+    here: Position,
+    /// The last frame whose registers were all worked out, and how many steps ago that was.
+    whole: Frame<A>,
+    behind: usize,
+    progress: Progress,
+    crossings: SignalCrossings,
+}
+
+impl<A: Arch> Cursor<A> {
+    #[inline]
+    pub fn new(frame: Frame<A>) -> Self {
+        Self {
+            here: frame.position(),
+            whole: frame,
+            behind: 0,
+            progress: Progress::default(),
+            crossings: SignalCrossings::default(),
+        }
+    }
+
+    #[inline]
+    pub fn position(&self) -> Position {
+        self.here
+    }
+
+    /// Whether the current frame is the code to which a signal handler returns.
+    pub fn is_at_signal_trampoline(&self, space: &mut impl Space) -> bool {
+        match Packed::at::<A>(space, self.here) {
+            Packed::GENERAL => general::kind_at::<A>(space, self.here) == Some(Kind::Signal),
+            packed => packed == Packed::SIGNAL,
+        }
+    }
+
+    /// Moves to the caller, and says what kind of frame it left. At the end the cursor stays put.
+    #[inline]
+    pub fn step(&mut self, space: &mut impl Space) -> Result<Kind, End> {
+        // Finds the bounds of a stack that the walk has just come to, so that reads need no probe.
+        space.window(self.here.sp);
+        let (caller, kind) = match Packed::at::<A>(space, self.here) {
+            Packed::OUTERMOST => return Err(End::Outermost),
+            Packed::SIGNAL => (self.crossings.cross::<A>(space, self.here), Kind::Signal),
+            packed => (packed.apply::<A>(space, self.here), Kind::Call),
+        };
+        match caller {
+            Some(Position {
+                ip: 0,
+                is_exact: false,
+                ..
+            }) => return Err(End::Outermost),
+            Some(caller) => self.advance(caller, 1),
+            None => return self.step_by_rule(space).map(|step| step.kind),
+        }
+        Ok(kind)
+    }
+
+    /// Records that `steps` short steps have led to `position`.
+    #[inline]
+    pub(super) fn advance(&mut self, position: Position, steps: usize) {
+        self.here = position;
+        self.behind += steps;
+    }
+
+    /// Like [`Cursor::step`], but always by the general step, which tells the rule's source.
+    #[inline(never)]
+    pub fn step_by_rule(&mut self, space: &mut dyn Space) -> Result<Step, End> {
+        space.window(self.here.sp);
+        let mut caller = self.whole;
+        // Most rules that do not pack still need no more than the position.
+        let brief = (self.behind > 0).then(|| self.step_from_position(space, &mut caller));
+        let step = match brief {
+            None | Some(Err(End::UnknownRegister)) => {
+                let frame = self.frame(space);
+                general::step(space, frame, &mut caller)
+            }
+            Some(result) => result,
+        }?;
+        if !self.progress.allows(self.here, &caller) {
+            return Err(End::NoProgress);
+        }
+        self.here = caller.position();
+        if self.behind == 0 {
+            self.whole = caller;
+        } else {
+            self.behind += 1;
+        }
+        Ok(step)
+    }
+
+    fn step_from_position(
+        &self,
+        space: &mut dyn Space,
+        caller: &mut Frame<A>,
+    ) -> Result<Step, End> {
+        let step = general::step(space, &Frame::at(self.here), caller)?;
+        let has_lost_fp = self.here.fp != 0 && caller.registers.get(A::FP).is_none();
+        if has_lost_fp {
+            Err(End::UnknownRegister)
+        } else {
+            Ok(step)
+        }
+    }
+
+    /// All registers of the current frame. This retraces the short steps since it was last asked.
+    #[inline]
+    pub fn frame(&mut self, space: &mut dyn Space) -> &Frame<A> {
+        if self.behind > 0 {
+            self.catch_up(space);
+        }
+        &self.whole
+    }
+
+    /// Changes the current frame, and so where the next step goes.
+    pub fn edit(&mut self, space: &mut dyn Space, change: impl FnOnce(&mut Frame<A>)) {
+        self.frame(space);
+        change(&mut self.whole);
+        self.here = self.whole.position();
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self, space: &mut dyn Space) {
+        let mut caller = self.whole;
+        for _ in 0..core::mem::take(&mut self.behind) {
+            space.window(self.whole.position().sp);
+            if general::step(space, &self.whole, &mut caller).is_err() {
+                break;
+            }
+            self.whole = caller;
+        }
+        // The inner frames may have returned and been overwritten since the cursor left them.
+        let retraced = self.whole.position();
+        if (retraced.ip, retraced.sp) != (self.here.ip, self.here.sp) {
+            self.whole = Frame::at(self.here);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! DWARF expressions in unwind rules, evaluated by gimli without allocating.
+
+use crate::arch::{Arch, Registers};
+use crate::elf::frames::{Bytes, bytes_of};
+use crate::space::{Space, read_number};
+use crate::unwind::End;
+use crate::unwind::rule::{Base, Recovery};
+use gimli::{Encoding, Evaluation, EvaluationResult, Expression, Operation, Piece, Value};
+
+/// Expressions can loop.
+const MOST_OPERATIONS: u32 = 10_000;
+
+struct FixedStorage;
+
+impl<'a> gimli::EvaluationStorage<Bytes<'a>> for FixedStorage {
+    type Stack = [Value; 32];
+    type ExpressionStack = [(Bytes<'a>, Bytes<'a>); 0];
+    type Result = [Piece<Bytes<'a>>; 1];
+}
+
+const fn encoding<A: Arch>() -> Encoding {
+    Encoding {
+        address_size: A::WORD,
+        format: gimli::Format::Dwarf32,
+        version: 4,
+    }
+}
+
+/// The same recovery without its expression, if that is just `register + offset` or a load of it.
+pub(super) fn simplify<A: Arch>(bytes: &[u8], recovery: Recovery) -> Option<Recovery> {
+    let mut operations = Expression(bytes_of::<A>(bytes)).operations(encoding::<A>());
+    let Operation::RegisterOffset {
+        register, offset, ..
+    } = operations.next().ok()??
+    else {
+        return None;
+    };
+    let load = match operations.next().ok()? {
+        None => recovery.load,
+        Some(Operation::Deref {
+            size, space: false, ..
+        }) if size == A::WORD && !recovery.load => true,
+        Some(_) => return None,
+    };
+    let base = Base::Register(A::slot(register.0)?);
+    operations.next().ok()?.is_none().then_some(Recovery {
+        slot: recovery.slot,
+        base,
+        load,
+        offset: offset.try_into().ok()?,
+    })
+}
+
+/// The value on top of the stack at the end. A register's expression starts with the CFA there.
+#[inline(never)]
+pub fn evaluate<A: Arch>(
+    bytes: &[u8],
+    cfa: Option<u64>,
+    registers: &Registers<A>,
+    space: &mut dyn Space,
+) -> Result<u64, End> {
+    let mut evaluation =
+        Evaluation::<_, FixedStorage>::new_in(bytes_of::<A>(bytes), encoding::<A>());
+    evaluation.set_max_iterations(MOST_OPERATIONS);
+    if let Some(cfa) = cfa {
+        evaluation.set_initial_value(cfa);
+    }
+    let register_value = |register: gimli::Register| {
+        A::slot(register.0)
+            .and_then(|slot| registers.get(slot))
+            .ok_or(End::UnknownRegister)
+    };
+    let mut state = evaluation.evaluate();
+    loop {
+        state = match state.map_err(|_| End::NoRule)? {
+            EvaluationResult::Complete => break,
+            EvaluationResult::RequiresMemory { address, size, .. } => {
+                let value = read_number::<A>(space, address, size).ok_or(End::Unreadable)?;
+                evaluation.resume_with_memory(Value::Generic(value))
+            }
+            EvaluationResult::RequiresRegister { register, .. } => {
+                evaluation.resume_with_register(Value::Generic(register_value(register)?))
+            }
+            EvaluationResult::RequiresRelocatedAddress(address) => {
+                evaluation.resume_with_relocated_address(address)
+            }
+            _ => return Err(End::NoRule),
+        };
+    }
+    match evaluation.as_result() {
+        [
+            Piece {
+                location: gimli::Location::Address { address },
+                ..
+            },
+        ] => Ok(*address),
+        // Not valid in call-frame information, but libgcc takes it for the register's value.
+        [
+            Piece {
+                location: gimli::Location::Register { register },
+                ..
+            },
+        ] => register_value(*register),
+        _ => Err(End::NoRule),
+    }
+}

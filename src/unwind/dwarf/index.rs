@@ -1,0 +1,129 @@
+//! Sorted indexes for the tables that come without one.
+
+use super::tables::{Candidate, pending_bias, read_header};
+use crate::arch::Arch;
+use crate::elf::frames::FrameTable;
+use crate::space::Module;
+use crate::sys::side_stack;
+use alloc::vec::Vec;
+
+/// Each FDE's link-time start and its offset in the table, in rising order.
+#[derive(Default)]
+struct Index(Vec<(u64, usize)>);
+
+impl Index {
+    fn new<A: Arch>(module: &Module, table: FrameTable, bias: u64) -> Self {
+        let mut entries = Vec::new();
+        table.each_fde::<A>(|offset| {
+            let Some(fde) = table.fde::<A>(offset) else {
+                return;
+            };
+            let start = fde.initial_address().wrapping_add(bias);
+            // The linker leaves the entries of discarded functions at 0, -1 or -2.
+            if fde.len() > 0 && fde.initial_address() != 0 && module.has_code_at(start) {
+                entries.push((module.link_address(start), offset));
+            }
+        });
+        entries.sort_unstable();
+        entries.shrink_to_fit();
+        Self(entries)
+    }
+
+    fn nearest<'a>(
+        &self,
+        link_address: u64,
+        table: FrameTable<'a>,
+        bias: u64,
+    ) -> Option<Candidate<'a>> {
+        let after = self.0.partition_point(|&(start, _)| start <= link_address);
+        Some(Candidate {
+            table,
+            offset: self.0.get(after.checked_sub(1)?)?.1,
+            bias,
+        })
+    }
+}
+
+/// For an `.eh_frame` whose header is missing or has no table.
+pub struct EhFrameIndex {
+    index: Index,
+    /// The table's link-time address and size.
+    place: (u64, usize),
+}
+
+impl EhFrameIndex {
+    #[inline(never)]
+    pub(super) fn search<A: Arch>(module: &Module, address: u64) -> Option<Candidate<'_>> {
+        let made = || side_stack::run(|| module.image.attached(|| Self::new::<A>(module)))?;
+        let this: &Self = module.image.attachment().or_else(made)?;
+        this.index.nearest(
+            module.link_address(address),
+            Self::table(module, this.place)?,
+            pending_bias(module),
+        )
+    }
+
+    fn new<A: Arch>(module: &Module) -> Option<Self> {
+        let place = match read_header::<A>(module, 0) {
+            Some((table, _)) => (
+                module.link_address(table.address.wrapping_add(pending_bias(module))),
+                table.bytes.len(),
+            ),
+            None => {
+                module.file()?;
+                module
+                    .section(".eh_frame")
+                    .map_or((0, 0), |section| (section.address, section.bytes.len()))
+            }
+        };
+        let index = Self::table(module, place)
+            .map(|table| Index::new::<A>(module, table, pending_bias(module)));
+        Some(Self {
+            index: index.unwrap_or_default(),
+            place,
+        })
+    }
+
+    fn table(module: &Module, (start, size): (u64, usize)) -> Option<FrameTable<'_>> {
+        let address = start
+            .wrapping_add(module.bias)
+            .wrapping_sub(pending_bias(module));
+        Some(FrameTable {
+            bytes: module.bytes_at(start)?.get(..size)?,
+            address,
+            is_debug_frame: false,
+        })
+    }
+}
+
+pub struct DebugFrameIndex {
+    index: Index,
+    table: FrameTable<'static>,
+}
+
+impl DebugFrameIndex {
+    #[inline(never)]
+    pub(super) fn search<A: Arch>(module: &Module, address: u64) -> Option<Candidate<'static>> {
+        let made = || side_stack::run(|| module.image.attached(|| Self::new::<A>(module)))?;
+        let this: &Self = module.image.attachment().or_else(made)?;
+        this.index
+            .nearest(module.link_address(address), this.table, module.bias)
+    }
+
+    /// `None` if the module's file is out of reach, which may change.
+    fn new<A: Arch>(module: &Module) -> Option<Self> {
+        let bytes = match module.section(".debug_frame") {
+            Some(section) => section.bytes,
+            None => module.file().map(|_| &[])?,
+        };
+        let table = FrameTable {
+            bytes,
+            address: 0,
+            is_debug_frame: true,
+        };
+        Some(Self {
+            index: Index::new::<A>(module, table, module.bias),
+            table,
+        })
+    }
+}

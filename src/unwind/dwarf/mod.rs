@@ -1,0 +1,8 @@
+//! Rules from DWARF call-frame information.
+
+pub mod expression;
+mod index;
+mod row;
+mod tables;
+
+pub use tables::{Entry, with_entry};

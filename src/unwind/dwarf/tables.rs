@@ -1,0 +1,178 @@
+//! Finds the FDE that covers an address.
+
+use super::index::{DebugFrameIndex, EhFrameIndex};
+use crate::arch::Arch;
+use crate::elf::Extent;
+use crate::elf::frames::{Fde, FrameTable, bytes_of};
+use crate::space::{Backing, Module, Space};
+use crate::unwind::rule::Source;
+use gimli::{BaseAddresses, EhFrameHdr};
+
+/// An FDE and the tables that it and its CIE lie in.
+pub struct Entry<'a> {
+    pub fde: &'a Fde<'a>,
+    pub table: FrameTable<'a>,
+    pub cie_table: FrameTable<'a>,
+    /// A run-time address less the table's address for it.
+    pub bias: u64,
+    pub source: Source,
+}
+
+impl Entry<'_> {
+    /// The run-time addresses that the entry covers.
+    pub fn code(&self) -> Extent {
+        Extent {
+            address: self.fde.initial_address().wrapping_add(self.bias),
+            size: self.fde.len(),
+        }
+    }
+}
+
+/// Where an FDE may be. The tables' searches give the nearest, which need not cover the address.
+pub(super) struct Candidate<'a> {
+    pub table: FrameTable<'a>,
+    pub offset: usize,
+    pub bias: u64,
+}
+
+/// Offers `accept` each entry that covers `address`, the most trusted first, until it gives a result.
+pub fn with_entry<A: Arch, R>(
+    space: &mut dyn Space,
+    address: u64,
+    mut accept: impl FnMut(&Entry) -> Option<R>,
+) -> Option<R> {
+    let mut result = None;
+    offer_entries::<A>(space, address, &mut |entry| {
+        result = entry
+            .code()
+            .contains(address)
+            .then(|| accept(entry))
+            .flatten();
+        result.is_some()
+    });
+    result
+}
+
+fn offer_entries<A: Arch>(
+    space: &mut dyn Space,
+    address: u64,
+    offer: &mut dyn FnMut(&Entry) -> bool,
+) -> bool {
+    if offer_loose::<A>(space, address, offer) {
+        return true;
+    }
+    let Some(loaded) = space.loaded_module(address) else {
+        return false;
+    };
+    let from_header = search_header::<A>(&loaded, address);
+    if from_header
+        .as_ref()
+        .is_some_and(|found| found.offer::<A>(offer))
+    {
+        return true;
+    }
+    // The other tables may have to be read from the module's file.
+    let Some(module) = space.module(address) else {
+        return false;
+    };
+    from_header.is_none()
+        && EhFrameIndex::search::<A>(&module, address).is_some_and(|found| found.offer::<A>(offer))
+        || DebugFrameIndex::search::<A>(&module, address)
+            .is_some_and(|found| found.offer::<A>(offer))
+}
+
+#[inline(never)]
+fn offer_loose<A: Arch>(
+    space: &mut dyn Space,
+    address: u64,
+    offer: &mut dyn FnMut(&Entry) -> bool,
+) -> bool {
+    space.loose_fde(address).is_some_and(|loose| {
+        let (table, cie_table) = (loose.fde.as_table(), loose.cie.as_table());
+        let source = Source::Registered;
+        loose.parse::<A>().as_ref().is_some_and(|fde| {
+            offer(&Entry {
+                fde,
+                table,
+                cie_table,
+                bias: 0,
+                source,
+            })
+        })
+    })
+}
+
+impl Candidate<'_> {
+    #[inline(never)]
+    fn offer<A: Arch>(&self, offer: &mut dyn FnMut(&Entry) -> bool) -> bool {
+        let Self {
+            table,
+            offset,
+            bias,
+        } = *self;
+        let source = if table.is_debug_frame {
+            Source::DebugFrame
+        } else {
+            Source::EhFrame
+        };
+        table.fde::<A>(offset).as_ref().is_some_and(|fde| {
+            offer(&Entry {
+                fde,
+                table,
+                cie_table: table,
+                bias,
+                source,
+            })
+        })
+    }
+}
+
+/// The bias that a module's loaded tables still lack. In memory the loader has relocated any
+/// absolute pointers, so those tables are read at their run-time addresses.
+pub(super) fn pending_bias(module: &Module) -> u64 {
+    if module.backing == Backing::Memory {
+        0
+    } else {
+        module.bias
+    }
+}
+
+/// The `.eh_frame` that a module's header points to, and the header's own choice of FDE for
+/// `address` if it has a table to search.
+#[inline(never)]
+pub(super) fn read_header<A: Arch>(
+    module: &Module,
+    address: u64,
+) -> Option<(FrameTable<'_>, Option<usize>)> {
+    let header = module.image.layout.eh_frame_hdr?;
+    let applied = module.bias.wrapping_sub(pending_bias(module));
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header.address.wrapping_add(applied));
+    let bytes = module.bytes_at(header.address)?;
+    let bytes = bytes.get(..header.size as usize).unwrap_or(bytes);
+    let parsed = EhFrameHdr::from(bytes_of::<A>(bytes))
+        .parse(&bases, A::WORD)
+        .ok()?;
+    let start = parsed.eh_frame_ptr().direct().ok()?;
+    let table = FrameTable {
+        bytes: module.bytes_at(start.wrapping_sub(applied))?,
+        address: start,
+        is_debug_frame: false,
+    };
+    let wanted = address.wrapping_sub(pending_bias(module));
+    let nearest = parsed
+        .table()
+        .and_then(|sorted| sorted.lookup(wanted, &bases).ok()?.direct().ok());
+    Some((
+        table,
+        nearest.and_then(|fde| usize::try_from(fde.checked_sub(start)?).ok()),
+    ))
+}
+
+fn search_header<A: Arch>(module: &Module, address: u64) -> Option<Candidate<'_>> {
+    let (table, offset) = read_header::<A>(module, address)?;
+    Some(Candidate {
+        table,
+        offset: offset?,
+        bias: pending_bias(module),
+    })
+}

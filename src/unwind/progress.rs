@@ -1,0 +1,42 @@
+//! Makes sure that a walk ends, whatever the stack and the rules say.
+//!
+//! A regular step moves up the stack past the return address that it read, so readable memory
+//! bounds their number. The others, such as those onto another stack, are counted and watched for
+//! a cycle by Brent's method.
+
+use super::frame::{Frame, Home, Position};
+use crate::arch::Arch;
+
+/// Far more stack segments and nested signals than a sound thread has.
+const MOST_IRREGULAR_STEPS: u32 = 1 << 16;
+/// Some calling conventions keep the return address a little way into the caller's frame.
+const LINKAGE_AREA: u64 = 256;
+
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    irregular_steps: u32,
+    checkpoint: Option<Position>,
+}
+
+impl Progress {
+    /// Records a step, and returns whether the walk may take it.
+    pub fn allows<A: Arch>(&mut self, from: Position, caller: &Frame<A>) -> bool {
+        let to = caller.position();
+        let passed = from.sp..to.sp.saturating_add(LINKAGE_AREA);
+        let has_read_address =
+            matches!(caller.home(A::IP), Home::Memory(address) if passed.contains(&address));
+        if has_read_address && to.sp > from.sp {
+            return true;
+        }
+        let is_stuck = to.ip == from.ip
+            && (to.sp == from.sp || !matches!(caller.home(A::IP), Home::Memory(_)));
+        if is_stuck || self.checkpoint == Some(to) || self.irregular_steps == MOST_IRREGULAR_STEPS {
+            return false;
+        }
+        self.irregular_steps += 1;
+        if self.irregular_steps.is_power_of_two() {
+            self.checkpoint = Some(to);
+        }
+        true
+    }
+}

@@ -1,0 +1,165 @@
+//! The short step: a rule that fits in a few bits, applied to a [`Position`] alone.
+
+use super::cache::words::{self, RULE_BITS, Table};
+use super::rule::{Base, Kind, Recovery, Rule};
+use super::{Position, cache, general, sources};
+use crate::arch::{Arch, ShortStep};
+use crate::space::{Key, Space, read_word};
+
+/// A processor's packed [`ShortStep`], with the top bit set if it starts from the stack pointer,
+/// or one of the constants below.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packed(pub u16);
+
+impl Packed {
+    /// The rule does not fit. An empty word reads as this too.
+    pub const GENERAL: Self = Self(0);
+    pub const OUTERMOST: Self = Self(1);
+    /// The processor's commonest signal frame.
+    pub const SIGNAL: Self = Self(2);
+    const FIRST_STEP: u16 = 8;
+    const FROM_SP: u16 = 1 << (RULE_BITS - 1);
+
+    pub fn new<A: Arch>(rule: &Rule) -> Self {
+        match rule.head.kind {
+            Kind::Outermost => Self::OUTERMOST,
+            Kind::Signal if is_common_signal_frame::<A>(rule) => Self::SIGNAL,
+            Kind::Call if !rule.is_inferred() => Self::of_call::<A>(rule).unwrap_or(Self::GENERAL),
+            _ => Self::GENERAL,
+        }
+    }
+
+    /// The tuned loop relies on every packed step reading only within its `size` bytes.
+    fn of_call<A: Arch>(rule: &Rule) -> Option<Self> {
+        let Recovery {
+            base: Base::Register(base),
+            load: false,
+            offset: size @ 1..,
+            ..
+        } = rule.head.cfa
+        else {
+            return None;
+        };
+        let depth = |recovery: Recovery| {
+            let is_in_frame = (-size..=-i32::from(A::WORD)).contains(&recovery.offset);
+            (recovery.base == Base::Cfa && recovery.load && is_in_frame)
+                .then(|| recovery.offset.unsigned_abs().into())
+        };
+        let step = ShortStep {
+            from_fp: base == A::FP,
+            size: size as u64,
+            return_depth: depth(rule.recovery(rule.head.return_slot)?)?,
+            fp_depth: rule.recovery(A::FP).map_or(Some(0), depth)?,
+        };
+        let packed = Self(
+            A::pack(step) & (Self::FROM_SP - 1) | if base == A::SP { Self::FROM_SP } else { 0 },
+        );
+        (packed.step::<A>() == Some(step) && rule.recovery(A::SP).is_none()).then_some(packed)
+    }
+
+    #[inline]
+    pub fn step<A: Arch>(self) -> Option<ShortStep> {
+        if self.0 & Self::FROM_SP != 0 {
+            Some(A::unpack(self.0 & (Self::FROM_SP - 1), false))
+        } else {
+            (self.0 >= Self::FIRST_STEP).then(|| A::unpack(self.0, true))
+        }
+    }
+
+    /// The packed rule for a position.
+    #[inline]
+    pub fn at<A: Arch>(space: &mut impl Space, at: Position) -> Self {
+        let key = space
+            .checked_keys()
+            .guess(at.instruction())
+            .exact_if(at.is_exact);
+        match Table::current().find(key) {
+            Some(word) => Self(word.rule()),
+            None => Self::after_checking::<A>(space, at),
+        }
+    }
+
+    #[inline(never)]
+    fn after_checking<A: Arch>(space: &mut impl Space, at: Position) -> Self {
+        let Some(key) = general::key_at(space, at) else {
+            return Self::GENERAL;
+        };
+        Table::current().find(key).map_or_else(
+            || Self::learn::<A>(space, at, key),
+            |word| Self(word.rule()),
+        )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn learn<A: Arch>(space: &mut dyn Space, at: Position, key: Key) -> Self {
+        let mut rule = Rule::blank();
+        if sources::find::<A>(space, at, &mut rule).is_none() {
+            return Self::GENERAL;
+        }
+        let packed = Self::new::<A>(&rule);
+        if packed == Self::GENERAL {
+            cache::rules::store(key, &rule);
+        }
+        words::store(key, packed.0);
+        packed
+    }
+
+    /// The caller's position. `None` leaves the frame to the general step, which finds the same
+    /// caller whenever this finds one.
+    #[inline]
+    pub fn apply<A: Arch>(self, space: &mut impl Space, from: Position) -> Option<Position> {
+        let step = self.step::<A>()?;
+        let base = if step.from_fp { from.fp } else { from.sp };
+        let sp = base
+            .checked_add(step.size)
+            .filter(|&sp| base >= from.sp && sp == A::wrap(sp))?;
+        let ip = A::code_address(read_word::<A>(space, sp - step.return_depth)?);
+        let fp = if step.fp_depth == 0 {
+            from.fp
+        } else {
+            read_word::<A>(space, sp - step.fp_depth)?
+        };
+        Some(Position {
+            ip,
+            sp,
+            fp,
+            is_exact: false,
+        })
+    }
+}
+
+fn signal_offsets<A: Arch>() -> [u16; 3] {
+    [A::IP, A::SP, A::FP].map(|slot| A::SIGNAL_FRAMES[0].saved_at[usize::from(slot)])
+}
+
+fn is_common_signal_frame<A: Arch>(rule: &Rule) -> bool {
+    let mut needed = [rule.head.return_slot, A::SP, A::FP]
+        .into_iter()
+        .zip(signal_offsets::<A>());
+    needed.all(|(slot, offset)| {
+        rule.recovery(slot) == Some(Recovery::stored(slot, Base::Register(A::SP), offset.into()))
+    })
+}
+
+/// Takes short steps across signal frames, which may lead anywhere. After a few it leaves them to
+/// the general step, which notices cycles.
+#[derive(Clone, Copy, Default)]
+pub struct SignalCrossings(u8);
+
+impl SignalCrossings {
+    const MOST: u8 = 4;
+
+    #[inline]
+    pub fn cross<A: Arch>(&mut self, space: &mut impl Space, from: Position) -> Option<Position> {
+        self.0 = self.0.checked_add(1).filter(|&count| count <= Self::MOST)?;
+        let [ip, sp, fp] = signal_offsets::<A>().map(|offset| from.sp.wrapping_add(offset.into()));
+        let mut read = |address| read_word::<A>(space, address);
+        Some(Position {
+            ip: A::code_address(read(ip)?),
+            sp: read(sp)?,
+            fp: read(fp)?,
+            is_exact: true,
+        })
+    }
+}

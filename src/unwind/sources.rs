@@ -1,0 +1,63 @@
+//! Asks the sources of rules in their order of trust.
+
+use super::rule::{Kind, Rule, Source};
+use super::{Position, dwarf};
+use crate::arch::Arch;
+use crate::space::Space;
+
+/// The longest signal trampoline of any processor, in bytes.
+const LONGEST_TRAMPOLINE: usize = 16;
+
+/// Writes the most trusted rule for a position. It depends on the code alone, not on the stack.
+#[inline(never)]
+pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    signal_trampoline::<A>(space, at, rule)
+        .or_else(|| table::<A>(space, at, rule))
+        .or_else(|| frame_pointer::<A>(rule))
+}
+
+/// Trampolines are recognised by their instructions, because many have no table or half of one.
+#[inline(never)]
+fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    let mut read = |address| {
+        let mut code = [0; LONGEST_TRAMPOLINE];
+        let count = space.read_code(address, &mut code);
+        (code, count)
+    };
+    let (here, count) = read(at.ip);
+    let frame = A::SIGNAL_FRAMES.iter().find(|frame| {
+        let offsets = frame
+            .instructions
+            .iter()
+            .filter(|&&offset| at.is_exact || offset == 0);
+        offsets
+            .filter(|&&offset| here[..count].starts_with(&frame.code[offset.into()..]))
+            .any(|&offset| {
+                let (code, count) = read(at.ip.wrapping_sub(offset.into()));
+                code[..count].starts_with(frame.code)
+            })
+    })?;
+    rule.describe_signal_frame::<A>(frame);
+    Some(())
+}
+
+fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    let address = at.instruction();
+    dwarf::with_entry::<A, _>(space, address, |entry| entry.rule_at::<A>(address, rule)).map(drop)
+}
+
+pub fn frame_pointer<A: Arch>(rule: &mut Rule) -> Option<()> {
+    rule.describe_short_step::<A>(A::FRAME_RECORD?, Source::FramePointer);
+    Some(())
+}
+
+impl Rule {
+    /// Whether the rule was inferred, so that each caller that it gives must be checked.
+    pub(super) fn is_inferred(&self) -> bool {
+        self.head.kind == Kind::Call
+            && matches!(
+                self.head.source,
+                Source::Instructions | Source::FramePointer
+            )
+    }
+}
