@@ -8,6 +8,8 @@ extern crate alloc;
 
 mod capi;
 
+mod report;
+
 mod unwind;
 
 mod symbols;
