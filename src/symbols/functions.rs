@@ -10,12 +10,9 @@ use object::elf;
 use super::address_map::{Code, RangeMap};
 use super::haskell;
 use super::name::{Name, Named};
+use super::scans::Scans;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, RawSymbol, SymbolTable};
 use crate::space::Module;
-
-/// With more symbols than this, the first address is found by a scan, which spares a process
-/// that names only one the cost of sorting them.
-const SCAN_FIRST_ABOVE: usize = 4096;
 
 /// An image's symbol for some code.
 struct Function {
@@ -49,7 +46,7 @@ pub struct Functions {
     /// needed, because the image may have been loaded anew since.
     full: Option<(&'static ElfFile, SymbolTable<'static>)>,
     code: Code,
-    scanned: Lazy<(u64, Function)>,
+    scans: Scans<Option<Function>>,
     index: Lazy<(RangeMap, Box<[Function]>)>,
     is_haskell: Lazy<bool>,
 }
@@ -69,7 +66,7 @@ impl Functions {
         Self {
             full,
             code,
-            scanned: Lazy::default(),
+            scans: Scans::default(),
             index: Lazy::default(),
             is_haskell: Lazy::default(),
         }
@@ -91,14 +88,11 @@ impl Functions {
     }
 
     fn find(&self, module: &Module, address: u64) -> Result<&Function, Fault> {
+        let entries = self.full.map_or(0, |(_, table)| table.count());
         if self.index.peek().is_none()
-            && self
-                .full
-                .is_some_and(|(_, table)| table.count() > SCAN_FIRST_ABOVE)
-            && let Ok((first, function)) = self
-                .scanned
-                .get(|| Ok((address, self.scan(module, address)?)))
-            && *first == address
+            && let Some(Some(function)) = self
+                .scans
+                .get(entries, address, || self.scan(module, address))?
         {
             return Ok(function);
         }
@@ -194,7 +188,7 @@ impl Functions {
     }
 
     /// Finds only symbols with a size; the others are known by their neighbours.
-    fn scan(&self, module: &Module, address: u64) -> Result<Function, Fault> {
+    fn scan(&self, module: &Module, address: u64) -> Result<Option<Function>, Fault> {
         let mut best: Option<Function> = None;
         let near = |symbol: &RawSymbol| address.wrapping_sub(symbol.value & !1) <= symbol.size;
         self.for_each(module, near, |function| {
@@ -206,7 +200,7 @@ impl Functions {
                 best = Some(function);
             }
         })?;
-        best.ok_or(Fault::Missing)
+        Ok(best)
     }
 
     fn sort(&self, module: &Module) -> Result<(RangeMap, Box<[Function]>), Fault> {

@@ -13,6 +13,7 @@ mod functions;
 mod haskell;
 mod memo;
 mod name;
+mod scans;
 
 use core::ffi::CStr;
 

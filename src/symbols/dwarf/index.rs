@@ -3,10 +3,8 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
-use core::ops::Range;
 
-use gimli::DebugAranges;
-
+use super::aranges::Aranges;
 use super::companions::find_split_unit;
 use super::lines::{LineTable, Program};
 use super::scopes::{Functions, ScopeRef};
@@ -23,17 +21,11 @@ const MAX_GUESSES: usize = 24;
 pub struct Dwarf {
     file: DwarfFile,
     /// The units that `.debug_aranges` lists.
-    listed: Lazy<Index>,
+    listed: Lazy<(Aranges, Box<[Slot]>)>,
     /// The others, which takes a visit to each: made when an address is in none of the first.
-    unlisted: Lazy<Index>,
+    unlisted: Lazy<(RangeMap, Box<[Slot]>)>,
     line_programs: Lazy<Box<[usize]>>,
     package: Lazy<ElfFile>,
-}
-
-struct Index {
-    map: RangeMap,
-    /// In the order of `.debug_info`.
-    slots: Box<[Slot]>,
 }
 
 #[derive(Default)]
@@ -45,26 +37,15 @@ struct Slot {
     functions: Lazy<Functions>,
 }
 
-impl Index {
-    fn new(offsets: Vec<usize>, ranges: Vec<(Range<u64>, u32)>) -> Self {
-        let slots = offsets
-            .into_iter()
-            .map(|offset| Slot {
-                offset,
-                ..Slot::default()
-            })
-            .collect();
-        // Where units claim the same code, such as an inline function, the first one's was kept.
-        Self {
-            map: RangeMap::new(ranges, Reverse),
-            slots,
-        }
-    }
-
-    #[inline]
-    fn slot(&self, address: u64) -> Option<&Slot> {
-        self.slots.get(self.map.get(address)?)
-    }
+/// Slots for the units at these offsets.
+fn slots(offsets: impl IntoIterator<Item = usize>) -> Box<[Slot]> {
+    offsets
+        .into_iter()
+        .map(|offset| Slot {
+            offset,
+            ..Slot::default()
+        })
+        .collect()
 }
 
 impl Dwarf {
@@ -112,57 +93,34 @@ impl Dwarf {
     }
 
     #[inline]
-    fn listed(&self) -> Result<&Index, Fault> {
-        self.listed.get(|| self.read_aranges())
+    fn listed(&'static self) -> Result<&'static (Aranges, Box<[Slot]>), Fault> {
+        self.listed.get(|| {
+            let aranges = Aranges::new(&self.file)?;
+            let slots = slots(aranges.offsets());
+            Ok((aranges, slots))
+        })
     }
 
     #[inline]
     fn slot(&'static self, address: u64) -> Result<&'static Slot, Fault> {
-        let listed = self.listed()?;
-        if let Some(slot) = listed.slot(address) {
+        let (aranges, listed) = self.listed()?;
+        let number = aranges
+            .unit_at(address)
+            .map_err(|fault| self.file.note(fault, ".debug_aranges in"))?;
+        if let Some(slot) = number.and_then(|number| listed.get(number)) {
             return Ok(slot);
         }
         self.file.code.end_from(address).ok_or(Fault::Missing)?;
-        self.unlisted
-            .get(|| self.visit_unlisted(listed))?
-            .slot(address)
+        let (map, unlisted) = self.unlisted.get(|| self.visit_unlisted(listed))?;
+        map.get(address)
+            .and_then(|number| unlisted.get(number))
             .ok_or(Fault::Missing)
     }
 
-    /// A damaged table counts as none, since the units can say the same.
-    fn read_aranges(&self) -> Result<Index, Fault> {
-        let read = || {
-            let section = self
-                .file
-                .sections
-                .whole(&self.file.elf.section(".debug_aranges"))?;
-            let mut sets = DebugAranges::from(section)
-                .headers()
-                .collect::<Result<Vec<_>, _>>()?;
-            sets.sort_by_key(|set| set.debug_info_offset().0);
-            let (mut offsets, mut ranges) = (Vec::with_capacity(sets.len()), Vec::new());
-            for set in sets {
-                if offsets.last() != Some(&set.debug_info_offset().0) {
-                    offsets.push(set.debug_info_offset().0);
-                }
-                for entry in set.entries() {
-                    let range = entry.map(|entry| entry.range().begin..entry.range().end)?;
-                    if self.file.code.is_live(&range) {
-                        ranges.push((range, offsets.len() as u32 - 1));
-                    }
-                }
-            }
-            Ok((offsets, ranges))
-        };
-        let (offsets, ranges) = read().optional()?.unwrap_or_default();
-        Ok(Index::new(offsets, ranges))
-    }
-
-    fn visit_unlisted(&'static self, listed: &Index) -> Result<Index, Fault> {
+    fn visit_unlisted(&'static self, listed: &[Slot]) -> Result<(RangeMap, Box<[Slot]>), Fault> {
         let (mut offsets, mut ranges) = (Vec::new(), Vec::new());
         for (offset, kept) in self.file.units()? {
             if listed
-                .slots
                 .binary_search_by_key(offset, |slot| slot.offset)
                 .is_ok()
             {
@@ -196,7 +154,7 @@ impl Dwarf {
                 offsets.push(*offset);
             }
         }
-        Ok(Index::new(offsets, ranges))
+        Ok((RangeMap::new(ranges, Reverse), slots(offsets)))
     }
 
     /// Finds a unit's line program without its root entry, which in a compressed `.debug_info`
@@ -206,12 +164,12 @@ impl Dwarf {
     /// is about the nth. An address in a program tells whose it really is, and so how far off the
     /// guess was. Only a program that turns out to have a line for `address` is accepted.
     fn guess_lines(&'static self, slot: &Slot, address: u64) -> Result<LineTable, Fault> {
-        let (file, listed) = (&self.file, self.listed()?);
+        let (file, (aranges, _)) = (&self.file, self.listed()?);
         if !file.sections.info.is_compressed() || slot.unit.peek().is_some() {
             return Err(Fault::Missing);
         }
         file.elf.check_unchanged()?;
-        let wanted = listed.map.get(address).ok_or(Fault::Missing)?;
+        let wanted = aranges.unit_at(address)?.ok_or(Fault::Missing)?;
         let programs = self
             .line_programs
             .get(|| file.sections.pieces(file.sections.line).collect())?;
@@ -223,10 +181,8 @@ impl Dwarf {
                 offset: *programs.get(guess).ok_or(Fault::Missing)?,
                 unit: None,
             };
-            let step = match program
-                .first_address()?
-                .and_then(|first| listed.map.get(first))
-            {
+            let first = program.first_address()?;
+            let step = match first.map_or(Ok(None), |first| aranges.unit_at(first))? {
                 Some(owner) if owner == wanted => {
                     let table = LineTable::new(program)?;
                     return if table.covers(address) {

@@ -4,6 +4,7 @@
 //! `Dwarf` and `Unit` want whole sections and whole abbreviation tables, which cost more than
 //! the rest of a lookup; so this module hands gimli just the pieces that it needs.
 
+mod aranges;
 mod companions;
 mod index;
 mod lines;

@@ -1,0 +1,92 @@
+//! `.debug_aranges`, which says whose code is where without a visit to any unit.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::ops::Range;
+
+use gimli::{ArangeHeader, DebugAranges};
+
+use super::DwarfFile;
+use super::sections::Slice;
+use crate::elf::{Fault, Lazy, Optional};
+use crate::symbols::address_map::RangeMap;
+use crate::symbols::scans::Scans;
+
+/// Units are numbered in the order of their offsets. Where several claim the same code, such as
+/// an inline function's, the first one's copy was kept.
+pub struct Aranges {
+    file: &'static DwarfFile,
+    sets: Box<[ArangeHeader<Slice>]>,
+    entries: usize,
+    scans: Scans<Option<usize>>,
+    map: Lazy<RangeMap>,
+}
+
+impl Aranges {
+    /// A damaged table counts as an empty one, since the units can say the same.
+    pub fn new(file: &'static DwarfFile) -> Result<Self, Fault> {
+        let section = file.sections.whole(&file.elf.section(".debug_aranges"));
+        let sets = section.and_then(|section| {
+            Ok(DebugAranges::from(section)
+                .headers()
+                .collect::<Result<_, _>>()?)
+        });
+        let mut sets: Vec<ArangeHeader<_>> = sets.optional()?.unwrap_or_default();
+        sets.sort_by_key(|set| set.debug_info_offset().0);
+        let entries = sets.iter().map(|set| set.length() / 16).sum();
+        Ok(Self {
+            file,
+            sets: sets.into(),
+            entries,
+            scans: Scans::default(),
+            map: Lazy::default(),
+        })
+    }
+
+    fn units(&self) -> impl Iterator<Item = &[ArangeHeader<Slice>]> {
+        self.sets
+            .chunk_by(|a, b| a.debug_info_offset() == b.debug_info_offset())
+    }
+
+    /// Where each unit is in `.debug_info`.
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
+        self.units()
+            .filter_map(|sets| Some(sets.first()?.debug_info_offset().0))
+    }
+
+    fn ranges(&self) -> Result<impl Iterator<Item = (Range<u64>, u32)>, Fault> {
+        self.file.elf.check_unchanged()?;
+        Ok(self.units().zip(0..u32::MAX).flat_map(|(sets, number)| {
+            let entries = sets
+                .iter()
+                .flat_map(ArangeHeader::entries)
+                .filter_map(Result::ok);
+            entries.map(move |entry| (entry.range().begin..entry.range().end, number))
+        }))
+    }
+
+    /// The number of the unit that has code at `address`.
+    #[inline]
+    pub fn unit_at(&self, address: u64) -> Result<Option<usize>, Fault> {
+        let is_live = |(range, _): &(Range<u64>, u32)| self.file.code.is_live(range);
+        let scan = || {
+            let found = self
+                .ranges()?
+                .find(|entry| entry.0.contains(&address) && is_live(entry));
+            Ok(found.map(|(_, number)| number as usize))
+        };
+        if self.map.peek().is_none()
+            && let Some(&found) = self.scans.get(self.entries, address, scan)?
+        {
+            return Ok(found);
+        }
+        let map = self.map.get(|| {
+            Ok(RangeMap::new(
+                self.ranges()?.filter(is_live).collect(),
+                Reverse,
+            ))
+        })?;
+        Ok(map.get(address))
+    }
+}
