@@ -64,9 +64,14 @@ pub enum Effect {
     Store { to: Sum, value: Option<Reg> },
     /// The register gets a value that is not described, as when the stack is realigned.
     Clobber(Reg),
+    /// Extends the sign of a value that was loaded from less than a word.
+    ExtendSign(Reg),
     /// Sets the condition that a following branch tests.
     Compare(Reg, Sum),
 }
+
+/// In order. Each sees the results of those before it.
+pub type Effects = ArrayVec<Effect, 6>;
 
 /// When a branch is taken, in terms of the [`Effect::Compare`] before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,8 +95,7 @@ pub enum Flow {
     Idle,
     Branch(u64, Condition),
     Jump(Target),
-    /// The effects are those that remain after the callee has returned, but they leave the
-    /// target's register alone.
+    /// The effects leave out the return address, which the callee takes away again.
     Call(Target),
     /// Returns to the address in a register, then releases `arguments` more bytes of stack.
     Return {
@@ -105,8 +109,7 @@ pub enum Flow {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instruction {
     pub length: u8,
-    /// In order. Each sees the results of those before it.
-    pub effects: ArrayVec<Effect, 6>,
+    pub effects: Effects,
     pub flow: Flow,
 }
 

@@ -3,6 +3,7 @@
 
 pub mod effect;
 mod registers;
+mod x86;
 pub mod x86_64;
 
 pub use registers::{Registers, slots_in};

@@ -1,9 +1,7 @@
 //! x86-64, System V calling convention.
 
-mod decode;
 #[cfg(target_arch = "x86_64")]
 pub mod host;
-mod vector;
 
 use super::effect::InstructionSet;
 use super::{Arch, ShortStep, SignalFrame, Slot};
@@ -46,7 +44,7 @@ impl Arch for X86_64 {
             saved_at: &CONTEXT_OFFSETS,
         },
     ];
-    const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&decode::INSTRUCTIONS);
+    const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&super::x86::X86_64);
 
     fn slot(dwarf: u16) -> Option<Slot> {
         (dwarf <= 16).then_some(dwarf as Slot)

@@ -1,6 +1,8 @@
 //! Instructions and constants, fetched from memory that may be unreadable.
 
-use crate::arch::effect::{Flow, Instruction, InstructionSet, LONGEST_INSTRUCTION, Width};
+use crate::arch::effect::{
+    Effect, Flow, Instruction, InstructionSet, LONGEST_INSTRUCTION, Reg, Sum, Target, Width,
+};
 
 /// Memory is readable or not in aligned blocks of at least this size.
 const PAGE: u64 = 4096;
@@ -34,7 +36,38 @@ impl<'a> Code<'a> {
         if !address.is_multiple_of(self.set.alignment.into()) {
             return None;
         }
-        decode(self.bytes(address), address)
+        let mut instruction = decode(self.bytes(address), address)?;
+        if let Flow::Call(Target::Address(callee)) = instruction.flow
+            && let Some(to) = self.address_thunk(callee)
+        {
+            let value = Sum::number(address.wrapping_add(instruction.length.into()) as i64);
+            instruction.effects = [Effect::Set { to, value }].into_iter().collect();
+            instruction.flow = Flow::Next;
+        }
+        Some(instruction)
+    }
+
+    /// The register in which a function hands back its own return address, if that is all it
+    /// does. That is how position-independent code finds itself on i386.
+    fn address_thunk(&mut self, callee: u64) -> Option<Reg> {
+        let set = self.set;
+        let mut bytes = [0; 4];
+        if set.word != 4 || set.link.is_some() || (self.read)(callee, &mut bytes) != bytes.len() {
+            return None;
+        }
+        let load = (set.decode)(&bytes, callee)?;
+        let then = (set.decode)(bytes.get(load.length.into()..)?, callee)?;
+        match (&load.effects[..], then.flow) {
+            (&[Effect::Load { to, from, .. }], Flow::Return { .. }) => {
+                (from == Sum::of(set.stack_pointer, 0)).then_some(to)
+            }
+            _ => None,
+        }
+    }
+
+    /// Fills the buffer as far as memory can be read, and says how far.
+    pub fn copy(&mut self, address: u64, into: &mut [u8]) -> usize {
+        (self.read)(address, into).min(into.len())
     }
 
     /// The little-endian number at `address`.

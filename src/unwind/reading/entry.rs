@@ -9,7 +9,7 @@ use super::machine::{Base, Machine, Value};
 use super::path::Path;
 use super::recipe::Recipe;
 use super::search::{Goal, Search};
-use super::{Reader, lead_in};
+use super::{Effort, Reader, lead_in};
 use crate::arch::effect::{Flow, InstructionSet, Reg, Target};
 
 /// How far back an entry is looked for, in bytes. The nearer range is tried first.
@@ -27,7 +27,10 @@ pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> 
         Goal::Instruction(address)
     };
     let (mut budget, mut tried_from) = (BUDGET, u64::MAX);
-    for range in RANGES {
+    for range in RANGES
+        .into_iter()
+        .take(if reader.effort == Effort::Brief { 1 } else { 2 })
+    {
         for entry in candidates(reader, address, range)?.into_iter().rev() {
             if entry >= tried_from || (in_call && entry == address) {
                 continue;

@@ -211,6 +211,14 @@ impl Machine {
                 self.store(self.sum(to), value);
             }
             Effect::Clobber(register) => self.clobber(register),
+            Effect::ExtendSign(register) => {
+                let mut value = self.get(register);
+                match &mut value.base {
+                    Base::Element { width, .. } => width.signed = true,
+                    _ => value = self.opaque(),
+                }
+                self.put(register, value);
+            }
             Effect::Compare(..) => {}
         }
     }

@@ -5,6 +5,7 @@
 
 mod callee;
 mod code;
+mod cold;
 mod entry;
 mod lead_in;
 mod machine;
@@ -27,45 +28,71 @@ use search::{Goal, Search, cost};
 
 /// Instructions read on the way to a return. Unrolled ciphers run to several thousand.
 const BUDGET: u32 = 16384;
-/// Instructions read, in all, to learn whether the calls on the way come back.
-const CALLEE_BUDGET: u32 = 4096;
 
-/// What the searches for one rule share.
-struct Reader<'a> {
-    code: Code<'a>,
-    fates: ArrayVec<(u64, Fate), 128>,
-    callee_budget: u32,
-    /// How many callees are being read, each within the last.
-    depth: u8,
+/// How much work a rule is worth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// For a rule that will be found again by every trace.
+    Brief,
+    /// For a rule that will be cached.
+    Thorough,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Confidence {
+    /// Nothing was guessed, and every call on the way can return.
+    Certain,
     Sound,
     /// The path to the return may have strayed into another function.
     Weak,
 }
 
-/// `in_call` says that `address` is the return address of a call that is under way.
-fn read(
-    set: &'static InstructionSet,
-    bytes: ReadBytes,
-    address: u64,
-    in_call: bool,
-) -> Option<Recipe> {
-    let code = Code::new(set, bytes);
-    let mut reader = Reader {
-        code,
-        fates: ArrayVec::new(),
-        callee_budget: CALLEE_BUDGET,
-        depth: 0,
-    };
-    match reader.forwards(address, in_call) {
-        Some((recipe, Confidence::Sound)) => Some(recipe),
-        weak => entry::read(&mut reader, address, in_call).or(weak.map(|(recipe, _)| recipe)),
-    }
+/// What the searches for one rule share.
+struct Reader<'a> {
+    code: Code<'a>,
+    effort: Effort,
+    fates: ArrayVec<(u64, Fate), 128>,
+    /// Instructions that may yet be read to learn whether calls come back.
+    callee_budget: u32,
+    /// How many callees are being read, each within the last.
+    depth: u8,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(set: &'static InstructionSet, bytes: ReadBytes<'a>, effort: Effort) -> Self {
+        let callee_budget = match effort {
+            Effort::Brief => 128,
+            Effort::Thorough => 4096,
+        };
+        Self {
+            code: Code::new(set, bytes),
+            effort,
+            fates: ArrayVec::new(),
+            callee_budget,
+            depth: 0,
+        }
+    }
+
+    /// `in_call` says that `address` is the return address of a call that is under way.
+    fn read(&mut self, address: u64, in_call: bool) -> Option<Recipe> {
+        if self
+            .code
+            .copy(address.checked_sub(in_call.into())?, &mut [0])
+            == 0
+        {
+            return None;
+        }
+        let weak = match self.forwards(address, in_call) {
+            Some((recipe, Confidence::Weak)) => Some(recipe),
+            Some((recipe, _)) => return Some(recipe),
+            None => None,
+        };
+        let may_be_cold = self.effort == Effort::Thorough && self.code.set.link.is_none();
+        entry::read(self, address, in_call)
+            .or_else(|| may_be_cold.then(|| cold::read(self, address, in_call))?)
+            .or(weak)
+    }
+
     fn forwards(&mut self, address: u64, in_call: bool) -> Option<(Recipe, Confidence)> {
         let lead_in = lead_in::before(&mut self.code, address);
         let mut search = Search::new(Goal::Return, BUDGET);
@@ -87,19 +114,20 @@ impl Reader<'_> {
         }
         loop {
             let arrival = search.next_arrival(self)?;
-            if let Some(recipe) = Recipe::at_return(self.code.set, &arrival) {
-                let path = &arrival.path;
-                let weak = path.trail.cost >= cost::UNBOUNDED_CASE
-                    || path.is_frameless(self.code.set, path.trail.any_call);
-                return Some((
-                    recipe,
-                    if weak {
-                        Confidence::Weak
-                    } else {
-                        Confidence::Sound
-                    },
-                ));
-            }
+            let Some(recipe) = Recipe::at_return(self.code.set, &arrival) else {
+                continue;
+            };
+            let trail = &arrival.path.trail;
+            let confidence = if trail.cost >= cost::UNBOUNDED_CASE
+                || arrival.path.is_frameless(self.code.set, trail.any_call)
+            {
+                Confidence::Weak
+            } else if trail.cost >= cost::LEAD_IN || trail.doubtful_call.is_some() {
+                Confidence::Sound
+            } else {
+                Confidence::Certain
+            };
+            return Some((recipe, confidence));
         }
     }
 }

@@ -22,8 +22,8 @@ pub struct Trail {
     pub doubtful_call: Option<Value>,
     /// The highest stack pointer at any call.
     pub any_call: Option<Value>,
-    /// The stack has shrunk since the last call or branch, as in an epilogue.
-    pub released: bool,
+    /// The stack pointer's last move since the last call or branch. It is up in an epilogue.
+    pub last_move: i64,
     /// The number that the last branch compared with, as a `switch` does with its last case.
     pub bound: Option<u16>,
     /// The first effect of the instruction before `at`.
@@ -64,10 +64,10 @@ impl Path {
         let trail = &mut self.trail;
         match self.machine.sp().minus(sp) {
             Some(0) => {}
-            change => trail.released = change.is_some_and(|change| change > 0),
+            change => trail.last_move = change.unwrap_or(0),
         }
         if let Flow::Branch(..) | Flow::Call(_) = instruction.flow {
-            trail.released = false;
+            trail.last_move = 0;
             trail.bound = match (instruction.flow, trail.previous) {
                 (Flow::Branch(_, Condition::Other), Some(Effect::Compare(_, with))) => with
                     .base

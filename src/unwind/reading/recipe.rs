@@ -46,6 +46,13 @@ impl Recipe {
         })
     }
 
+    pub fn register(&self, wanted: Reg) -> Option<Value> {
+        self.registers
+            .iter()
+            .find(|(register, _)| *register == wanted)
+            .map(|&(_, value)| value)
+    }
+
     pub fn at_return(set: &InstructionSet, arrival: &Arrival) -> Option<Self> {
         let machine = &arrival.path.machine;
         let find = |register| Some(machine.get(register));

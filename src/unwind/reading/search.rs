@@ -244,11 +244,14 @@ impl Search {
             self.exhaustive = false;
         }
         let next = path.at;
+        let global = matches!(target.base, Base::Global(_));
         if to_resolver {
             path.machine.release(2 * i64::from(word));
+        } else if global && reader.code.set.link.is_some() && path.trail.last_move < 0 {
+            // With a link register, the PLT's first entry alone pushes for the resolver.
+            path.machine.release(path.trail.last_move.wrapping_neg());
         }
-        let global = matches!(target.base, Base::Global(_));
-        if to_resolver || global || (path.trail.released && may_be_function) {
+        if to_resolver || global || (path.trail.last_move > 0 && may_be_function) {
             self.exhaustive = false;
             if !proving {
                 self.wait(path.fork(next, cost::TAIL_CALL), Resume::TailCall);
@@ -282,9 +285,6 @@ impl Search {
             return None;
         };
         let slot = table.wrapping_add(u64::from(index) * u64::from(width.bytes));
-        let mut width = width;
-        // Compilers read the 32-bit distances of a table first and extend their sign later.
-        width.signed |= width.bytes == 4;
         let element = reader.code.number(slot, width).or_else(|| self.abandon())?;
         let distance = element.wrapping_mul(scale.into());
         let address = reader.code.address(distance.wrapping_add(target.offset));

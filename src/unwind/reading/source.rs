@@ -3,6 +3,7 @@
 use super::code::call_before;
 use super::machine::{self, Value};
 use super::recipe::Recipe;
+use super::{Effort, Reader};
 use crate::arch::{Arch, Slot};
 use crate::space::Space;
 use crate::unwind::rule::{Base, Kind, Recovery, Rule, Source};
@@ -16,12 +17,8 @@ pub fn rule_for<A: Arch>(
     rule: &mut Rule,
 ) -> Option<()> {
     let set = A::INSTRUCTIONS?;
-    let recipe = super::read(
-        set,
-        &mut |at, into| space.read_code(at, into),
-        address,
-        in_call,
-    )?;
+    let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
+    let recipe = Reader::new(set, read, Effort::Thorough).read(address, in_call)?;
     describe(&recipe, set.preserved, A::IP, rule)
 }
 
@@ -54,11 +51,9 @@ fn describe(recipe: &Recipe, preserved: &[Slot], ip: Slot, rule: &mut Rule) -> O
     };
     rule.set(recovery(ip, recipe.return_address, recipe.cfa)?)?;
     for &slot in preserved {
-        let value = recipe
-            .registers
-            .iter()
-            .find(|(register, _)| *register == slot);
-        let found = value.and_then(|&(_, value)| recovery(slot, value, recipe.cfa));
+        let found = recipe
+            .register(slot)
+            .and_then(|value| recovery(slot, value, recipe.cfa));
         if found != Some(Recovery::value(slot, Base::Register(slot), 0)) {
             rule.set(found.unwrap_or(Recovery::unknown(slot)))?;
         }

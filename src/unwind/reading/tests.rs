@@ -2,6 +2,7 @@
 
 use super::machine::{Base, Value};
 use super::recipe::Recipe;
+use super::{Effort, Reader};
 use crate::arch::effect::InstructionSet;
 use crate::arch::{Arch, x86_64::X86_64};
 
@@ -41,7 +42,7 @@ fn x86_64() -> &'static InstructionSet {
 
 fn read_as(set: &'static InstructionSet, text: &str, in_call: bool) -> Option<Recipe> {
     let (bytes, mark) = assemble(text);
-    super::read(set, &mut memory(&bytes), mark, in_call)
+    Reader::new(set, &mut memory(&bytes), Effort::Thorough).read(mark, in_call)
 }
 
 fn read(text: &str) -> Recipe {
@@ -142,6 +143,21 @@ fn a_call_that_never_returns_does_not_lead_into_the_next_function() {
 }
 
 #[test]
+fn a_cold_block_has_the_frame_of_the_branch_that_leads_to_it() {
+    // cold: push %rax; push %rax; call 1f; 1: ud2; push %rbx; je cold; pop %rbx; ret
+    let recipe = read_as(
+        x86_64(),
+        "50 50 e800000000 > 0f0b 53 0f84f0ffffff 5b c3",
+        true,
+    )
+    .unwrap();
+    assert_eq!(
+        (recipe.cfa, recipe.register(BX)),
+        (sum(SP, 32), Some(word(SP, 16)))
+    );
+}
+
+#[test]
 fn a_switch_of_stacks_keeps_to_the_one_that_it_leaves() {
     // push %rbx; mov %rsp,(%rdi); mov (%rsi),%rsp; pop %rbx; ret
     assert_eq!(read("53 > 488927 488b26 5b c3").cfa, sum(SP, 16));
@@ -188,9 +204,9 @@ fn random_bytes_are_read_without_a_fault() {
         };
         let bytes: Vec<u8> = (0..300).map(|_| byte()).collect();
         let address = START + random.u64(..310);
-        found += super::read(x86_64(), &mut memory(&bytes), address, random.bool())
-            .iter()
-            .count();
+        let recipe = Reader::new(x86_64(), &mut memory(&bytes), Effort::Thorough)
+            .read(address, random.bool());
+        found += usize::from(recipe.is_some());
     }
     assert!(found > 100, "{found}");
 }

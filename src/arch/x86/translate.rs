@@ -1,106 +1,20 @@
-//! x86-64 instructions as [`Effect`]s.
+//! One decoded instruction as [`Effect`]s.
 
-use arrayvec::ArrayVec;
-use yaxpeax_arch::LengthedInstruction;
-use yaxpeax_x86::long_mode::{self as x86, Opcode, Operand, RegSpec, register_class as class};
+use yaxpeax_x86::long_mode::{self, Opcode, Operand, RegSpec};
 
-use super::vector;
-use crate::arch::effect::{
-    Condition, Effect, Flow, Instruction, InstructionSet, Reg, SCRATCH, Sum, Target, Width,
-};
+use super::{AX, BP, CX, DI, DX, Mode, R11, SI, SP};
+use crate::arch::effect::{Condition, Effect, Effects, Flow, Reg, SCRATCH, Sum, Target, Width};
 
-pub static INSTRUCTIONS: InstructionSet = InstructionSet {
-    decode,
-    word: WORD,
-    alignment: 1,
-    longest_call: 9,
-    call_alignment: 16,
-    stack_pointer: SP,
-    frame_pointer: BP,
-    link: None,
-    result: AX,
-    preserved: &super::CALLEE_SAVED,
-};
-
-const WORD: u8 = 8;
-/// DWARF numbers, in the order in which instructions encode the registers.
-const NUMBERS: [Reg; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
-const AX: Reg = NUMBERS[0];
-const CX: Reg = NUMBERS[1];
-const DX: Reg = NUMBERS[2];
-const SP: Reg = NUMBERS[4];
-const BP: Reg = NUMBERS[5];
-const SI: Reg = NUMBERS[6];
-const DI: Reg = NUMBERS[7];
-const WHOLE: Width = Width {
-    bytes: WORD,
-    signed: false,
-};
-
-fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
-    let Ok(decoded) = x86::InstDecoder::default().decode_slice(bytes) else {
-        return unknown_vector(bytes);
-    };
-    let length = u8::try_from(decoded.len().to_const()).ok()?;
-    let next = address.wrapping_add(length.into());
-    let mut translation = Translation {
-        decoded: &decoded,
-        next,
-        effects: ArrayVec::new(),
-    };
-    let flow = match bytes {
-        // Zeros would pass for `add %al, (%rax)`, but they are always filling or data.
-        [0, 0, ..] => Flow::Trap,
-        // Code finds its own address by calling the next instruction, a `pop`.
-        [0xe8, 0, 0, 0, 0, 0x58..=0x5f, ..] => {
-            translation.set(SCRATCH, Sum::number(next as i64));
-            translation.push(Some(SCRATCH));
-            Flow::Next
-        }
-        _ => translation.flow()?,
-    };
-    Some(Instruction {
-        length,
-        effects: translation.effects,
-        flow,
-    })
-}
-
-fn unknown_vector(bytes: &[u8]) -> Option<Instruction> {
-    let layout = vector::layout(bytes)?;
-    // The operands are as long as those of a `mov` with the same bytes.
-    let mut stand_in = ArrayVec::<u8, 7>::from_iter([0x8b]);
-    stand_in.extend(bytes.iter().skip(layout.operands).take(6).copied());
-    let operands = x86::InstDecoder::default()
-        .decode_slice(&stand_in)
-        .ok()?
-        .len()
-        .to_const()
-        - 1;
-    let length = layout.operands as u8 + operands as u8 + layout.immediate_bytes;
-    let result = layout
-        .result
-        .and_then(|encoding| NUMBERS.get(usize::from(encoding)));
-    let effects = result
-        .map(|&register| Effect::Clobber(register))
-        .into_iter()
-        .collect();
-    (usize::from(length) <= bytes.len()).then_some(Instruction {
-        length,
-        effects,
-        flow: Flow::Next,
-    })
-}
-
-struct Translation<'a> {
-    decoded: &'a x86::Instruction,
+pub struct Translation<'a> {
+    pub mode: &'a Mode,
+    pub decoded: &'a long_mode::Instruction,
     /// The address of the following instruction.
-    next: u64,
-    effects: ArrayVec<Effect, 6>,
+    pub next: u64,
+    pub effects: Effects,
 }
 
 impl Translation<'_> {
-    fn flow(&mut self) -> Option<Flow> {
+    pub fn flow(&mut self) -> Option<Flow> {
         use Opcode::*;
         Some(match self.decoded.opcode() {
             RETURN => {
@@ -139,10 +53,11 @@ impl Translation<'_> {
     fn data_movement(&mut self) -> Option<()> {
         use Opcode::*;
         let opcode = self.decoded.opcode();
+        let (sp, bp) = (self.mode.number(SP), self.mode.number(BP));
         match opcode {
-            CDQE => {}
+            CDQE => self.add(Effect::ExtendSign(self.mode.number(AX))),
             PUSH | POP | PUSHF | POPF if self.decoded.prefixes.operand_size() => {
-                self.add(Effect::Clobber(SP));
+                self.add(Effect::Clobber(sp));
             }
             PUSH => {
                 let value = self.word_in_register(0);
@@ -154,13 +69,13 @@ impl Translation<'_> {
                 self.pop(to);
             }
             ENTER if self.immediate(1) == Some(0) => {
-                self.push(Some(BP));
-                self.set(BP, Sum::of(SP, 0));
-                self.set(SP, Sum::of(SP, -self.immediate(0)?));
+                self.push(Some(bp));
+                self.set(bp, Sum::of(sp, 0));
+                self.set(sp, Sum::of(sp, -self.immediate(0)?));
             }
             LEAVE => {
-                self.set(SP, Sum::of(BP, 0));
-                self.pop(BP);
+                self.set(sp, Sum::of(bp, 0));
+                self.pop(bp);
             }
             MOV | MOVSX | MOVSXD | MOVZX => self.copy(matches!(opcode, MOVSX | MOVSXD))?,
             LEA => self.set(self.word_register(0)?, self.memory(1)?),
@@ -181,7 +96,7 @@ impl Translation<'_> {
             CMP => {
                 let compare = match self.immediate(1) {
                     Some(number) => {
-                        let left = self.register(0).and_then(enclosing).unwrap_or(SCRATCH);
+                        let left = self.enclosing_register(0).unwrap_or(SCRATCH);
                         Effect::Compare(left, Sum::number(number))
                     }
                     None => {
@@ -198,7 +113,7 @@ impl Translation<'_> {
     fn copy(&mut self, signed: bool) -> Option<()> {
         let bytes = self.decoded.mem_size().and_then(|size| size.bytes_size());
         if let Some(to) = self.memory(0) {
-            if bytes == Some(WORD) {
+            if bytes == Some(self.mode.word) {
                 self.add(Effect::Store {
                     to,
                     value: self.word_register(1),
@@ -208,7 +123,7 @@ impl Translation<'_> {
         }
         // Writing 32 bits clears the rest of a register. Narrower writes keep it.
         let register = self.register(0).filter(|register| register.width() >= 4)?;
-        let to = enclosing(register)?;
+        let to = self.mode.enclosing(register)?;
         if let Some(from) = self.memory(1) {
             self.add(Effect::Load {
                 to,
@@ -219,12 +134,15 @@ impl Translation<'_> {
                 },
             });
         } else if let Some(number) = self.immediate(1) {
-            let number = if register.width() == 4 {
+            let number = if register.width() < self.mode.word {
                 (number as u32).into()
             } else {
                 number
             };
             self.set(to, Sum::number(number));
+        } else if signed {
+            self.set(to, Sum::of(self.enclosing_register(1)?, 0));
+            self.add(Effect::ExtendSign(to));
         } else {
             self.set(to, Sum::of(self.word_register(1)?, 0));
         }
@@ -238,7 +156,7 @@ impl Translation<'_> {
         if let Ok(operands) = behavior.all_operands() {
             for (operand, access) in operands.iter() {
                 if let (Operand::Register { reg }, true) = (operand, access.is_write()) {
-                    self.clobber(enclosing(reg));
+                    self.clobber(self.mode.enclosing(reg));
                 }
             }
             return;
@@ -248,21 +166,21 @@ impl Translation<'_> {
             .operand_access(0)
             .is_some_and(|access| access.is_write())
         {
-            self.clobber(self.register(0).and_then(enclosing));
+            self.clobber(self.enclosing_register(0));
         }
-        let implicit: &[Reg] = match self.decoded.opcode() {
+        let implicit: &[u8] = match self.decoded.opcode() {
             MOVS | CMPS => &[CX, SI, DI],
             STOS | SCAS => &[CX, DI],
             LODS => &[AX, CX, SI],
-            SYSCALL => &[AX, CX, 11],
+            SYSCALL => &[AX, CX, R11],
             RDTSCP => &[AX, CX, DX],
             RDTSC | RDPRU | RDPKRU | XGETBV => &[AX, DX],
             SYSENTER | XBEGIN => &[AX],
             _ => &[],
         };
-        implicit
-            .iter()
-            .for_each(|&register| self.clobber(Some(register)));
+        for &encoding in implicit {
+            self.clobber(Some(self.mode.number(encoding)));
+        }
     }
 
     fn target(&mut self) -> Target {
@@ -275,24 +193,26 @@ impl Translation<'_> {
         }
     }
 
-    fn push(&mut self, value: Option<Reg>) {
-        let top = Sum::of(SP, -i64::from(WORD));
+    pub fn push(&mut self, value: Option<Reg>) {
+        let sp = self.mode.number(SP);
+        let top = Sum::of(sp, -i64::from(self.mode.word));
         self.add(Effect::Store { to: top, value });
-        self.set(SP, top);
+        self.set(sp, top);
     }
 
     fn pop(&mut self, to: Reg) {
+        let sp = self.mode.number(SP);
         self.add(Effect::Load {
             to,
-            from: Sum::of(SP, 0),
-            width: WHOLE,
+            from: Sum::of(sp, 0),
+            width: self.mode.whole_width(),
         });
-        if to != SP {
-            self.set(SP, Sum::of(SP, WORD.into()));
+        if to != sp {
+            self.set(sp, Sum::of(sp, self.mode.word.into()));
         }
     }
 
-    fn set(&mut self, to: Reg, value: Sum) {
+    pub fn set(&mut self, to: Reg, value: Sum) {
         self.add(Effect::Set { to, value });
     }
 
@@ -322,8 +242,12 @@ impl Translation<'_> {
         }
     }
 
+    fn enclosing_register(&self, index: u8) -> Option<Reg> {
+        self.mode.enclosing(self.register(index)?)
+    }
+
     fn word_register(&self, index: u8) -> Option<Reg> {
-        self.register(index).and_then(whole)
+        self.mode.whole(self.register(index)?)
     }
 
     /// The register that holds a word operand. One in memory is loaded into [`SCRATCH`].
@@ -332,7 +256,7 @@ impl Translation<'_> {
             self.add(Effect::Load {
                 to: SCRATCH,
                 from: self.memory(index)?,
-                width: WHOLE,
+                width: self.mode.whole_width(),
             });
             Some(SCRATCH)
         })
@@ -380,28 +304,16 @@ impl Translation<'_> {
         };
         let sum = match base {
             None => Sum::number(offset.into()),
+            // This is how 32-bit code encodes an absolute address.
+            Some(base) if base == RegSpec::RIP && self.mode.word == 4 => Sum::number(offset.into()),
             Some(base) if base == RegSpec::RIP => {
                 Sum::number(self.next.wrapping_add_signed(offset.into()) as i64)
             }
-            Some(base) => Sum::of(whole(base)?, offset.into()),
+            Some(base) => Sum::of(self.mode.whole(base)?, offset.into()),
         };
         match index {
             None => Some(sum),
-            Some((index, scale)) => Some(sum.indexed(whole(index)?, scale as i8)),
+            Some((index, scale)) => Some(sum.indexed(self.mode.whole(index)?, scale as i8)),
         }
     }
-}
-
-/// The general register that is or contains `register`.
-fn enclosing(register: RegSpec) -> Option<Reg> {
-    let encoding = match register.class() {
-        class::Q | class::D | class::W | class::RB => register.num(),
-        class::B => register.num() % 4,
-        _ => return None,
-    };
-    NUMBERS.get(usize::from(encoding)).copied()
-}
-
-fn whole(register: RegSpec) -> Option<Reg> {
-    enclosing(register).filter(|_| register.width() == WORD)
 }
