@@ -7,10 +7,16 @@ pub struct Printable<'a>(pub &'a [u8]);
 
 impl Display for Printable<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let escape = |out: &mut fmt::Formatter, bytes: &[u8]| bytes.iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"));
+        let escape = |out: &mut fmt::Formatter, bytes: &[u8]| {
+            bytes
+                .iter()
+                .try_for_each(|byte| write!(out, "\\x{byte:02x}"))
+        };
         for chunk in self.0.utf8_chunks() {
             for character in chunk.valid().chars() {
-                if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+                if character.is_control()
+                    || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+                {
                     escape(out, character.encode_utf8(&mut [0; 4]).as_bytes())?;
                 } else {
                     out.write_char(character)?;

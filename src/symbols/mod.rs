@@ -65,6 +65,8 @@ pub struct Call {
     pub raw_name: Option<&'static CStr>,
     /// The name demangled: C++, Rust or Haskell. Otherwise the same as `raw_name`.
     pub name: Option<&'static CStr>,
+    /// The run-time address of the function's symbol.
+    pub start: Option<u64>,
     pub line: Option<Line>,
     /// Whether this function was inlined into the next. False for the last, and only the last.
     pub inlined: bool,
@@ -230,6 +232,7 @@ impl Iterator for Calls<'_> {
         Some(Call {
             raw_name: name.map(Name::raw),
             name: name.map(|name| name.readable(|| functions(module)?.is_haskell(module))),
+            start: symbol.map(|symbol| Symbol::new(module, symbol).start),
             line,
             inlined,
         })

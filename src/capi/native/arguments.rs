@@ -3,6 +3,9 @@
 use super::status::{OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
 use core::ffi::c_int;
 
+/// No version's struct will be larger, so more means an unset field.
+const LARGEST: usize = 4096;
+
 /// # Safety
 /// `pointer` must be null or valid for `'a`.
 #[inline]
@@ -30,8 +33,6 @@ pub(super) unsafe fn output<'a, T>(
 /// Zeros must be a valid `T`, and `pointer` null or readable for as many bytes as it says.
 #[inline]
 pub(super) unsafe fn sized<T>(pointer: *const T) -> Result<T, c_int> {
-    /// No version's struct will be larger, so more means an unset field.
-    const LARGEST: usize = 4096;
     // SAFETY: the caller's promises.
     unsafe {
         let mut value: T = core::mem::zeroed();
@@ -52,4 +53,25 @@ pub(super) unsafe fn sized<T>(pointer: *const T) -> Result<T, c_int> {
             Err(OUTWARDS_ERROR_UNSUPPORTED)
         }
     }
+}
+
+/// Fills in a struct that begins with its own size, which the client has set and which stays.
+/// Fields that the client lacks are left out, and fields that we lack become zero.
+///
+/// # Safety
+/// `T` must begin with a `usize`, and `pointer` be null or writable for as many bytes as it says.
+#[inline]
+pub(super) unsafe fn store_sized<T>(pointer: *mut T, value: &T) -> Result<(), c_int> {
+    // SAFETY: the caller's promises.
+    unsafe {
+        let size = *required(pointer.cast::<usize>())?;
+        if !(size_of::<usize>()..=LARGEST).contains(&size) {
+            return Err(OUTWARDS_ERROR_UNSUPPORTED);
+        }
+        let (bytes, known) = (pointer.cast::<u8>(), size.min(size_of::<T>()));
+        bytes.copy_from_nonoverlapping(core::ptr::from_ref(value).cast(), known);
+        bytes.add(known).write_bytes(0, size - known);
+        pointer.cast::<usize>().write(size);
+    }
+    Ok(())
 }

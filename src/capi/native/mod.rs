@@ -5,6 +5,7 @@ mod arguments;
 mod code;
 mod cursor;
 mod frame;
+mod lookup;
 mod registers;
 mod space;
 mod status;

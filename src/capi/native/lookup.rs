@@ -1,0 +1,127 @@
+//! From a frame to its function, line and module.
+
+use super::arguments::{required, store_sized};
+use super::frame::{OUTWARDS_FRAME_EXACT, outwards_frame};
+use super::space::{outwards_space, require_this_process};
+use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
+use crate::elf::Fault;
+use crate::space::{Local, Module, Space, generated};
+use crate::symbols::{self, Call};
+use core::ffi::{CStr, c_char, c_int};
+use core::ptr::null;
+
+/// One function that is active in a frame. What is unknown is NULL or 0. The strings and the build
+/// id last as long as the process. They come from files, so they may hold any bytes.
+#[repr(C)]
+pub struct outwards_location {
+    /// `sizeof(outwards_location)`, set by the caller.
+    pub size: usize,
+    /// The function's name, demangled if it is C++, Rust or Haskell.
+    pub function: *const c_char,
+    /// The function's name as the linker knows it.
+    pub symbol: *const c_char,
+    /// The run-time address of the symbol. An inlined call has none.
+    pub start: u64,
+    /// The source file.
+    pub file: *const c_char,
+    pub line: u32,
+    pub column: u32,
+    /// The path under which the program or library was loaded.
+    pub module: *const c_char,
+    /// The link-time address that was looked up, as `addr2line` takes it for the module's file.
+    pub offset: u64,
+    pub build_id: *const u8,
+    pub build_id_size: usize,
+    /// If a name, a line or the inlined calls are unknown: what is missing or unreadable.
+    pub problem: *const c_char,
+    /// Whether the function was inlined into the one at the next depth.
+    pub inlined: bool,
+}
+
+fn pointer(text: Option<&CStr>) -> *const c_char {
+    text.map_or(null(), CStr::as_ptr)
+}
+
+impl outwards_location {
+    fn new(call: Call) -> Self {
+        Self {
+            size: size_of::<Self>(),
+            function: pointer(call.name),
+            symbol: pointer(call.raw_name),
+            start: call.start.unwrap_or(0),
+            file: pointer(call.line.map(|line| line.file)),
+            line: call.line.map_or(0, |line| line.line),
+            column: call.line.map_or(0, |line| line.column),
+            module: null(),
+            offset: 0,
+            build_id: null(),
+            build_id_size: 0,
+            problem: null(),
+            inlined: call.inlined,
+        }
+    }
+
+    fn in_module(module: &Module, address: u64, depth: usize) -> Option<Self> {
+        let mut calls = symbols::calls(module, address);
+        let knows_inlining = calls.is_complete();
+        let call = calls.nth(depth)?;
+        let is_complete = knows_inlining && call.name.is_some() && call.line.is_some();
+        // Damage says more than absence, which is often its result.
+        let problem =
+            || symbols::problems(module).min_by_key(|problem| problem.fault == Fault::Missing);
+        let build_id = module.image.build_id();
+        Some(Self {
+            module: module.image.path().as_ptr(),
+            offset: module.link_address(address),
+            build_id: build_id.map_or(null(), <[u8]>::as_ptr),
+            build_id_size: build_id.map_or(0, <[u8]>::len),
+            problem: pointer(
+                (!is_complete)
+                    .then(problem)
+                    .flatten()
+                    .map(|problem| problem.message),
+            ),
+            ..Self::new(call)
+        })
+    }
+}
+
+/// Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
+/// exists; while `location->inlined` is set, there is another depth. Set `location->size` first.
+/// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe, the first
+/// call included.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_lookup(
+    space: *const outwards_space,
+    frame: *const outwards_frame,
+    depth: usize,
+    location: *mut outwards_location,
+) -> c_int {
+    status::of(|| {
+        require_this_process(space)?;
+        // SAFETY: the client's promise.
+        let frame = unsafe { required(frame) }?;
+        let address = frame
+            .address
+            .wrapping_sub(u64::from(frame.flags & OUTWARDS_FRAME_EXACT == 0));
+        let registered = generated::name(address);
+        let found = match Local::new().module(address) {
+            Some(module) if registered.is_none() => {
+                outwards_location::in_module(&module, address, depth)
+            }
+            _ => (depth == 0).then(|| {
+                let (start, name) = registered.map(|(code, name)| (code.address, name)).unzip();
+                outwards_location::new(Call {
+                    raw_name: name,
+                    name,
+                    start,
+                    line: None,
+                    inlined: false,
+                })
+            }),
+        };
+        // SAFETY: the client's promise.
+        unsafe { store_sized(location, &found.ok_or(OUTWARDS_ERROR_ARGUMENT)?) }?;
+        Ok(OUTWARDS_OK)
+    })
+}
