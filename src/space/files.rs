@@ -102,13 +102,17 @@ impl Module {
             .to_bytes())
     }
 
-    /// A section of the module's file, or else of its debug file.
-    pub fn section(&self, name: &str) -> Option<Section> {
-        let file = self.file_with(name).ok()?;
-        Some(Section {
-            address: file.section_address(name)?,
-            bytes: file.section(name).all().ok()?,
-        })
+    /// A section of the module's file, or else of its debug file. The only error is
+    /// [`Fault::Starved`]: an absence is for good.
+    pub fn section(&self, name: &str) -> Result<Option<Section>, Fault> {
+        let section = self.file_with(name).and_then(|file| {
+            let address = file.section_address(name).ok_or(Fault::Missing)?;
+            Ok(Section {
+                address,
+                bytes: file.section(name).all()?,
+            })
+        });
+        section.optional()
     }
 
     /// The file that has the module's DWARF.

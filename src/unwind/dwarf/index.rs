@@ -69,12 +69,10 @@ impl EhFrameIndex {
                 module.link_address(table.address.wrapping_add(pending_bias(module))),
                 table.bytes.len(),
             ),
-            None => {
-                module.file()?;
-                module
-                    .section(".eh_frame")
-                    .map_or((0, 0), |section| (section.address, section.bytes.len()))
-            }
+            None => module
+                .section(".eh_frame")
+                .ok()?
+                .map_or((0, 0), |section| (section.address, section.bytes.len())),
         };
         let index = Self::table(module, place)
             .map(|table| Index::new::<A>(module, table, pending_bias(module)));
@@ -112,10 +110,8 @@ impl DebugFrameIndex {
 
     /// `None` if the module's file is out of reach, which may change.
     fn new<A: Arch>(module: &Module) -> Option<Self> {
-        let bytes = match module.section(".debug_frame") {
-            Some(section) => section.bytes,
-            None => module.file().map(|_| &[])?,
-        };
+        let section = module.section(".debug_frame").ok()?;
+        let bytes = section.map_or(&[][..], |section| section.bytes);
         let table = FrameTable {
             bytes,
             address: 0,
