@@ -85,12 +85,12 @@ impl<'a> SymbolTable<'a> {
         self.strings
     }
 
-    /// Visits the entries in order.
+    /// Visits the `wanted` entries in order.
     #[inline]
-    pub fn for_each(&self, visit: impl FnMut(RawSymbol)) {
+    pub fn for_each(&self, wanted: impl Fn(&RawSymbol) -> bool, visit: impl FnMut(RawSymbol)) {
         match self.format.is_64 {
-            true => self.entries::<Sym64<_>>().for_each(visit),
-            false => self.entries::<Sym32<_>>().for_each(visit),
+            true => self.entries::<Sym64<_>>().filter(wanted).for_each(visit),
+            false => self.entries::<Sym32<_>>().filter(wanted).for_each(visit),
         }
     }
 

@@ -20,21 +20,24 @@ pub struct Exports {
 impl Exports {
     pub fn new(module: &Module) -> Result<Self, Fault> {
         let (mut symbols, mut ranges) = (Vec::new(), Vec::new());
-        module.dynamic_symbols()?.for_each(|symbol| {
-            let is_defined = symbol.section != elf::SHN_UNDEF;
-            // An undefined function has a value where its PLT entry serves as its address.
-            if (is_defined || symbol.value != 0)
+        // An undefined function has a value where its PLT entry serves as its address.
+        let has_address = |symbol: &RawSymbol| {
+            (symbol.section != elf::SHN_UNDEF || symbol.value != 0)
                 && symbol.section != elf::SHN_ABS
                 && symbol.kind != elf::STT_TLS
                 && symbol.binding != elf::STB_LOCAL
-            {
-                let length = if is_defined { symbol.size.max(1) } else { 1 };
-                ranges.push((
-                    symbol.value..symbol.value.saturating_add(length),
-                    symbols.len() as u32,
-                ));
-                symbols.push((symbol, Lazy::default()));
-            }
+        };
+        module.dynamic_symbols()?.for_each(has_address, |symbol| {
+            let length = if symbol.section == elf::SHN_UNDEF {
+                1
+            } else {
+                symbol.size.max(1)
+            };
+            ranges.push((
+                symbol.value..symbol.value.saturating_add(length),
+                symbols.len() as u32,
+            ));
+            symbols.push((symbol, Lazy::default()));
         });
         // The closest one wins, and among aliases the first in the table.
         let priority = |number: u32| {

@@ -142,10 +142,8 @@ impl Functions {
             (module.dynamic_symbols().optional()?, true),
         ] {
             let Some(table) = table else { continue };
-            table.for_each(|symbol| {
-                if wanted(&symbol)
-                    && let Some(start) = self.entry_point(&table, &symbol)
-                {
+            table.for_each(&wanted, |symbol| {
+                if let Some(start) = self.entry_point(&table, &symbol) {
                     let RawSymbol {
                         size,
                         binding,

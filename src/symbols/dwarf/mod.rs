@@ -32,13 +32,16 @@ pub struct Owner {
     pub problems: &'static Problems,
 }
 
+/// A unit's offset, and a place to keep the unit.
+type UnitSlot = (usize, Lazy<Unit>);
+
 /// The DWARF in an image, in its debug file, in a supplementary file or of one split unit.
 pub struct DwarfFile {
     owner: Owner,
     elf: &'static ElfFile,
     sections: Sections,
     code: Code,
-    units: Lazy<Box<[(usize, Lazy<Unit>)]>>,
+    units: Lazy<Box<[UnitSlot]>>,
     supplement: Lazy<ElfFile>,
     supplement_dwarf: Lazy<DwarfFile>,
 }
@@ -85,8 +88,8 @@ impl DwarfFile {
         }
     }
 
-    /// The offset of every unit up to any damage, each with a place to keep it.
-    fn units(&self) -> Result<&[(usize, Lazy<Unit>)], Fault> {
+    /// Every unit up to any damage.
+    fn units(&self) -> Result<&[UnitSlot], Fault> {
         let units = self.units.get(|| {
             self.elf
                 .check_unchanged()
