@@ -5,6 +5,7 @@
 # make bench      the benchmarks; `make chart` draws docs/speed.svg from their results
 # make examples   the programs of examples/, in target/examples
 # make headers    regenerates the headers that come from the Rust sources
+# make record-abi adds new symbols, layouts and constants to c-tests/abi
 # make lint       rustfmt, clippy and shellcheck
 # make install    see docs/install.md
 
@@ -32,7 +33,8 @@ STATICLIB_DIR := $(CARGO_TARGET_DIR)/staticlib
 STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
-.PHONY: all shared archive demo test test-all bench chart examples headers lint install clean FORCE
+.PHONY: all shared archive demo test test-all bench chart examples headers record-abi lint install
+.PHONY: clean FORCE
 .DELETE_ON_ERROR:
 
 all: shared archive
@@ -75,8 +77,20 @@ test:
 test-all:
 	$(CARGO) test --features all-tests
 
+# The Rust side of this benchmark only starts C programs, so it shares the tests' build.
+TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
+
+bench:
+	$(TRACES_BENCH) $(WORKLOADS)
+
+chart:
+	$(TRACES_BENCH) --chart
+
 headers:
 	OUTWARDS_WRITE_HEADERS=1 $(CARGO) test --test headers
+
+record-abi:
+	OUTWARDS_RECORD_ABI=1 $(CARGO) test --test c are_recorded
 
 lint:
 	$(CARGO) fmt --check
