@@ -1,4 +1,4 @@
-//! GHC's Libdw interface. The comments on exported items become `include/outwards/libdw.h`.
+//! GHC's Libdw interface, with the same names and layouts as in its runtime system.
 #![allow(non_snake_case)]
 
 mod location;

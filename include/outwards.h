@@ -1,0 +1,234 @@
+/*
+ * The native interface of outwards: stack traces for Linux.
+ *
+ * Calls return 0 or a reason for which a walk ended, or else a negative error. A struct that
+ * begins with `size` may grow: set that to its `sizeof`, and zero the fields that you do not use.
+ */
+
+#ifndef OUTWARDS_H
+#define OUTWARDS_H
+
+/* Generated from the Rust sources by `make headers`. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// The frame is the one at which the walk began.
+#define OUTWARDS_SOURCE_START 0
+
+// The frame was interrupted, and the kernel saved its registers.
+#define OUTWARDS_SOURCE_SIGNAL_FRAME 1
+
+// A table that was registered for generated code.
+#define OUTWARDS_SOURCE_REGISTERED 2
+
+// A module's `.eh_frame`.
+#define OUTWARDS_SOURCE_EH_FRAME 3
+
+// A module's `.debug_frame`.
+#define OUTWARDS_SOURCE_DEBUG_FRAME 4
+
+// Reading the instructions of code that has no table.
+#define OUTWARDS_SOURCE_INSTRUCTIONS 5
+
+// The frame pointer.
+#define OUTWARDS_SOURCE_FRAME_POINTER 6
+
+// The address is to be looked up as it is. Without this flag it is a return address, and the
+// call lies just before it.
+#define OUTWARDS_FRAME_EXACT 1
+
+// The frame is the code to which a signal handler returns. The next one was interrupted.
+#define OUTWARDS_FRAME_SIGNAL_TRAMPOLINE 2
+
+// The link register, on processors that have one.
+#define OUTWARDS_REGISTER_LINK 60
+
+// The frame pointer.
+#define OUTWARDS_REGISTER_FP 61
+
+// The stack pointer.
+#define OUTWARDS_REGISTER_SP 62
+
+// The instruction pointer.
+#define OUTWARDS_REGISTER_IP 63
+
+// Success. Errors are negative, and the reasons for which a walk ends are positive.
+#define OUTWARDS_OK 0
+
+// A pointer that must be given is NULL, or a value is out of range.
+#define OUTWARDS_ERROR_ARGUMENT -1
+
+// A struct's `size` is too small, or it sets a field or a flag that this version does not know.
+#define OUTWARDS_ERROR_UNSUPPORTED -2
+
+// Memory is exhausted.
+#define OUTWARDS_ERROR_NO_MEMORY -3
+
+// The instruction pointer or the stack pointer is not among the given registers.
+#define OUTWARDS_ERROR_MISSING_REGISTER -4
+
+// An unwind table is unreadable or malformed.
+#define OUTWARDS_ERROR_BAD_TABLE -5
+
+// The last frame has no caller: the trace is whole.
+#define OUTWARDS_END_OUTERMOST 1
+
+// There are more frames than there was room for.
+#define OUTWARDS_END_BUFFER_FULL 2
+
+// Nothing tells how to reach the last frame's caller.
+#define OUTWARDS_END_NO_RULE 3
+
+// The last frame leads to memory that is unreadable or outside the given bounds.
+#define OUTWARDS_END_UNREADABLE 4
+
+// The frames lead round in a circle.
+#define OUTWARDS_END_NO_PROGRESS 5
+
+// Reaching the last frame's caller takes a register that was not given or not saved.
+#define OUTWARDS_END_UNKNOWN_REGISTER 6
+
+// The instruction pointer of the given context or registers is a return address, as after
+// `getcontext` or in a parked coroutine, and not an interrupted instruction.
+#define OUTWARDS_WALK_FROM_RETURN_ADDRESS 1
+
+// A registration, to be removed with `outwards_unregister_code`.
+typedef struct outwards_registration outwards_registration;
+
+// An address space. Wherever one is taken, NULL means this process.
+typedef struct outwards_space outwards_space;
+
+// Generated code in this process. Give a name, a table or both.
+typedef struct outwards_code {
+  // `sizeof(outwards_code)`
+  size_t size;
+  // The name of the code from `start` to `start + length`, or NULL.
+  const char *name;
+  uint64_t start;
+  uint64_t length;
+  // CIEs and FDEs in the format of `.eh_frame`, or NULL. Each FDE says which code it covers.
+  const void *eh_frame;
+  // The table's size in bytes, or 0 if it ends with a length of zero.
+  size_t eh_frame_size;
+} outwards_code;
+
+// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
+// while the frames that it has yet to reach are.
+typedef struct outwards_cursor {
+  uint64_t opaque[256];
+} outwards_cursor;
+
+// How to walk. Set `size` and leave zero what you do not need. NULL stands for all zeros.
+typedef struct outwards_walk_options {
+  // `sizeof(outwards_walk_options)`
+  size_t size;
+  // How many of the innermost frames to leave out.
+  size_t skip;
+  // `OUTWARDS_WALK_` bits.
+  uint64_t flags;
+  // The lowest stack address that may be read.
+  uint64_t stack_start;
+  // One past the highest stack address that may be read, or 0 for no limit.
+  uint64_t stack_end;
+} outwards_walk_options;
+
+// Some of a frame's registers. The integer registers have their DWARF numbers. The four
+// `OUTWARDS_REGISTER_` numbers are further names that work on every processor, and prevail.
+typedef struct outwards_registers {
+  // Bit n is set if `values[n]` is known.
+  uint64_t mask;
+  uint64_t values[64];
+} outwards_registers;
+
+// One frame of a trace.
+typedef struct outwards_frame {
+  uint64_t address;
+  // `OUTWARDS_FRAME_` bits. Later versions may add others.
+  uint64_t flags;
+} outwards_frame;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Makes traces cross and name generated code, and stores a handle in `*registration`. The name
+// and the table are copied. Where registrations overlap, the one that starts last prevails. C++
+// exceptions do not use them: `__register_frame` serves both. Returns 0 or an error. Takes a
+// lock, so it is not async-signal-safe, but no trace waits for it.
+int outwards_register_code(const struct outwards_code *code,
+                           struct outwards_registration **registration);
+
+// Removes a registration. The code may then be freed or replaced. NULL is allowed. Not
+// async-signal-safe.
+void outwards_unregister_code(struct outwards_registration *registration);
+
+// Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
+// error. All cursor calls are async-signal-safe.
+int outwards_cursor_init(struct outwards_cursor *cursor,
+                         const struct outwards_walk_options *options);
+
+// Sets up a cursor for the frames that `outwards_trace_context` gives.
+int outwards_cursor_init_context(struct outwards_cursor *cursor,
+                                 const void *context,
+                                 const struct outwards_walk_options *options);
+
+// Sets up a cursor for the frames that `outwards_trace_registers` gives.
+int outwards_cursor_init_registers(struct outwards_cursor *cursor,
+                                   const struct outwards_space *space,
+                                   const struct outwards_registers *registers,
+                                   const struct outwards_walk_options *options);
+
+// Moves to the next frame, which at first is the innermost, stores it in `*frame` and returns 0.
+// If there is none, it stays at the last and returns why (`OUTWARDS_END_`), or an error.
+int outwards_cursor_next(struct outwards_cursor *cursor, struct outwards_frame *frame);
+
+// Returns the current frame's stack pointer, or 0 for a cursor that is not set up.
+uint64_t outwards_cursor_stack_pointer(struct outwards_cursor *cursor);
+
+// Returns what led from the frame before to the current one (`OUTWARDS_SOURCE_`), or an error.
+// Later versions may add sources.
+int outwards_cursor_source(struct outwards_cursor *cursor);
+
+// Stores the current frame's known registers. In a frame that made a call, those are at most the
+// ones that calls preserve. Returns 0 or an error.
+int outwards_cursor_registers(struct outwards_cursor *cursor, struct outwards_registers *registers);
+
+// Names an `OUTWARDS_SOURCE_` value, in a static string.
+const char *outwards_source_name(int source);
+
+// Describes an error or the end of a walk, in a static string. Async-signal-safe.
+const char *outwards_strerror(int status);
+
+// Stores up to `capacity` frames of the calling thread, innermost first, and their number in
+// `*count`. The first is the function that makes this call. Returns why the walk ended
+// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
+int outwards_trace(const struct outwards_walk_options *options,
+                   struct outwards_frame *frames,
+                   size_t capacity,
+                   size_t *count);
+
+// Like `outwards_trace`, from the `ucontext_t` that a signal handler gets as its third argument.
+// The first frame is the interrupted instruction.
+int outwards_trace_context(const void *context,
+                           const struct outwards_walk_options *options,
+                           struct outwards_frame *frames,
+                           size_t capacity,
+                           size_t *count);
+
+// Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
+// the stack pointer at least, and best also the frame pointer and the link register. The stack
+// must not change during the call; the options can bound it.
+int outwards_trace_registers(const struct outwards_space *space,
+                             const struct outwards_registers *registers,
+                             const struct outwards_walk_options *options,
+                             struct outwards_frame *frames,
+                             size_t capacity,
+                             size_t *count);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* OUTWARDS_H */
