@@ -149,6 +149,33 @@ typedef struct outwards_frame {
   uint64_t flags;
 } outwards_frame;
 
+// One function that is active in a frame. What is unknown is NULL or 0. The strings and the build
+// id last as long as the process. They come from files, so they may hold any bytes.
+typedef struct outwards_location {
+  // `sizeof(outwards_location)`, set by the caller.
+  size_t size;
+  // The function's name, demangled if it is C++, Rust or Haskell.
+  const char *function;
+  // The function's name as the linker knows it.
+  const char *symbol;
+  // The run-time address of the symbol. An inlined call has none.
+  uint64_t start;
+  // The source file.
+  const char *file;
+  uint32_t line;
+  uint32_t column;
+  // The path under which the program or library was loaded.
+  const char *module;
+  // The link-time address that was looked up, as `addr2line` takes it for the module's file.
+  uint64_t offset;
+  const uint8_t *build_id;
+  size_t build_id_size;
+  // If a name, a line or the inlined calls are unknown: what is missing or unreadable.
+  const char *problem;
+  // Whether the function was inlined into the one at the next depth.
+  bool inlined;
+} outwards_location;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -197,6 +224,15 @@ int outwards_cursor_registers(struct outwards_cursor *cursor, struct outwards_re
 
 // Names an `OUTWARDS_SOURCE_` value, in a static string.
 const char *outwards_source_name(int source);
+
+// Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
+// exists; while `location->inlined` is set, there is another depth. Set `location->size` first.
+// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe, the first
+// call included.
+int outwards_lookup(const struct outwards_space *space,
+                    const struct outwards_frame *frame,
+                    size_t depth,
+                    struct outwards_location *location);
 
 // Describes an error or the end of a walk, in a static string. Async-signal-safe.
 const char *outwards_strerror(int status);
