@@ -14,6 +14,18 @@ pub struct FrameTable<'a> {
     /// Where the bytes belong, which their relative pointers count from.
     pub address: u64,
     pub is_debug_frame: bool,
+    pub bases: &'a Bases,
+}
+
+/// What text-relative and data-relative pointers count from. Only registered tables have these.
+#[derive(Clone, Copy, Default)]
+pub struct Bases {
+    pub text: u64,
+    pub data: u64,
+}
+
+impl Bases {
+    pub const NONE: Self = Self { text: 0, data: 0 };
 }
 
 pub fn bytes_of<A: Arch>(bytes: &[u8]) -> Bytes<'_> {
@@ -31,7 +43,9 @@ pub fn bytes_of<A: Arch>(bytes: &[u8]) -> Bytes<'_> {
 macro_rules! with_section {
     ($table:expr, |$section:ident, $bases:ident| $body:expr) => {{
         let bytes = bytes_of::<A>($table.bytes);
-        let $bases = &BaseAddresses::default().set_eh_frame($table.address).set_text(0).set_got(0);
+        let $bases = &BaseAddresses::default().set_eh_frame($table.address)
+            .set_text($table.bases.text)
+            .set_got($table.bases.data);
         if $table.is_debug_frame {
             with_section!(DebugFrame::from(bytes) => $section, $body)
         } else {

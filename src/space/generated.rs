@@ -7,6 +7,7 @@ use super::intervals::{Entry, Intervals};
 use super::{Key, Local, LooseFde, Record, Space};
 use crate::arch::Host;
 use crate::elf::Extent;
+use crate::elf::frames::Bases;
 use crate::sys::published::Published;
 use crate::sys::{Chain, side_stack};
 use alloc::collections::BTreeMap;
@@ -41,6 +42,8 @@ struct Owned<T> {
 pub struct Code {
     functions: Vec<(Extent, Arc<LooseFde>)>,
     names: Vec<(Extent, Arc<CStr>)>,
+    /// For the tables that are added from now on.
+    pub bases: Bases,
 }
 
 /// A registered function's table entry.
@@ -64,10 +67,12 @@ impl Code {
     pub fn add_table(&mut self, start: u64, end: u64) -> bool {
         let mut memory = Local::new();
         let mut read = |address: u64, into: &mut [u8]| memory.read(address, into);
+        let bases = self.bases;
+        let based = |record| Record { bases, ..record };
         let mut cies = BTreeMap::new();
         let mut address = start;
         while address < end {
-            let Some(fde) = Record::copy::<Host>(address, &mut read) else {
+            let Some(fde) = Record::copy::<Host>(address, &mut read).map(based) else {
                 let mut length = [1; 4];
                 return read(address, &mut length) && length == [0; 4];
             };
@@ -75,9 +80,11 @@ impl Code {
             let Some(cie_address) = fde.cie_address else {
                 continue;
             };
-            let cie = cies
-                .entry(cie_address)
-                .or_insert_with(|| Record::copy::<Host>(cie_address, &mut read).map(Arc::new));
+            let cie = cies.entry(cie_address).or_insert_with(|| {
+                Record::copy::<Host>(cie_address, &mut read)
+                    .map(based)
+                    .map(Arc::new)
+            });
             let entry = cie.clone().map(|cie| LooseFde { cie, fde });
             match entry.and_then(|entry| Some((entry.code::<Host>()?, entry))) {
                 Some((code, entry)) if address <= end => {

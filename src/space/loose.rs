@@ -2,7 +2,7 @@
 
 use crate::arch::Arch;
 use crate::elf::Extent;
-use crate::elf::frames::{Fde, FrameTable};
+use crate::elf::frames::{Bases, Fde, FrameTable};
 use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -17,6 +17,7 @@ pub struct Record {
     pub bytes: Vec<u8>,
     /// For an FDE, where its CIE was.
     pub cie_address: Option<u64>,
+    pub bases: Bases,
 }
 
 pub struct LooseFde {
@@ -61,6 +62,7 @@ impl Record {
             address,
             bytes,
             cie_address,
+            bases: Bases::NONE,
         })
     }
 
@@ -70,6 +72,7 @@ impl Record {
             bytes: &self.bytes,
             address: self.address,
             is_debug_frame: false,
+            bases: &self.bases,
         }
     }
 }

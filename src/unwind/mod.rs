@@ -12,6 +12,7 @@ pub mod dwarf;
 mod frame;
 mod general;
 mod plausible;
+pub mod procedure;
 mod progress;
 pub mod registration;
 pub mod rule;

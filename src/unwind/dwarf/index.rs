@@ -2,7 +2,7 @@
 
 use super::tables::{Candidate, pending_bias, read_header};
 use crate::arch::Arch;
-use crate::elf::frames::FrameTable;
+use crate::elf::frames::{Bases, FrameTable};
 use crate::space::Module;
 use crate::sys::side_stack;
 use alloc::vec::Vec;
@@ -90,6 +90,7 @@ impl EhFrameIndex {
             bytes: module.bytes_at(start)?.get(..size)?,
             address,
             is_debug_frame: false,
+            bases: &Bases::NONE,
         })
     }
 }
@@ -116,6 +117,7 @@ impl DebugFrameIndex {
             bytes,
             address: 0,
             is_debug_frame: true,
+            bases: &Bases::NONE,
         };
         Some(Self {
             index: Index::new::<A>(module, table, module.bias),

@@ -52,12 +52,14 @@ impl Entry<'_> {
                 row.cfa.1.try_into().ok()?,
             ))
         };
-        let cfa = row.cfa_expression.or_else(from_register);
+        let plain_cfa = from_register();
+        let cfa = row.cfa_expression.or(plain_cfa);
         if rule
             .recovery(rule.head.return_slot)
             .is_some_and(|recovery| recovery.base == Base::Unknown)
         {
             rule.reset(Kind::Outermost, self.source, A::IP);
+            rule.head.cfa = plain_cfa.unwrap_or(rule.head.cfa);
             return Some(range);
         }
         rule.head.cfa = cfa?;

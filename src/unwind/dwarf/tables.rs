@@ -3,7 +3,7 @@
 use super::index::{DebugFrameIndex, EhFrameIndex};
 use crate::arch::Arch;
 use crate::elf::Extent;
-use crate::elf::frames::{Fde, FrameTable, bytes_of};
+use crate::elf::frames::{Bases, Fde, FrameTable, bytes_of};
 use crate::space::{Backing, Module, Space};
 use crate::unwind::rule::Source;
 use gimli::{BaseAddresses, EhFrameHdr};
@@ -157,6 +157,7 @@ pub(super) fn read_header<A: Arch>(
         bytes: module.bytes_at(start.wrapping_sub(applied))?,
         address: start,
         is_debug_frame: false,
+        bases: &Bases::NONE,
     };
     let wanted = address.wrapping_sub(pending_bias(module));
     let nearest = parsed
