@@ -2,22 +2,29 @@
 //! `host` modules, which touch live registers, are compiled for one alone.
 
 pub mod effect;
+mod processor;
 mod registers;
 mod x86;
 pub mod x86_64;
 
+pub use processor::Processor;
+pub(crate) use processor::with_arch;
 pub use registers::{Registers, slots_in};
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::{X86_64 as Host, host};
 
 /// A register's place in a register set. The integer registers have their DWARF numbers.
 pub type Slot = u8;
+/// Stands for a register that no walk needs.
+pub const NO_SLOT: Slot = Slot::MAX;
 
 pub trait Arch: Copy + 'static {
     /// One `u64` for each slot, 64 at most.
     type Values: Copy + AsRef<[u64]> + AsMut<[u64]>;
     const ZEROS: Self::Values;
 
+    const MACHINE: object::elf::Machine;
+    const PROCESSOR: Processor = Processor::of::<Self>();
     /// Bytes in an address.
     const WORD: u8;
     const BIG_ENDIAN: bool = false;
@@ -34,6 +41,12 @@ pub trait Arch: Copy + 'static {
     const SIGNAL_FRAMES: &'static [SignalFrame];
     /// How to read instructions, for code that has no unwind table.
     const INSTRUCTIONS: Option<&'static effect::InstructionSet> = None;
+    /// The slot of each register in perf's numbering, from `asm/perf_regs.h`.
+    const PERF_REGISTERS: &'static [Slot];
+    /// The same, when a 64-bit kernel has sampled a program of this processor.
+    const WIDE_PERF_REGISTERS: &'static [Slot] = Self::PERF_REGISTERS;
+    /// The slot of every word of `elf_gregset_t`, which core files and ptrace give.
+    const STATUS_REGISTERS: &'static [Slot];
 
     /// The slot of a DWARF register, or `None` for one that no walk needs.
     fn slot(dwarf: u16) -> Option<Slot>;

@@ -14,6 +14,12 @@ impl<A: Arch> Registers<A> {
         known: 0,
     };
 
+    /// Reads an `elf_gregset_t`, as far as it goes.
+    pub fn of_status(words: &[u8]) -> Self {
+        let values = words.chunks_exact(A::WORD.into()).map(A::number);
+        A::STATUS_REGISTERS.iter().copied().zip(values).collect()
+    }
+
     #[inline]
     pub fn get(&self, slot: Slot) -> Option<u64> {
         let value = *self.values.as_ref().get(usize::from(slot))?;

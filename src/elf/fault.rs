@@ -14,6 +14,7 @@ pub enum Fault {
     Corrupt,
     /// It belongs to another build.
     Mismatched,
+    OtherProcessor,
     TooLarge,
     /// It is compressed in a way that is not known here.
     Unsupported,
@@ -28,6 +29,7 @@ impl Fault {
             Self::Unreadable => "cannot be read",
             Self::Corrupt => "is truncated or corrupt",
             Self::Mismatched => "belongs to another build",
+            Self::OtherProcessor => "is for another processor",
             Self::TooLarge => "is past the limit on decompressed size",
             Self::Unsupported => "uses an unknown compression",
         }

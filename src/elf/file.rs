@@ -164,6 +164,15 @@ impl ElfFile {
             .map(|header| header.addresses.clone())
     }
 
+    /// False for a debug file, whose sections of code are empty.
+    pub fn has_code(&self) -> bool {
+        let mut headers = self.headers().iter();
+        let is_text = |header: &&Header| *header.name == *b".text";
+        headers
+            .find(is_text)
+            .is_none_or(|text| text.place.is_some())
+    }
+
     /// Finds a section with contents; `.debug_x` may go by its older compressed name, `.zdebug_x`.
     fn header(&self, name: &str) -> Option<&Header> {
         let name = name.as_bytes();

@@ -29,6 +29,13 @@ pub enum Origin {
         /// Tells apart files without a build id that were at one path at different times.
         fingerprint: u64,
     },
+    /// Another process mapped it. Whoever makes the image gives it its file.
+    Foreign {
+        /// Tells apart the files that have gone by one path.
+        fingerprint: u64,
+        /// The folder that stands for `/` in that process.
+        root: &'static [u8],
+    },
 }
 
 impl Image {

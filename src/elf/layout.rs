@@ -1,11 +1,12 @@
 //! What the ELF header and the program headers say. All addresses are link-time addresses.
 
+use crate::arch::Processor;
 use alloc::vec::Vec;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use object::{Endianness, ReadRef};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Extent {
     pub address: u64,
     pub size: u64,
@@ -114,6 +115,11 @@ impl Layout {
             }
         }
         Some(layout)
+    }
+
+    #[inline]
+    pub fn processor(&self) -> Processor {
+        Processor::new(self.machine, self.is_64, self.endian == Endianness::Big)
     }
 
     #[inline]

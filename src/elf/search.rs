@@ -85,14 +85,33 @@ impl<'a> Search<'a> {
 
     /// Adds the `.build-id` trees and the debuginfod client's cache.
     pub fn add_build_id(&mut self, build_id: &[u8]) {
-        let hex: alloc::string::String = build_id
-            .iter()
-            .map(|byte| alloc::format!("{byte:02x}"))
-            .collect();
-        let Some((first, rest)) = hex.split_at_checked(2) else {
+        if let Some((hex, link)) = build_id_names(build_id) {
+            self.add_in_trees(&[&link[..], b".debug"].concat());
+            self.add_in_debuginfod_caches(&hex, b"debuginfo");
+        }
+    }
+
+    /// Adds the places where distributions, perf and debuginfod keep programs by their build id.
+    pub fn add_code_by_build_id(&mut self, build_id: &[u8]) {
+        let Some((hex, link)) = build_id_names(build_id) else {
             return;
         };
-        self.add_in_trees(alloc::format!(".build-id/{first}/{rest}.debug").as_bytes());
+        self.add_in_trees(&link);
+        self.add(&[self.root, b"/usr/lib", &link]);
+        let home = variable("HOME").map(|home| join(&[&home, b".debug"]));
+        for name in [&b"elf"[..], b"vdso"] {
+            let cached = join(&[&link, name]);
+            self.add_in_extra_folders(&cached);
+            for folder in [self.root, home.as_deref().unwrap_or_default()] {
+                if !folder.is_empty() {
+                    self.add(&[folder, &cached]);
+                }
+            }
+        }
+        self.add_in_debuginfod_caches(&hex, b"executable");
+    }
+
+    fn add_in_debuginfod_caches(&mut self, hex: &[u8], kind: &[u8]) {
         let caches: [(_, &[u8]); 4] = [
             ("DEBUGINFOD_CACHE_PATH", b""),
             ("HOME", b".debuginfod_client_cache"),
@@ -101,9 +120,13 @@ impl<'a> Search<'a> {
         ];
         for (name, below) in caches {
             if let Some(folder) = variable(name).filter(|folder| !folder.is_empty()) {
-                self.add(&[&folder, below, hex.as_bytes(), b"debuginfo"]);
+                self.add(&[&folder, below, hex, kind]);
             }
         }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.paths.iter().map(Vec::as_slice)
     }
 
     /// Adds the places for a `.gnu_debuglink` `name` in the file at `owner`.
@@ -145,6 +168,15 @@ impl<'a> Search<'a> {
             .map(|(fault, path)| problems.note(*fault, kind, path.to_bytes()));
         Err(noted.reduce(|first, _| first).unwrap_or(Fault::Missing))
     }
+}
+
+/// A build id in hexadecimal, and as `.build-id/XX/YYYY`.
+fn build_id_names(build_id: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+    let digits = build_id.iter().map(|byte| alloc::format!("{byte:02x}"));
+    let hex: alloc::string::String = digits.collect();
+    let (first, rest) = hex.split_at_checked(2)?;
+    let link = alloc::format!(".build-id/{first}/{rest}");
+    Some((hex.into(), link.into()))
 }
 
 /// Finds the separate debug file of the image that was loaded from `path`.

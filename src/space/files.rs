@@ -39,11 +39,31 @@ impl Module {
     pub fn root(&self) -> &'static [u8] {
         match self.image.origin {
             Origin::Loaded { .. } => b"",
+            Origin::Foreign { root, .. } => root,
         }
     }
 
+    /// Gives a new image its file, or the reason why it has none. Unless its layout is the true
+    /// one, a debug file would name the wrong addresses.
+    pub(super) fn adopt(
+        &self,
+        file: Result<ElfFile, Fault>,
+        has_true_layout: bool,
+    ) -> Result<(), Fault> {
+        let (files, path) = (self.files()?, self.image.path().to_bytes());
+        if let Ok(Err(fault)) = file.as_ref().map(ElfFile::check_sections) {
+            files.problems.note(fault, "the section table of", path);
+        }
+        let file = file.map_err(|fault| files.problems.note(fault, "file", path));
+        files.own.get(|| file).optional()?;
+        if !has_true_layout {
+            files.debug.get(|| Err(Fault::Missing)).optional()?;
+        }
+        Ok(())
+    }
+
     #[inline]
-    fn own_file(&self) -> Result<&'static ElfFile, Fault> {
+    pub(super) fn own_file(&self) -> Result<&'static ElfFile, Fault> {
         let files = self.files()?;
         files.own.get(|| own_file::find(self, &files.problems))
     }

@@ -5,6 +5,7 @@
 //! addresses: one for each image, wherever it is loaded, and one for each registered function.
 
 use super::Module;
+use crate::elf::Extent;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub const KEY_BITS: u32 = 49;
@@ -86,6 +87,23 @@ impl KeyRange {
             length: segment.size,
             first: base.wrapping_add(segment.address),
             is_local: false,
+        })
+    }
+
+    /// The keys of the first code of `module` that lies within `extent`.
+    pub(super) fn of_code_in(module: &Module, extent: Extent) -> Option<Self> {
+        let segments = module.image.layout.segments.iter();
+        let mut starts = segments.map(|segment| segment.memory.address.wrapping_add(module.bias));
+        starts.find_map(|start| {
+            let start = Some(start.max(extent.address)).filter(|&start| extent.contains(start))?;
+            let whole = Self::of_segment(module, start)?;
+            let skipped = start.wrapping_sub(whole.start);
+            Some(Self {
+                start,
+                length: (whole.length - skipped).min(extent.end() - start),
+                first: whole.first + skipped,
+                is_local: false,
+            })
         })
     }
 

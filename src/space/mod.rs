@@ -1,6 +1,7 @@
 //! Where memory and modules come from.
 
 mod files;
+pub mod foreign;
 pub mod generated;
 mod intervals;
 mod keys;

@@ -87,4 +87,12 @@ impl Stamp {
         }?;
         Ok(Self(FIELDS.map(|index| status[index])))
     }
+
+    pub fn inode(&self) -> u64 {
+        self.0[0]
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0[1]
+    }
 }

@@ -7,6 +7,7 @@ mod file;
 pub mod heap;
 mod mapping;
 pub mod probe;
+pub mod ptrace;
 pub mod published;
 pub mod side_stack;
 pub mod signals;

@@ -4,7 +4,7 @@
 pub mod host;
 
 use super::effect::InstructionSet;
-use super::{Arch, ShortStep, SignalFrame, Slot};
+use super::{Arch, NO_SLOT, ShortStep, SignalFrame, Slot};
 
 #[derive(Clone, Copy)]
 pub struct X86_64;
@@ -21,6 +21,7 @@ impl Arch for X86_64 {
     type Values = [u64; 17];
     const ZEROS: Self::Values = [0; _];
 
+    const MACHINE: object::elf::Machine = object::elf::EM_X86_64;
     const WORD: u8 = 8;
     const IP: Slot = 16;
     const SP: Slot = 7;
@@ -45,6 +46,16 @@ impl Arch for X86_64 {
         },
     ];
     const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&super::x86::X86_64);
+    /// rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, rip, the flags, six segments and r8 to r15.
+    const PERF_REGISTERS: &'static [Slot] = &[
+        0, 3, 2, 1, 4, 5, 6, 7, 16, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT,
+        8, 9, 10, 11, 12, 13, 14, 15,
+    ];
+    /// `struct user_regs_struct`
+    const STATUS_REGISTERS: &'static [Slot] = &[
+        15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, NO_SLOT, 16, NO_SLOT, NO_SLOT, 7,
+        NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT,
+    ];
 
     fn slot(dwarf: u16) -> Option<Slot> {
         (dwarf <= 16).then_some(dwarf as Slot)

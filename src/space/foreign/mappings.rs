@@ -1,0 +1,345 @@
+//! What another process has mapped, and the modules that follow from it.
+
+use super::images::{Root, Wanted, fault_of, unplaced};
+use super::{Memory, placement};
+use crate::arch::Processor;
+use crate::elf::{Extent, Fault, Image};
+use crate::space::{KeyRange, Module};
+use crate::sys::{Once, side_stack};
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+/// How many mappings on each side have a say in a mapping's bias.
+const NEIGHBOURS: usize = 8;
+/// Addresses that differ only in these low bits share their hints.
+const HINT_SHIFT: u32 = 16;
+
+/// One mapping, as the kernel reports it.
+#[derive(Clone, Copy, Default)]
+pub struct Mapped<'a> {
+    pub extent: Extent,
+    pub file_offset: u64,
+    /// Empty, or a name such as `[heap]` or `//anon`, for anonymous memory.
+    pub path: &'a [u8],
+    /// Empty if unknown.
+    pub build_id: &'a [u8],
+    /// The whole file, for one that is not on disk. It is copied.
+    pub contents: Option<&'a [u8]>,
+    /// 0 if unknown.
+    pub inode: u64,
+    pub executable: Option<bool>,
+}
+
+/// Why a table was not changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The range is empty or wraps around.
+    BadRange,
+    Overlap,
+    /// The table is then empty.
+    NoMemory,
+}
+
+/// A table of mappings. Any number of threads may look things up in it at once. Files are opened
+/// when an address first leads to them; the `memory` of those calls tells which are the right ones.
+pub struct Mappings {
+    processor: Processor,
+    root: Root,
+    /// By their ends, so that the first after an address is the one that may hold it.
+    entries: BTreeMap<u64, Entry>,
+    /// The places that were last found, by a hash of the address. Each belongs to an entry.
+    hints: [[AtomicPtr<Place>; 2]; 128],
+}
+
+struct Entry {
+    start: u64,
+    file_offset: u64,
+    executable: Option<bool>,
+    file: Arc<File>,
+    place: Once<Place>,
+}
+
+/// Shared by the parts of a mapping that has been split, and by copies of the table.
+struct File {
+    path: Box<[u8]>,
+    build_id: Box<[u8]>,
+    inode: u64,
+    image: Once<Option<&'static Image>>,
+}
+
+/// What a mapping has turned out to be.
+pub(super) struct Place {
+    pub extent: Extent,
+    pub executable: Option<bool>,
+    pub module: Option<Module>,
+    /// Why the module's bytes cannot be had.
+    pub fault: Option<Fault>,
+    /// The keys of the code in it.
+    pub keys: KeyRange,
+}
+
+impl Entry {
+    fn mapped(&self, end: u64) -> Mapped<'_> {
+        Mapped {
+            extent: Extent {
+                address: self.start,
+                size: end - self.start,
+            },
+            file_offset: self.file_offset,
+            path: &self.file.path,
+            build_id: &self.file.build_id,
+            contents: None,
+            inode: self.file.inode,
+            executable: self.executable,
+        }
+    }
+
+    fn part_from(&self, start: u64) -> Self {
+        Self {
+            start,
+            file_offset: self.file_offset.wrapping_add(start - self.start),
+            executable: self.executable,
+            file: self.file.clone(),
+            place: Once::new(),
+        }
+    }
+}
+
+impl Mappings {
+    /// A table for a process of `processor`, or for a 32-bit process under its kernel.
+    pub fn new(processor: Processor, root: Root) -> Self {
+        Self {
+            processor,
+            root,
+            entries: BTreeMap::new(),
+            hints: [const { [const { AtomicPtr::new(null_mut()) }; _] }; _],
+        }
+    }
+
+    #[inline]
+    pub fn processor(&self) -> Processor {
+        self.processor
+    }
+
+    /// A table with the same mappings. `None` if memory is exhausted.
+    pub fn copy(&self) -> Option<Self> {
+        let entries = self.entries.iter();
+        let entries = entries.map(|(&end, entry)| (end, entry.part_from(entry.start)));
+        Some(Self {
+            entries: side_stack::run(|| entries.collect())?,
+            ..Self::new(self.processor, self.root)
+        })
+    }
+
+    pub fn add(&mut self, mapped: &Mapped) -> Result<(), Refusal> {
+        let end = end_of(mapped.extent)?;
+        match self.first_after(mapped.extent.address) {
+            Some((_, next)) if next.start < end => Err(Refusal::Overlap),
+            _ => self.replace(mapped),
+        }
+    }
+
+    /// Adds a mapping in place of whatever it overlaps, as `mmap` does.
+    pub fn replace(&mut self, mapped: &Mapped) -> Result<(), Refusal> {
+        self.change(mapped.extent, Some(mapped))
+    }
+
+    /// Takes a range out of the mappings that it overlaps, as `munmap` does.
+    pub fn remove(&mut self, extent: Extent) -> Result<(), Refusal> {
+        self.change(extent, None)
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.processor, self.root);
+    }
+
+    fn change(&mut self, extent: Extent, new: Option<&Mapped>) -> Result<(), Refusal> {
+        let (start, end) = (extent.address, end_of(extent)?);
+        let mut entries = core::mem::take(&mut self.entries);
+        self.clear();
+        let changed = side_stack::run(|| {
+            while let Some((&old_end, _)) =
+                (entries.range(start + 1..).next()).filter(|(_, old)| old.start < end)
+                && let Some(old) = entries.remove(&old_end)
+            {
+                if old_end > end {
+                    entries.insert(old_end, old.part_from(end));
+                }
+                if old.start < start {
+                    entries.insert(start, old);
+                }
+            }
+            if let Some(mapped) = new {
+                entries.insert(end, self.entry(mapped));
+            }
+            let forget = |(_, entry): (&u64, &mut Entry)| entry.place = Once::new();
+            let (near, before) = (NEIGHBOURS + 1, entries.range_mut(..=start));
+            before.rev().take(near).for_each(forget);
+            entries.range_mut(end..).take(near).for_each(forget);
+            entries
+        });
+        self.entries = changed.ok_or(Refusal::NoMemory)?;
+        Ok(())
+    }
+
+    fn entry(&self, mapped: &Mapped) -> Entry {
+        let image = Once::new();
+        if mapped.contents.is_some()
+            && let Ok(found) = self.wanted(*mapped, None).image()
+        {
+            image.get_or_init(|| found.into());
+        }
+        Entry {
+            start: mapped.extent.address,
+            file_offset: mapped.file_offset,
+            executable: mapped.executable,
+            file: Arc::new(File {
+                path: mapped.path.into(),
+                build_id: mapped.build_id.into(),
+                inode: mapped.inode,
+                image,
+            }),
+            place: Once::new(),
+        }
+    }
+
+    fn wanted<'a>(
+        &self,
+        mapped: Mapped<'a>,
+        live: Option<(&'a dyn Memory, Option<u64>)>,
+    ) -> Wanted<'a> {
+        Wanted {
+            mapped,
+            root: self.root,
+            processor: Some(self.processor),
+            live,
+        }
+    }
+
+    fn first_after(&self, address: u64) -> Option<(u64, &Entry)> {
+        let (&end, entry) = self.entries.range(address.checked_add(1)?..).next()?;
+        Some((end, entry))
+    }
+
+    /// The module that owns `address`. If its file cannot be had, its problems say why.
+    #[inline]
+    pub fn module(&self, address: u64, memory: Option<&dyn Memory>) -> Option<Module> {
+        let module = self.place(address, memory)?.module;
+        module.filter(|module| module.owns(address))
+    }
+
+    /// Why the file that is mapped at `address` is of no use, if it is not.
+    pub fn fault(&self, address: u64, memory: Option<&dyn Memory>) -> Option<Fault> {
+        match self.place(address, memory) {
+            Some(place) => place.fault,
+            None => self
+                .first_after(address)
+                .and_then(|(_, entry)| (entry.start <= address).then_some(Fault::Starved)),
+        }
+    }
+
+    /// Each module whose code is mapped, lowest first.
+    pub fn modules(&self, memory: Option<&dyn Memory>) -> impl Iterator<Item = Module> {
+        let entries = self.entries.values();
+        let code = entries.filter(|entry| entry.executable != Some(false));
+        let mut last = None;
+        code.filter_map(move |entry| self.place(entry.start, memory)?.module)
+            .filter(move |module| {
+                let this = Some((core::ptr::from_ref(module.image), module.bias));
+                core::mem::replace(&mut last, this) != this
+            })
+    }
+
+    #[inline]
+    fn hints(&self, address: u64) -> &[AtomicPtr<Place>; 2] {
+        &self.hints[(address >> HINT_SHIFT) as usize % self.hints.len()]
+    }
+
+    /// The mapping around `address`, if it has been used lately.
+    #[inline]
+    pub(super) fn hinted(&self, address: u64) -> Option<&Place> {
+        let hints = self.hints(address).iter();
+        // SAFETY: a place lasts until the table changes, and that clears the hints.
+        let mut places = hints.filter_map(|hint| unsafe { hint.load(Acquire).as_ref() });
+        places.find(|place| place.extent.contains(address))
+    }
+
+    #[inline]
+    pub(super) fn place(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Place> {
+        self.hinted(address).or_else(|| self.find(address, memory))
+    }
+
+    #[inline(never)]
+    fn find(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Place> {
+        let (end, entry) = self.first_after(address)?;
+        if address < entry.start {
+            return None;
+        }
+        let made =
+            || (entry.place).get_or_try_init(|| self.locate(end, entry, memory).map(Box::new));
+        let place = entry.place.get().or_else(|| side_stack::run(made)?.ok())?;
+        let [newer, older] = self.hints(address);
+        older.store(newer.load(Acquire), Release);
+        newer.store(core::ptr::from_ref(place).cast_mut(), Release);
+        Some(place)
+    }
+
+    fn locate(&self, end: u64, entry: &Entry, memory: Option<&dyn Memory>) -> Result<Place, Fault> {
+        let mapped = entry.mapped(end);
+        let before = self.entries.range(..=end).rev().take(NEIGHBOURS + 1);
+        let after = self.entries.range(end..).skip(1).take(NEIGHBOURS);
+        let neighbours: Vec<_> = (before.chain(after))
+            .map(|(&end, other)| other.mapped(end))
+            .filter(|other| (other.path, other.inode) == (mapped.path, mapped.inode))
+            .collect();
+        let image = *entry.file.image.get_or_try_init(|| {
+            let start = memory.and_then(|memory| file_start(&mapped, &neighbours, memory));
+            let live = memory.map(|memory| (memory, start));
+            self.wanted(mapped, live).image().map(Box::new)
+        })?;
+        let module = image.and_then(|image| {
+            let bias = placement::bias(&image.layout, &mapped, &neighbours)?;
+            Some(Module {
+                bias,
+                ..unplaced(image)
+            })
+        });
+        let fault = match (image, module) {
+            (Some(_), None) if mapped.executable != Some(false) => Some(Fault::Mismatched),
+            _ => image.and_then(fault_of),
+        };
+        let usable = module.filter(|_| fault.is_none());
+        let keys = usable.and_then(|module| KeyRange::of_code_in(&module, mapped.extent));
+        Ok(Place {
+            extent: mapped.extent,
+            executable: mapped.executable,
+            module,
+            fault,
+            keys: keys.unwrap_or(KeyRange::NONE),
+        })
+    }
+}
+
+/// Where the process has the first page of a mapping's file. `neighbours` begins with the mapping
+/// and goes down from it. Of several mappings of that page, the first segment's is the lowest.
+fn file_start(mapped: &Mapped, neighbours: &[Mapped], memory: &dyn Memory) -> Option<u64> {
+    let below = neighbours.iter();
+    let below = below.filter(|other| other.extent.address <= mapped.extent.address);
+    let mut starts = below
+        .skip_while(|other| other.file_offset != 0)
+        .take_while(|other| other.file_offset == 0)
+        .map(|other| other.extent.address)
+        .filter(|&start| memory.read(start, &mut [0]) == 1);
+    let nearest = starts.next().filter(|_| !mapped.path.is_empty())?;
+    Some(starts.last().unwrap_or(nearest))
+}
+
+fn end_of(extent: Extent) -> Result<u64, Refusal> {
+    let end = extent.address.checked_add(extent.size);
+    end.filter(|_| extent.size > 0).ok_or(Refusal::BadRange)
+}

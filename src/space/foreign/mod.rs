@@ -1,0 +1,38 @@
+//! Other processes: live, sampled or dumped, and of any processor.
+//!
+//! [`Mappings`] turns what a process has mapped into file-backed modules, whose images, and so
+//! their rules and symbols, all processes share. A [`Snapshot`] adds memory that no longer
+//! changes, and a [`Process`] keeps both up to date for a live one. Unlike [`super::Local`], these
+//! are not meant for signal handlers.
+
+mod code;
+mod copy;
+mod images;
+mod mappings;
+mod placement;
+mod proc;
+mod process;
+mod snapshot;
+
+pub use crate::sys::ptrace::Stopped;
+pub use images::{Root, module_of_file};
+pub use mappings::{Mapped, Mappings, Refusal};
+pub use proc::{thread_registers, threads};
+pub use process::{Process, ReadMemory, Remote};
+pub use snapshot::{Bytes, Snapshot};
+
+/// A process's own memory, which tells what it has really mapped.
+pub trait Memory {
+    /// Reads up to the first byte that is out of reach, and returns how many it read.
+    fn read(&self, address: u64, into: &mut [u8]) -> usize;
+
+    /// The bytes around `address`, if they lie in our own memory.
+    fn bytes_around(&self, _address: u64) -> Option<Bytes<'_>> {
+        None
+    }
+
+    /// The process, if it still runs on this machine.
+    fn pid(&self) -> Option<libc::pid_t> {
+        None
+    }
+}

@@ -1,0 +1,190 @@
+//! A process as it was at one moment.
+
+use super::code::Code;
+use super::{Mappings, Memory};
+use crate::arch::Processor;
+use crate::elf::Fault;
+use crate::space::{Key, KeyRange, Module, Space, Window};
+
+/// More than any packed step adds to an address in a window.
+const HEADROOM: u64 = 1 << 20;
+/// A read this far beyond the copy of a stack is not of that stack.
+const LARGEST_FRAME: u64 = 1 << 30;
+
+/// Some of a process's memory.
+#[derive(Clone, Copy, Default)]
+pub struct Bytes<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Bytes<'a> {
+    /// The bytes from `address` on; none if it is outside.
+    #[inline]
+    pub fn from(&self, address: u64) -> &'a [u8] {
+        let offset = usize::try_from(address.wrapping_sub(self.address)).ok();
+        (offset.and_then(|offset| self.bytes.get(offset..))).unwrap_or_default()
+    }
+
+    /// Reads up to the end, and returns how many bytes that were.
+    #[inline]
+    pub fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        let bytes = self.from(address);
+        let count = bytes.len().min(into.len());
+        into[..count].copy_from_slice(&bytes[..count]);
+        count
+    }
+
+    /// # Safety
+    /// The window must not outlast the bytes.
+    #[inline]
+    pub(super) unsafe fn window(&self, processor: Processor) -> Window {
+        let limit = if processor.is_64() {
+            u64::MAX - HEADROOM
+        } else {
+            u32::MAX.into()
+        };
+        let end = self
+            .address
+            .saturating_add(self.bytes.len() as u64)
+            .min(limit);
+        let shift = (self.bytes.as_ptr() as u64).wrapping_sub(self.address);
+        // SAFETY: the range is within the bytes.
+        unsafe { Window::new(self.address.min(end)..end, shift) }
+    }
+}
+
+/// One walk's view of a process's mappings, a copy of a stack, and perhaps all its memory.
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    mappings: &'a Mappings,
+    memory: Option<&'a dyn Memory>,
+    stack: Bytes<'a>,
+    /// No stack or data is read from `memory` outside these.
+    bounds: (u64, u64),
+    code: Code,
+    processor: Processor,
+    has_overrun: bool,
+}
+
+impl<'a> Snapshot<'a> {
+    /// A view for a walk by the rules of `processor`.
+    #[inline]
+    pub fn new(
+        mappings: &'a Mappings,
+        processor: Processor,
+        stack: Bytes<'a>,
+        memory: Option<&'a dyn Memory>,
+    ) -> Self {
+        Self {
+            mappings,
+            memory,
+            stack,
+            bounds: (0, u64::MAX),
+            code: Code::new(processor),
+            processor,
+            has_overrun: false,
+        }
+    }
+
+    /// Reads no stack or data outside the addresses from `start` up to `end`.
+    #[inline]
+    pub fn within(mut self, start: u64, end: u64) -> Self {
+        if (start, end) != self.bounds {
+            self.bounds = (start, end);
+            self.stack = self.bounded(self.stack);
+        }
+        self
+    }
+
+    fn bounded(&self, all: Bytes<'a>) -> Bytes<'a> {
+        let address = all.address.max(self.bounds.0);
+        let bytes = all.from(address);
+        let room = self.bounds.1.saturating_sub(address);
+        Bytes {
+            address,
+            bytes: &bytes[..room.min(bytes.len() as u64) as usize],
+        }
+    }
+
+    /// Whether the walk has wanted bytes beyond the end of the copy of the stack.
+    pub fn has_overrun_stack(&self) -> bool {
+        self.has_overrun
+    }
+
+    /// Why the file that is mapped at `address` is of no use, if it is not.
+    pub fn fault(&mut self, address: u64) -> Option<Fault> {
+        self.code.fault(self.mappings.place(address, self.memory)?)
+    }
+
+    fn read_file(&mut self, address: u64, into: &mut [u8]) -> usize {
+        let place = self.mappings.place(address, self.memory);
+        place.map_or(0, |place| self.code.read(place, address, into))
+    }
+
+    #[cold]
+    fn read_elsewhere(&mut self, address: u64, into: &mut [u8]) -> bool {
+        let length = into.len();
+        let is_in_bounds =
+            address >= self.bounds.0 && address.saturating_add(length as u64) <= self.bounds.1;
+        let memory = self.memory.filter(|_| is_in_bounds);
+        let is_read = memory.is_some_and(|memory| memory.read(address, into) == length)
+            || self.read_file(address, into) == length;
+        let distance = address.wrapping_sub(self.stack.address);
+        self.has_overrun |= !is_read
+            && self.memory.is_none()
+            && distance < LARGEST_FRAME.saturating_add(self.stack.bytes.len() as u64);
+        is_read
+    }
+}
+
+impl Space for Snapshot<'_> {
+    #[inline]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        match self.stack.from(address).get(..into.len()) {
+            Some(bytes) => into.copy_from_slice(bytes),
+            None => return self.read_elsewhere(address, into),
+        }
+        true
+    }
+
+    fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+        match (self.read_file(address, into), self.memory) {
+            (0, Some(memory)) => memory.read(address, into),
+            (0, None) => self.stack.read(address, into),
+            (count, _) => count,
+        }
+    }
+
+    fn module(&mut self, address: u64) -> Option<Module> {
+        self.mappings.module(address, self.memory)
+    }
+
+    fn loaded_module(&mut self, address: u64) -> Option<Module> {
+        let place = self.mappings.place(address, self.memory)?;
+        self.code.module(place, address)
+    }
+
+    #[inline]
+    fn key(&mut self, address: u64) -> Option<Key> {
+        let place = self.mappings.place(address, self.memory)?;
+        self.code.key(place, address)
+    }
+
+    #[inline]
+    fn checked_keys(&self) -> KeyRange {
+        self.code.keys
+    }
+
+    #[inline]
+    fn window(&mut self, sp: u64) -> Window {
+        if let Some(memory) = self.memory
+            && self.stack.from(sp).is_empty()
+            && let Some(bytes) = memory.bytes_around(sp)
+        {
+            self.stack = self.bounded(bytes);
+        }
+        // SAFETY: the bytes outlast the view.
+        unsafe { self.stack.window(self.processor) }
+    }
+}

@@ -1,0 +1,90 @@
+//! Another process's memory and threads.
+
+use super::syscall::{Errno, syscall};
+use core::ffi::c_int;
+use libc::pid_t;
+
+/// Reads up to the first page that is out of reach, and returns how many bytes that were.
+pub fn read_memory(pid: pid_t, address: u64, into: &mut [u8]) -> Result<usize, Errno> {
+    let address = usize::try_from(address).map_err(|_| Errno(libc::EFAULT))?;
+    let (here, there) = (
+        [into.as_mut_ptr() as usize, into.len()],
+        [address, into.len()],
+    );
+    let (here, there) = (here.as_ptr() as usize, there.as_ptr() as usize);
+    // SAFETY: each pair is an `iovec`, and the first describes `into`.
+    unsafe {
+        syscall(
+            libc::SYS_process_vm_readv,
+            [pid as usize, here, 1, there, 1],
+        )
+    }
+}
+
+/// Reads a word through a thread that we have stopped. That works where [`read_memory`] is forbidden.
+pub fn peek(thread: pid_t, address: u64) -> Result<[u8; size_of::<usize>()], Errno> {
+    let address = usize::try_from(address).map_err(|_| Errno(libc::EFAULT))?;
+    let mut word = 0usize;
+    let (request, into) = (libc::PTRACE_PEEKDATA as usize, &raw mut word as usize);
+    // SAFETY: the kernel stores one word.
+    unsafe { syscall(libc::SYS_ptrace, [request, thread as usize, address, into]) }?;
+    Ok(word.to_ne_bytes())
+}
+
+/// The general registers of a thread that we have stopped, laid out as in a core file. Their
+/// size tells a 32-bit thread from a 64-bit one.
+pub fn general_registers(thread: pid_t, buffer: &mut [u8; 512]) -> Result<&[u8], Errno> {
+    let mut vector = [buffer.as_mut_ptr() as usize, buffer.len()];
+    let arguments = [
+        libc::PTRACE_GETREGSET as usize,
+        thread as usize,
+        libc::NT_PRSTATUS as usize,
+        vector.as_mut_ptr() as usize,
+    ];
+    // SAFETY: the pair is an `iovec` that describes `buffer`.
+    unsafe { syscall(libc::SYS_ptrace, arguments) }?;
+    buffer.get(..vector[1]).ok_or(Errno(libc::EIO))
+}
+
+/// A thread that we have attached to and stopped. When this is dropped, which the same thread of
+/// ours must do, it goes on as it was: running, stopped by job control, or about to get a signal.
+pub struct Stopped {
+    thread: pid_t,
+    signal: c_int,
+}
+
+impl Stopped {
+    pub fn new(thread: pid_t) -> Result<Self, Errno> {
+        // SAFETY: these requests take no pointer.
+        let ask = |request| unsafe { syscall(libc::SYS_ptrace, [request, thread as usize]) };
+        ask(libc::PTRACE_SEIZE as usize)?;
+        let mut stopped = Self { thread, signal: 0 };
+        ask(libc::PTRACE_INTERRUPT as usize)?;
+        let mut status: c_int = 0;
+        let arguments = [
+            thread as usize,
+            &raw mut status as usize,
+            libc::__WALL as usize,
+        ];
+        // SAFETY: the kernel stores one `int`.
+        while let Err(error) = unsafe { syscall(libc::SYS_wait4, arguments) } {
+            if error != Errno(libc::EINTR) {
+                return Err(error);
+            }
+        }
+        if !libc::WIFSTOPPED(status) {
+            return Err(Errno(libc::ESRCH));
+        }
+        let is_event = status >> 16 != 0;
+        stopped.signal = if is_event { 0 } else { libc::WSTOPSIG(status) };
+        Ok(stopped)
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        let (request, signal) = (libc::PTRACE_DETACH as usize, self.signal as usize);
+        // SAFETY: the request takes no pointer.
+        let _ = unsafe { syscall(libc::SYS_ptrace, [request, self.thread as usize, 0, signal]) };
+    }
+}
