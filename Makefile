@@ -49,7 +49,8 @@ archive: $(OUT)/liboutwards.a
 # The compiled dependencies are shared, but the unfinished archive lands in a folder of its own.
 $(STATICLIB): shared FORCE
 	CARGO_BUILD_BUILD_DIR=$(abspath $(CARGO_TARGET_DIR)) \
-	    $(CARGO) rustc --release --lib --crate-type staticlib --target-dir $(STATICLIB_DIR)
+	    $(CARGO) rustc --release --lib --crate-type staticlib --no-default-features \
+	    --target-dir $(STATICLIB_DIR)
 
 $(OUT)/liboutwards.a: $(STATICLIB) scripts/finish-archive
 	CC='$(TARGET_CC)' scripts/finish-archive $(STATICLIB) $(OUT)/liboutwards.so $@

@@ -3,6 +3,8 @@
 
 mod flat;
 mod libdw;
+#[cfg(feature = "libgcc")]
+mod libgcc;
 mod load;
 mod native;
 mod start;

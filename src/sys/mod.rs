@@ -5,6 +5,7 @@ mod chain;
 pub mod environment;
 mod file;
 pub mod heap;
+pub mod lock;
 mod mapping;
 pub mod probe;
 pub mod ptrace;

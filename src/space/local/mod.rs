@@ -5,7 +5,7 @@ mod late;
 mod snapshot;
 mod startup;
 
-pub use startup::{refresh, set_up};
+pub use startup::{modules as startup_modules, refresh, set_up};
 
 use super::{Key, KeyRange, LooseFde, Module, Space, Window, generated};
 use crate::sys::probe::{self, PAGE};

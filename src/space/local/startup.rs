@@ -13,6 +13,7 @@ use object::read::elf::Dyn;
 
 /// Each segment's run-time address and its module, in rising order.
 static SEGMENTS: Once<Vec<(u64, Module)>> = Once::new();
+static MODULES: Once<Vec<Module>> = Once::new();
 
 /// Takes the first snapshot. The library's constructor calls this, unless another constructor
 /// has taken a trace before it.
@@ -34,11 +35,21 @@ pub fn set_up() {
 
 /// Takes a snapshot, so that the modules loaded by now have their images. Not signal-safe.
 pub fn refresh() -> Option<()> {
-    let modules = snapshot::take()?;
+    let mut modules = snapshot::take()?;
+    let modules = MODULES.get_or_try_init(|| {
+        keep_permanent(&mut modules);
+        try_box(modules).ok_or(())
+    });
+    let modules = modules.ok()?;
     SEGMENTS
-        .get_or_try_init(|| index(&modules).and_then(try_box).ok_or(()))
+        .get_or_try_init(|| index(modules).and_then(try_box).ok_or(()))
         .ok()
         .map(drop)
+}
+
+/// In the order in which the loader searches them for a symbol. This library is always among them.
+pub fn modules() -> Option<&'static [Module]> {
+    MODULES.get().map(Vec::as_slice)
 }
 
 #[inline]
@@ -52,16 +63,19 @@ pub fn module(address: u64) -> Option<Module> {
     module.owns(address).then_some(*module)
 }
 
-fn index(modules: &[Module]) -> Option<Vec<(u64, Module)>> {
-    let count = startup_count(modules);
+fn keep_permanent(modules: &mut Vec<Module>) {
+    let (count, mut at) = (startup_count(modules), 0);
     // This library is linked so that it never unloads, but a plugin that holds the archive may.
     let is_ours = |module: &Module| module.owns(index as *const () as u64);
+    modules.retain(|module| {
+        at += 1;
+        at <= count || is_ours(module)
+    });
+}
+
+fn index(modules: &[Module]) -> Option<Vec<(u64, Module)>> {
     let mut segments = Vec::new();
-    for (_, module) in modules
-        .iter()
-        .enumerate()
-        .filter(|(at, module)| *at < count || is_ours(module))
-    {
+    for module in modules {
         let own = &module.image.layout.segments;
         segments.try_reserve(own.len()).ok()?;
         segments.extend(

@@ -1,0 +1,107 @@
+//! Another library's definitions of the names that this interface exports.
+
+use crate::elf::RawSymbol;
+use crate::space::Module;
+use core::ffi::CStr;
+use object::elf::{SHN_UNDEF, STT_FUNC};
+
+macro_rules! names {
+    ($($variant:ident = $symbol:literal,)*) => {
+        #[derive(Clone, Copy)]
+        pub enum Name { $($variant,)* }
+
+        const SYMBOLS: [&CStr; [$($symbol,)*].len()] = [$($symbol,)*];
+    };
+}
+
+names! {
+    GetCfa = c"_Unwind_GetCFA",
+    GetDataRelBase = c"_Unwind_GetDataRelBase",
+    GetGr = c"_Unwind_GetGR",
+    GetIp = c"_Unwind_GetIP",
+    GetIpInfo = c"_Unwind_GetIPInfo",
+    GetLsda = c"_Unwind_GetLanguageSpecificData",
+    GetRegionStart = c"_Unwind_GetRegionStart",
+    GetTextRelBase = c"_Unwind_GetTextRelBase",
+    SetGr = c"_Unwind_SetGR",
+    SetIp = c"_Unwind_SetIP",
+    Register = c"__register_frame",
+    RegisterInfo = c"__register_frame_info",
+    RegisterInfoBases = c"__register_frame_info_bases",
+    RegisterTable = c"__register_frame_table",
+    RegisterInfoTable = c"__register_frame_info_table",
+    RegisterInfoTableBases = c"__register_frame_info_table_bases",
+    Deregister = c"__deregister_frame",
+    DeregisterInfo = c"__deregister_frame_info",
+    DeregisterInfoBases = c"__deregister_frame_info_bases",
+    // Not ours. One tells an unwinder from a wrapper, and the other LLVM's from libgcc.
+    RaiseException = c"_Unwind_RaiseException",
+    LlvmAddFde = c"__unw_add_dynamic_fde",
+}
+
+impl Name {
+    pub fn symbol(self) -> &'static CStr {
+        SYMBOLS[self as usize]
+    }
+}
+
+/// An address for each name, or 0.
+#[derive(Clone, Copy, Default)]
+pub struct Definitions([usize; SYMBOLS.len()]);
+
+impl Definitions {
+    pub fn new(address_of: impl FnMut(&CStr) -> usize) -> Self {
+        Self(SYMBOLS.map(address_of))
+    }
+
+    /// What a module exports, at link-time addresses. This calls no loader function.
+    pub fn exported_by(module: &Module) -> Self {
+        let mut this = Self::default();
+        let Ok(table) = module.dynamic_symbols() else {
+            return this;
+        };
+        let is_candidate = |symbol: &RawSymbol| {
+            let name = table.strings().get(symbol.name as usize..);
+            symbol.kind == STT_FUNC
+                && symbol.section != SHN_UNDEF
+                && matches!(name, Some([b'_', b'U' | b'_', ..]))
+        };
+        table.for_each(is_candidate, |symbol| {
+            let name = table.name(symbol.name);
+            if let Some(index) = SYMBOLS.iter().position(|it| Some(it.to_bytes()) == name) {
+                this.0[index] = symbol.value as usize;
+            }
+        });
+        this
+    }
+
+    /// The definitions that a search through `modules` finds first, at run-time addresses.
+    pub fn first_among(modules: &[Module]) -> Self {
+        let mut this = Self::default();
+        for module in modules {
+            let mut offered = Self::exported_by(module);
+            // The mark says whose `__register_frame` it is.
+            if this.get(Name::Register).is_some() {
+                offered.0[Name::LlvmAddFde as usize] = 0;
+            }
+            for (chosen, offered) in this.0.iter_mut().zip(offered.0) {
+                if *chosen == 0 && offered != 0 {
+                    *chosen = offered.wrapping_add(module.bias as usize);
+                }
+            }
+            if this
+                .get(Name::GetIp)
+                .and(this.get(Name::RegisterInfoBases))
+                .is_some()
+            {
+                break;
+            }
+        }
+        this
+    }
+
+    #[inline]
+    pub fn get(&self, name: Name) -> Option<usize> {
+        Some(self.0[name as usize]).filter(|&address| address != 0)
+    }
+}

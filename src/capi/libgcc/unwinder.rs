@@ -1,0 +1,230 @@
+//! Finds the unwinder that would have had a call if this library were not there.
+//!
+//! One that the program started with comes before any plugin's in every lookup, so it has all
+//! calls. Otherwise each plugin may bring its own, and the call itself must tell whose it is.
+//! The loader is the last resort, since a thread may throw while another holds the loader's lock.
+
+use super::definitions::{Definitions, Name};
+use crate::arch::Host;
+use crate::arch::host::{Caller, with_caller};
+use crate::space::{Local, Module, Space, local};
+use crate::sys::Once;
+use crate::sys::heap::try_box;
+use crate::sys::syscall::keeping_errno;
+use crate::unwind::{Cursor, Frame};
+use core::ffi::{CStr, c_int, c_void};
+use core::mem::MaybeUninit;
+
+/// An accessor is called within a few frames of its context's.
+const DEEPEST_CONTEXT: usize = 256;
+const LIBGCC: &CStr = c"libgcc_s.so.1";
+
+#[derive(Clone, Copy)]
+pub struct Unwinder {
+    definitions: &'static Definitions,
+    bias: usize,
+}
+
+/// Calls the unwinder's function of some name. `None` if it has none.
+macro_rules! forward {
+    ($unwinder:expr, $name:expr, fn($($argument:ident: $type:ty),*) -> $result:ty) => {
+        $unwinder.function($name).map(|address| {
+            type Function = unsafe extern "C" fn($($type),*) -> $result;
+            // SAFETY: every definition of the name has this type, and the client's promises hold.
+            unsafe { core::mem::transmute::<usize, Function>(address)($($argument),*) }
+        })
+    };
+}
+pub(super) use forward;
+
+/// What has been found for the calls that come from one image.
+#[derive(Default)]
+struct Bindings {
+    exported: Definitions,
+    accessors: Once<Definitions>,
+    registration: Once<Definitions>,
+}
+
+impl Unwinder {
+    #[inline]
+    pub fn function(self, name: Name) -> Option<usize> {
+        Some(self.definitions.get(name)?.wrapping_add(self.bias))
+    }
+
+    /// The first definitions after ours among the start-up modules, if `name` has one.
+    #[inline]
+    pub fn following(name: Name) -> Option<Self> {
+        static FOLLOWING: Once<Definitions> = Once::new();
+        #[cold]
+        fn search() -> Option<&'static Definitions> {
+            local::set_up();
+            let modules = local::startup_modules()?;
+            let ours = modules.iter().position(is_ours)?;
+            let found = try_box(Definitions::first_among(modules.get(ours + 1..)?))?;
+            Some(FOLLOWING.get_or_init(|| found))
+        }
+        Self::having(name, FOLLOWING.get().or_else(search)?, 0)
+    }
+
+    /// The unwinder that understands `context`. It made the context in one of its own frames.
+    #[inline]
+    pub fn of_context(context: *const c_void, name: Name) -> Option<Self> {
+        Self::following(name).or_else(|| {
+            let slot = |bindings: &'static Bindings| &bindings.accessors;
+            Self::bound_from(
+                owner_of(context as usize) as u64,
+                name,
+                slot,
+                libc::RTLD_NOLOAD,
+            )
+        })
+    }
+
+    /// The unwinder that must hear of the calling client's tables. With `may_load` that is libgcc
+    /// if there is no other, since code that throws through the frames may come later.
+    pub fn of_client(name: Name, may_load: bool) -> Option<Self> {
+        Self::following(name).or_else(|| {
+            let slot = |bindings: &'static Bindings| &bindings.registration;
+            let flags = if may_load { 0 } else { libc::RTLD_NOLOAD };
+            Self::bound_from(owner_of(0) as u64, name, slot, flags)
+        })
+    }
+
+    #[inline]
+    fn having(name: Name, definitions: &'static Definitions, bias: usize) -> Option<Self> {
+        definitions.get(name).map(|_| Self { definitions, bias })
+    }
+
+    /// The module around `code` if it is an unwinder itself, or else the one that it would bind to.
+    #[inline(never)]
+    fn bound_from(
+        code: u64,
+        name: Name,
+        slot: fn(&'static Bindings) -> &'static Once<Definitions>,
+        libgcc_flags: c_int,
+    ) -> Option<Self> {
+        static OUTSIDE_MODULES: Once<Bindings> = Once::new();
+        let module = Local::new().loaded_module(code);
+        let bindings = match &module {
+            Some(module) => module.image.attached(|| {
+                Some(Bindings {
+                    exported: Definitions::exported_by(module),
+                    ..Bindings::default()
+                })
+            }),
+            None => OUTSIDE_MODULES
+                .get_or_try_init(|| try_box(Bindings::default()).ok_or(()))
+                .ok(),
+        }?;
+        module
+            .filter(|_| bindings.exported.get(Name::RaiseException).is_some())
+            .and_then(|module| Self::having(name, &bindings.exported, module.bias as usize))
+            .or_else(|| {
+                let ask = || keeping_errno(|| ask_loader(code, name, libgcc_flags));
+                let found = slot(bindings).get_or_try_init(|| ask().and_then(try_box).ok_or(()));
+                Self::having(name, found.ok()?, 0)
+            })
+    }
+}
+
+fn is_ours(module: &Module) -> bool {
+    module.owns(is_ours as *const () as u64)
+}
+
+fn is_startup(address: u64) -> bool {
+    local::startup_modules().is_some_and(|all| all.iter().any(|module| module.owns(address)))
+}
+
+/// An instruction of the function whose frame holds `variable`, or else of the client that
+/// called this library.
+#[unsafe(naked)]
+extern "C" fn owner_of(variable: usize) -> usize {
+    with_caller!(search_frames)
+}
+
+extern "C" fn search_frames(caller: &Caller, variable: usize) -> usize {
+    let mut space = Local::new();
+    let mut cursor = Cursor::<Host>::new(Frame::new(caller.registers(), false));
+    let ours = space.loaded_module(caller.ip());
+    while ours.is_some_and(|ours| ours.owns(cursor.position().instruction()))
+        && cursor.step(&mut space).is_ok()
+    {}
+    let client = cursor.position();
+    for _ in 0..DEEPEST_CONTEXT {
+        let inner = cursor.position();
+        if (variable as u64) < inner.sp || cursor.step(&mut space).is_err() {
+            break;
+        }
+        if (variable as u64) < cursor.position().sp {
+            return inner.instruction() as usize;
+        }
+    }
+    client.instruction() as usize
+}
+
+/// Looks in the global scope, among the dependencies of the module around `code`, and in libgcc.
+/// The library that it finds stays loaded.
+#[cold]
+fn ask_loader(code: u64, name: Name, libgcc_flags: c_int) -> Option<Definitions> {
+    let among_dependencies = || Library::around(code as usize)?.find(name.symbol());
+    let in_libgcc = || Library::open(LIBGCC, libgcc_flags);
+    let library = lookup(libc::RTLD_NEXT, name.symbol())
+        .or_else(|| (!is_startup(code)).then(among_dependencies)?)
+        .and_then(Library::around)
+        .or_else(in_libgcc)?;
+    let definitions = Definitions::new(|symbol| library.find(symbol).unwrap_or(0));
+    core::mem::forget(library);
+    Some(definitions)
+}
+
+/// A definition that is not ours. A failure's message is taken so that the host never sees it.
+fn lookup(scope: *mut c_void, symbol: &CStr) -> Option<usize> {
+    // SAFETY: the scope is a handle or a constant that stands for one, and the name is terminated.
+    let address = unsafe { libc::dlsym(scope, symbol.as_ptr()) } as usize;
+    if address == 0 {
+        // SAFETY: it has no precondition.
+        unsafe { libc::dlerror() };
+        return None;
+    }
+    let module = Local::new().loaded_module(address as u64);
+    (!module.as_ref().is_some_and(is_ours)).then_some(address)
+}
+
+/// A handle from the loader.
+struct Library(*mut c_void);
+
+impl Library {
+    fn open(path: &CStr, flags: c_int) -> Option<Self> {
+        // SAFETY: the path is terminated. Only libgcc is ever loaded anew.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) };
+        if handle.is_null() {
+            // SAFETY: it has no precondition.
+            unsafe { libc::dlerror() };
+            return None;
+        }
+        Some(Self(handle))
+    }
+
+    fn around(address: usize) -> Option<Self> {
+        let mut info = MaybeUninit::uninit();
+        // SAFETY: `dladdr` fills `info` unless it returns 0, and names each module that it knows.
+        let path = unsafe {
+            if libc::dladdr(address as *const c_void, info.as_mut_ptr()) == 0 {
+                return None;
+            }
+            CStr::from_ptr(info.assume_init().dli_fname)
+        };
+        Self::open(path, libc::RTLD_NOLOAD)
+    }
+
+    fn find(&self, symbol: &CStr) -> Option<usize> {
+        lookup(self.0, symbol)
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: the handle is open, and is not used again.
+        unsafe { libc::dlclose(self.0) };
+    }
+}
