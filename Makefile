@@ -2,6 +2,7 @@
 # make demo       builds and runs an example
 # make test       the tests that need only Rust and a C/C++ compiler
 # make test-all   every test; .ci/packages lists what they need
+# make test-cross the C tests on other processors and C libraries; TARGET= picks one
 # make bench      the benchmarks; `make chart` draws docs/speed.svg from their results
 # make examples   the programs of examples/, in target/examples
 # make headers    regenerates the headers that come from the Rust sources
@@ -34,7 +35,7 @@ STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
 .PHONY: all shared archive demo test test-all bench chart examples headers record-abi lint install
-.PHONY: clean FORCE
+.PHONY: test-cross clean FORCE
 .DELETE_ON_ERROR:
 
 all: shared archive
@@ -86,6 +87,9 @@ bench:
 
 chart:
 	$(TRACES_BENCH) --chart
+
+test-cross:
+	scripts/test-cross $(TARGET)
 
 headers:
 	OUTWARDS_WRITE_HEADERS=1 $(CARGO) test --test headers

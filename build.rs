@@ -2,7 +2,33 @@
 
 const C_SOURCES: [&str; 2] = ["src/sys/support.c", "src/sys/stand_ins.c"];
 
+/// Processor, byte order and word size, as Cargo names them.
+const PROCESSORS: [[&str; 3]; 9] = [
+    ["x86_64", "little", "64"],
+    ["x86", "little", "32"],
+    ["aarch64", "little", "64"],
+    ["arm", "little", "32"],
+    ["powerpc", "big", "32"],
+    ["powerpc64", "big", "64"],
+    ["powerpc64", "little", "64"],
+    ["riscv64", "little", "64"],
+    ["s390x", "big", "64"],
+];
+
+fn is_target_supported() -> bool {
+    let target = |key| std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
+    let processor = ["ARCH", "ENDIAN", "POINTER_WIDTH"].map(target);
+    target("OS") == "linux"
+        && ["gnu", "musl"].contains(&target("ENV").as_str())
+        && PROCESSORS.iter().any(|known| processor == *known)
+}
+
 fn main() {
+    if !is_target_supported() {
+        let target = std::env::var("TARGET").unwrap_or_default();
+        println!("cargo::error=outwards does not support {target}: see docs/platforms.md");
+        return;
+    }
     for source in C_SOURCES {
         println!("cargo:rerun-if-changed={source}");
     }

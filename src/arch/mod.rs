@@ -1,25 +1,68 @@
 //! What differs between processors. Each is a type, so any host unwinds any of them; only the
 //! `host` modules, which touch live registers, are compiled for one alone.
 
+pub mod aarch64;
+pub mod arm;
 pub mod effect;
+pub mod i386;
+mod live;
+mod packing;
+pub mod powerpc;
 mod processor;
 mod registers;
+pub mod riscv64;
+pub mod s390x;
+mod signal;
 mod x86;
 pub mod x86_64;
 
 pub use processor::Processor;
 pub(crate) use processor::with_arch;
 pub use registers::{Registers, slots_in};
-#[cfg(target_arch = "x86_64")]
-pub use x86_64::{X86_64 as Host, host};
+pub use signal::{Block, SignalFrame};
+
+cfg_select! {
+    target_arch = "x86_64" => { pub use x86_64::{X86_64 as Host, host}; }
+    target_arch = "x86" => { pub use i386::{I386 as Host, host}; }
+    target_arch = "aarch64" => { pub use aarch64::{Aarch64 as Host, host}; }
+    target_arch = "arm" => { pub use arm::{Arm as Host, host}; }
+    target_arch = "powerpc" => { pub use powerpc::{Ppc as Host, host}; }
+    all(target_arch = "powerpc64", target_endian = "big") => { pub use powerpc::{Ppc64 as Host, host}; }
+    target_arch = "powerpc64" => { pub use powerpc::{Ppc64le as Host, host}; }
+    target_arch = "riscv64" => { pub use riscv64::{Riscv64 as Host, host}; }
+    target_arch = "s390x" => { pub use s390x::{S390x as Host, host}; }
+}
+
+/// The bits of this process's return addresses that are not a signature.
+#[inline]
+pub fn host_address_mask() -> u64 {
+    cfg_select! {
+        target_arch = "aarch64" => host::address_mask(),
+        _ => u64::MAX,
+    }
+}
 
 /// A register's place in a register set. The integer registers have their DWARF numbers.
 pub type Slot = u8;
 /// Stands for a register that no walk needs.
 pub const NO_SLOT: Slot = Slot::MAX;
 
+/// A numbering of registers, from runs of slots and the number at which each starts.
+const fn runs<const N: usize>(runs: &[(usize, core::ops::Range<Slot>)]) -> [Slot; N] {
+    let (mut slots, mut rest) = ([NO_SLOT; N], runs);
+    while let [(first, run), others @ ..] = rest {
+        let mut slot = run.start;
+        while slot < run.end {
+            slots[*first + (slot - run.start) as usize] = slot;
+            slot += 1;
+        }
+        rest = others;
+    }
+    slots
+}
+
 pub trait Arch: Copy + 'static {
-    /// One `u64` for each slot, 64 at most.
+    /// One `u64` for each slot, 60 at most.
     type Values: Copy + AsRef<[u64]> + AsMut<[u64]>;
     const ZEROS: Self::Values;
 
@@ -33,10 +76,26 @@ pub trait Arch: Copy + 'static {
     const SP: Slot;
     const FP: Slot;
     const LINK: Option<Slot> = None;
-    /// The slots that a call preserves, as a mask.
+    /// The general registers that a call preserves, as a mask of slots.
     const PRESERVED: u64;
+    /// The floating-point registers that a call preserves, if they have slots. Each has 8 bytes.
+    const PRESERVED_FLOATS: u64 = 0;
+    /// The canonical frame address of a call, less the caller's stack pointer.
+    const CFA_BIAS: u8 = 0;
+    /// How far above the caller's stack pointer a function may save registers.
+    const LINKAGE: u8 = 0;
+    /// Where in those bytes it saves the caller's stack pointer itself.
+    const OWN_SP_SAVED_AT: Option<u8> = None;
+    /// Whether a function saves registers below the address in its frame pointer.
+    const SAVES_BELOW_FP: bool = false;
+    /// Whether a saved return address may carry a signature in its high bits.
+    const SIGNS_RETURN_ADDRESSES: bool = false;
+    /// Whether modules describe their frames in `.ARM.exidx`.
+    const HAS_EXIDX: bool = false;
     /// The frame of a function that has set up its frame pointer.
     const FRAME_RECORD: Option<ShortStep>;
+    /// If the stack pointer points to the caller's: how far above that the return address is.
+    const BACK_CHAIN_LINK: Option<u8> = None;
     /// The kinds of frame that the kernel builds for a signal handler, the commonest first.
     const SIGNAL_FRAMES: &'static [SignalFrame];
     /// How to read instructions, for code that has no unwind table.
@@ -56,7 +115,7 @@ pub trait Arch: Copy + 'static {
     fn pack(step: ShortStep) -> u16;
     fn unpack(packed: u16, from_fp: bool) -> ShortStep;
 
-    /// The address to which a saved return address leads, without signature or mode bits.
+    /// The address to which a saved return address leads, without mode bits.
     #[inline]
     fn code_address(saved: u64) -> u64 {
         saved
@@ -88,16 +147,7 @@ pub trait Arch: Copy + 'static {
 pub struct ShortStep {
     pub from_fp: bool,
     pub size: u64,
-    pub return_depth: u64,
+    pub return_depth: i64,
     /// Zero if the frame pointer is unchanged.
-    pub fp_depth: u64,
-}
-
-/// A signal trampoline, and where the kernel leaves the interrupted registers for it.
-pub struct SignalFrame {
-    pub code: &'static [u8],
-    /// The offset of each instruction in `code`.
-    pub instructions: &'static [u8],
-    /// Each slot's offset from the trampoline's stack pointer.
-    pub saved_at: &'static [u16],
+    pub fp_depth: i64,
 }

@@ -12,6 +12,14 @@ macro_rules! with_arch {
     ($processor:expr, |$A:ident| $body:expr) => {
         $crate::arch::with_arch!($processor, $A, $body, [
             $crate::arch::x86_64::X86_64,
+            $crate::arch::i386::I386,
+            $crate::arch::aarch64::Aarch64,
+            $crate::arch::arm::Arm,
+            $crate::arch::powerpc::Ppc,
+            $crate::arch::powerpc::Ppc64,
+            $crate::arch::powerpc::Ppc64le,
+            $crate::arch::riscv64::Riscv64,
+            $crate::arch::s390x::S390x,
         ])
     };
     ($processor:expr, $A:ident, $body:expr, [$($arch:ty,)*]) => {

@@ -50,9 +50,29 @@ pub trait Space {
     /// The keys that need no further check in this walk.
     fn checked_keys(&self) -> KeyRange;
 
+    /// The bits of a return address that are not a signature, on a processor that signs them.
+    fn address_mask(&self) -> u64 {
+        (1 << 48) - 1
+    }
+
     /// Stack memory around `sp` that can be read directly. It may be empty.
     fn window(&mut self, _sp: u64) -> Window {
         Window::EMPTY
+    }
+}
+
+/// The address to which a saved return address leads.
+#[inline]
+pub fn return_address<A: Arch>(space: &(impl Space + ?Sized), saved: u64) -> u64 {
+    A::code_address(saved & address_mask::<A>(space))
+}
+
+#[inline]
+pub fn address_mask<A: Arch>(space: &(impl Space + ?Sized)) -> u64 {
+    if A::SIGNS_RETURN_ADDRESSES {
+        space.address_mask()
+    } else {
+        u64::MAX
     }
 }
 

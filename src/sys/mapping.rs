@@ -32,7 +32,13 @@ impl Mapping {
         let flags = (flags | libc::MAP_PRIVATE) as usize;
         let arguments = [0, length, access as usize, flags, descriptor as usize, 0];
         // SAFETY: the kernel picks an unused address.
-        let start = unsafe { syscall(libc::SYS_mmap, arguments) }?;
+        let start = unsafe {
+            cfg_select! {
+                target_pointer_width = "32" => syscall(libc::SYS_mmap2, arguments),
+                target_arch = "s390x" => syscall(libc::SYS_mmap, [arguments.as_ptr() as usize]),
+                _ => syscall(libc::SYS_mmap, arguments),
+            }
+        }?;
         let start = NonNull::new(start as *mut u8).ok_or(Errno(libc::ENOMEM))?;
         Ok(Self { start, length })
     }

@@ -6,6 +6,8 @@ pub mod environment;
 mod file;
 pub mod heap;
 pub mod lock;
+#[cfg(any(test, not(target_has_atomic = "64")))]
+mod lossy;
 mod mapping;
 pub mod probe;
 pub mod ptrace;
@@ -17,6 +19,11 @@ pub mod syscall;
 pub mod thread;
 
 pub use chain::Chain;
+/// A word of a cache that threads share. Where they meet, a load may give 0 and a store be lost.
+#[cfg(target_has_atomic = "64")]
+pub type CacheWord = core::sync::atomic::AtomicU64;
+#[cfg(not(target_has_atomic = "64"))]
+pub type CacheWord = lossy::LossyU64;
 pub use file::{File, Stamp};
 pub use mapping::Mapping;
 /// A value that is made once without waiting: initialisers race, and the losers drop theirs.

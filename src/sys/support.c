@@ -7,9 +7,16 @@
 #include <setjmp.h>
 #include <stdint.h>
 
-/* The default model calls malloc on a thread's first access to a dlopened library's variable.
- * The size is that of `ThreadState` in thread.rs. */
-static __thread uintptr_t thread_state[8] __attribute__((tls_model("initial-exec")));
+/* In glibc the default model calls malloc on a thread's first access to a dlopened library's
+ * variable. In musl it never does, and dlopen refuses the other. */
+#ifdef __GLIBC__
+#define NEVER_ALLOCATES __attribute__((tls_model("initial-exec")))
+#else
+#define NEVER_ALLOCATES
+#endif
+
+/* The size is that of `ThreadState` in thread.rs. */
+static __thread uintptr_t thread_state[8] NEVER_ALLOCATES;
 
 void *outwards_sys_thread_state(void)
 {

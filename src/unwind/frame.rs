@@ -4,7 +4,7 @@ use super::End;
 use super::dwarf::expression;
 use super::rule::{Base, Kind, Recovery, Rule};
 use crate::arch::{Arch, Registers, Slot};
-use crate::space::{Space, read_word};
+use crate::space::{Space, read_word, return_address};
 
 /// As much of a frame as a short step needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +108,11 @@ impl<A: Arch> Frame<A> {
         let (cfa, _) = self.recover(head.cfa, None, rule, space)?;
         *caller = *self;
         caller.is_exact = head.kind == Kind::Signal;
-        caller.set(A::SP, Some(cfa), Home::Nowhere);
+        caller.set(
+            A::SP,
+            Some(cfa.wrapping_sub(A::CFA_BIAS.into())),
+            Home::Nowhere,
+        );
         for &recovery in &rule.recoveries {
             let is_needed = recovery.slot == head.return_slot || recovery.slot == A::SP;
             if !is_needed && self.has_torn_down_frame_pointer(recovery, rule, cfa) {
@@ -127,11 +131,13 @@ impl<A: Arch> Frame<A> {
             .registers
             .get(head.return_slot)
             .ok_or(End::UnknownRegister)?;
-        caller.set(
-            A::IP,
-            Some(A::code_address(saved)),
-            caller.home(head.return_slot),
-        );
+        let home = caller.home(head.return_slot);
+        if let (Some(link), Kind::Call) = (A::LINK, head.kind)
+            && head.return_slot == A::IP
+        {
+            caller.set(link, Some(saved), home);
+        }
+        caller.set(A::IP, Some(return_address::<A>(space, saved)), home);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! How to get from a frame to its caller. A rule is self-contained: it points into no table.
 
-use crate::arch::{Arch, ShortStep, SignalFrame, Slot};
+use crate::arch::{Arch, Block, ShortStep, SignalFrame, Slot};
 use arrayvec::ArrayVec;
 
 /// More registers than any processor saves in one frame.
@@ -155,23 +155,47 @@ impl Rule {
 
     /// Makes this the rule of a short step.
     pub fn describe_short_step<A: Arch>(&mut self, step: ShortStep, source: Source) {
-        let below_cfa =
-            |slot, depth: u64| Recovery::stored(slot, Base::Cfa, (depth as i32).wrapping_neg());
+        let bias = i32::from(A::CFA_BIAS);
+        let below_cfa = |slot, depth: i64| Recovery::stored(slot, Base::Cfa, -bias - depth as i32);
         self.reset(Kind::Call, source, A::IP);
         let base = Base::Register(if step.from_fp { A::FP } else { A::SP });
-        self.head.cfa = Recovery::value(0, base, step.size as i32);
+        self.head.cfa = Recovery::value(0, base, step.size as i32 + bias);
         self.recoveries.push(below_cfa(A::IP, step.return_depth));
         self.recoveries
             .extend((step.fp_depth != 0).then(|| below_cfa(A::FP, step.fp_depth)));
+    }
+
+    /// Makes this the rule of a back chain: `sp' = *sp`, `ip' = *(sp' + link)`.
+    pub fn describe_back_chain<A: Arch>(&mut self, link: u8) {
+        use gimli::{DW_OP_breg0, DW_OP_const1u, DW_OP_deref, DW_OP_plus};
+        self.reset(Kind::Call, Source::FramePointer, A::IP);
+        let (load, add) = (
+            [DW_OP_breg0.0 + A::SP, 0, DW_OP_deref.0],
+            [DW_OP_const1u.0, A::CFA_BIAS, DW_OP_plus.0],
+        );
+        self.head.cfa = if A::CFA_BIAS == 0 {
+            Recovery::stored(0, Base::Register(A::SP), 0)
+        } else {
+            self.expressions.extend(load.into_iter().chain(add));
+            Recovery::value(0, Base::Expression(self.expressions.len() as u8), 0)
+        };
+        let offset = i32::from(link) - i32::from(A::CFA_BIAS);
+        self.recoveries
+            .push(Recovery::stored(A::IP, Base::Cfa, offset));
     }
 
     /// Makes this the rule of a signal trampoline.
     pub fn describe_signal_frame<A: Arch>(&mut self, frame: &SignalFrame) {
         let sp = Base::Register(A::SP);
         self.reset(Kind::Signal, Source::SignalTrampoline, A::IP);
-        self.head.cfa = Recovery::value(0, sp, 0);
+        let (base, start);
+        (self.head.cfa, base, start) = match frame.registers {
+            Block::At(start) => (Recovery::value(0, sp, 0), sp, start),
+            Block::Behind(pointer) => (Recovery::stored(0, sp, pointer.into()), Base::Cfa, 0),
+        };
         let saved = (0..).zip(frame.saved_at).take(MOST_RECOVERIES);
-        self.recoveries
-            .extend(saved.map(|(slot, &offset)| Recovery::stored(slot, sp, offset.into())));
+        self.recoveries.extend(
+            saved.map(|(slot, offset)| Recovery::stored(slot, base, (start + offset).into())),
+        );
     }
 }

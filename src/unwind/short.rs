@@ -3,8 +3,8 @@
 use super::cache::words::{self, RULE_BITS, Table};
 use super::rule::{Base, Kind, Recovery, Rule};
 use super::{Position, cache, general, sources};
-use crate::arch::{Arch, ShortStep};
-use crate::space::{Key, Space, read_word};
+use crate::arch::{Arch, Block, ShortStep};
+use crate::space::{Key, Space, read_word, return_address};
 
 /// A processor's packed [`ShortStep`], with the top bit set if it starts from the stack pointer,
 /// or one of the constants below.
@@ -29,32 +29,46 @@ impl Packed {
         }
     }
 
-    /// The tuned loop relies on every packed step reading only within its `size` bytes.
+    /// The tuned loop relies on every packed step reading only from [`lowest_read`] up to the
+    /// end of the linkage area.
     fn of_call<A: Arch>(rule: &Rule) -> Option<Self> {
         let Recovery {
             base: Base::Register(base),
             load: false,
-            offset: size @ 1..,
+            offset,
             ..
         } = rule.head.cfa
         else {
             return None;
         };
+        let bias = i64::from(A::CFA_BIAS);
+        let size = i64::from(offset) - bias;
+        let may_read_below = A::SAVES_BELOW_FP && base == A::FP;
+        let deepest = if may_read_below { i64::MAX } else { size };
         let depth = |recovery: Recovery| {
-            let is_in_frame = (-size..=-i32::from(A::WORD)).contains(&recovery.offset);
-            (recovery.base == Base::Cfa && recovery.load && is_in_frame)
-                .then(|| recovery.offset.unsigned_abs().into())
+            let depth = -(i64::from(recovery.offset) + bias);
+            let is_in_frame =
+                (i64::from(A::WORD) - i64::from(A::LINKAGE)..=deepest).contains(&depth);
+            (recovery.base == Base::Cfa && recovery.load && is_in_frame).then_some(depth)
         };
+        let has_usual_sp = rule.recovery(A::SP).is_none_or(|recovery| {
+            A::OWN_SP_SAVED_AT.is_some_and(|at| depth(recovery) == Some(-i64::from(at)))
+        });
+        if size < i64::from(!may_read_below) || !has_usual_sp {
+            return None;
+        }
         let step = ShortStep {
             from_fp: base == A::FP,
             size: size as u64,
             return_depth: depth(rule.recovery(rule.head.return_slot)?)?,
-            fp_depth: rule.recovery(A::FP).map_or(Some(0), depth)?,
+            fp_depth: rule
+                .recovery(A::FP)
+                .map_or(Some(0), |fp| depth(fp).filter(|&depth| depth != 0))?,
         };
         let packed = Self(
             A::pack(step) & (Self::FROM_SP - 1) | if base == A::SP { Self::FROM_SP } else { 0 },
         );
-        (packed.step::<A>() == Some(step) && rule.recovery(A::SP).is_none()).then_some(packed)
+        (packed.step::<A>() == Some(step)).then_some(packed)
     }
 
     #[inline]
@@ -113,12 +127,13 @@ impl Packed {
         let base = if step.from_fp { from.fp } else { from.sp };
         let sp = base
             .checked_add(step.size)
-            .filter(|&sp| base >= from.sp && sp == A::wrap(sp))?;
-        let ip = A::code_address(read_word::<A>(space, sp - step.return_depth)?);
+            .filter(|&sp| lowest_read::<A>(step, base) >= from.sp && sp == A::wrap(sp))?;
+        let saved = read_word::<A>(space, below(sp, step.return_depth))?;
+        let ip = return_address::<A>(space, saved);
         let fp = if step.fp_depth == 0 {
             from.fp
         } else {
-            read_word::<A>(space, sp - step.fp_depth)?
+            read_word::<A>(space, below(sp, step.fp_depth))?
         };
         Some(Position {
             ip,
@@ -129,8 +144,26 @@ impl Packed {
     }
 }
 
+#[inline]
+pub fn below(sp: u64, depth: i64) -> u64 {
+    sp.wrapping_sub_signed(depth)
+}
+
+/// A step from `base` reads nothing lower. It is also below the caller's stack pointer.
+#[inline]
+pub fn lowest_read<A: Arch>(step: ShortStep, base: u64) -> u64 {
+    if !A::SAVES_BELOW_FP {
+        return base;
+    }
+    let deepest = step.return_depth.max(step.fp_depth) as u64;
+    base.saturating_sub(deepest.saturating_sub(step.size))
+}
+
+/// A frame whose registers are behind a pointer has no rule with these, so it is never packed.
 fn signal_offsets<A: Arch>() -> [u16; 3] {
-    [A::IP, A::SP, A::FP].map(|slot| A::SIGNAL_FRAMES[0].saved_at[usize::from(slot)])
+    let frame = &A::SIGNAL_FRAMES[0];
+    let (Block::At(start) | Block::Behind(start)) = frame.registers;
+    [A::IP, A::SP, A::FP].map(|slot| start + frame.saved_at[usize::from(slot)])
 }
 
 fn is_common_signal_frame<A: Arch>(rule: &Rule) -> bool {

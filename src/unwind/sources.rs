@@ -47,7 +47,10 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
 }
 
 pub fn frame_pointer<A: Arch>(rule: &mut Rule) -> Option<()> {
-    rule.describe_short_step::<A>(A::FRAME_RECORD?, Source::FramePointer);
+    match A::FRAME_RECORD {
+        Some(step) => rule.describe_short_step::<A>(step, Source::FramePointer),
+        None => rule.describe_back_chain::<A>(A::BACK_CHAIN_LINK?),
+    }
     Some(())
 }
 

@@ -2,14 +2,15 @@
 
 use super::cache::words::{self, Table, Word};
 use super::rule::Kind;
-use super::short::{Packed, SignalCrossings};
+use super::short::{Packed, SignalCrossings, below, lowest_read};
 use super::{Cursor, End, Frame, Position};
 use crate::arch::{Arch, Registers};
-use crate::space::{Key, KeyRange, Space, Window};
+use crate::space::{Key, KeyRange, Space, Window, address_mask};
+use crate::sys::CacheWord;
 use crate::sys::thread::ThreadState;
 use core::hint::select_unpredictable;
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 /// How an interface stores a frame.
 pub trait TraceEntry: Copy {
@@ -110,6 +111,7 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
             let run = Run {
                 window: space.window(first.sp),
                 keys: space.checked_keys(),
+                address_mask: address_mask::<A>(space),
                 memo: words::memo(thread, self.depth),
             };
             let (mut stored, stop) = if run.keys.is_only_permanent() {
@@ -187,7 +189,8 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
 struct Run {
     window: Window,
     keys: KeyRange,
-    memo: &'static [AtomicU64],
+    address_mask: u64,
+    memo: &'static [CacheWord],
 }
 
 impl Run {
@@ -205,10 +208,12 @@ impl Run {
             mut fp,
             is_exact,
         } = *position;
-        if !self.window.holds(sp, A::WORD.into()) {
+        // The bytes above a caller's stack pointer that a step may read.
+        let reach = A::WORD.max(A::LINKAGE).into();
+        if !self.window.holds(sp, reach) {
             return (0, None);
         }
-        let last_word = self.window.end() - u64::from(A::WORD);
+        let last_word = self.window.end() - reach;
         let table = Table::current();
         let mut key: Key = self.keys.guess(position.instruction()).exact_if(is_exact);
         let (mut count, mut stop) = (0, None);
@@ -222,7 +227,9 @@ impl Run {
             let packed = Packed(word.rule());
             let (step, caller_sp) = match packed.step::<A>() {
                 Some(step) if !step.from_fp => (step, sp + step.size),
-                Some(step) if (sp..last_word).contains(&fp) => (step, fp + step.size),
+                Some(step) if lowest_read::<A>(step, fp) >= sp && fp < last_word => {
+                    (step, fp + step.size)
+                }
                 _ => {
                     stop = Some(packed);
                     break;
@@ -235,16 +242,17 @@ impl Run {
             place.write(T::return_address(ip));
             count += 1;
             sp = caller_sp;
-            // SAFETY: a packed step reads between its base and `sp`, or at `sp` for a depth of 0.
-            // The base is no lower than the first `sp`, and the window holds both ends.
+            // SAFETY: a packed step reads from `lowest_read`, which is no lower than the first
+            // `sp`, up to `reach` bytes past the new one. The window holds both ends.
             let (saved_ip, saved_fp) = unsafe {
                 (
-                    self.window.word_unchecked::<A>(sp - step.return_depth),
-                    self.window.word_unchecked::<A>(sp - step.fp_depth),
+                    self.window
+                        .word_unchecked::<A>(below(sp, step.return_depth)),
+                    self.window.word_unchecked::<A>(below(sp, step.fp_depth)),
                 )
             };
             fp = select_unpredictable(step.fp_depth != 0, saved_fp, fp);
-            ip = A::code_address(saved_ip);
+            ip = A::code_address(saved_ip & self.address_mask);
             key = self.keys.guess(ip.wrapping_sub(1));
         }
         *position = Position {

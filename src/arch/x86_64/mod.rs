@@ -4,13 +4,10 @@
 pub mod host;
 
 use super::effect::InstructionSet;
-use super::{Arch, NO_SLOT, ShortStep, SignalFrame, Slot};
+use super::{Arch, Block, NO_SLOT, ShortStep, SignalFrame, Slot};
 
 #[derive(Clone, Copy)]
 pub struct X86_64;
-
-/// rbx, rbp and r12 to r15.
-const CALLEE_SAVED: [Slot; 6] = [3, 6, 12, 13, 14, 15];
 
 /// Where a `ucontext_t` has rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15 and rip.
 const CONTEXT_OFFSETS: [u16; 17] = [
@@ -37,11 +34,13 @@ impl Arch for X86_64 {
         SignalFrame {
             code: b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", // mov $15, %rax; syscall
             instructions: &[0, 7],
+            registers: Block::At(0),
             saved_at: &CONTEXT_OFFSETS,
         },
         SignalFrame {
             code: b"\xb8\x0f\0\0\0\x0f\x05", // mov $15, %eax; syscall
             instructions: &[0, 5],
+            registers: Block::At(0),
             saved_at: &CONTEXT_OFFSETS,
         },
     ];
@@ -63,7 +62,7 @@ impl Arch for X86_64 {
 
     /// The size is a multiple of 8, which leaves three bits for rbp's depth in words.
     fn pack(step: ShortStep) -> u16 {
-        (step.size & 0x3ff8 | (step.fp_depth / 8) & 7) as u16
+        (step.size & 0x3ff8 | (step.fp_depth as u64 / 8) & 7) as u16
     }
 
     #[inline]
@@ -73,7 +72,7 @@ impl Arch for X86_64 {
             from_fp,
             size: packed & 0x3ff8,
             return_depth: 8,
-            fp_depth: (packed & 7) * 8,
+            fp_depth: (packed & 7) as i64 * 8,
         }
     }
 }

@@ -165,6 +165,11 @@ impl Space for Local {
     }
 
     #[inline]
+    fn address_mask(&self) -> u64 {
+        crate::arch::host_address_mask()
+    }
+
+    #[inline]
     fn window(&mut self, sp: u64) -> Window {
         if !self.last_window().holds(sp, 1) {
             match ThreadState::current().known_stack(sp) {

@@ -2,17 +2,18 @@
 //! word, so a race can cost only a miss.
 
 use crate::space::{KEY_BITS, Key};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::sys::CacheWord;
+use core::sync::atomic::Ordering::Relaxed;
 
 const DISTANCE_BITS: u32 = 64 - KEY_BITS;
 const DISTANCE_MASK: u64 = (1 << DISTANCE_BITS) - 1;
 const SET_BITS: u32 = 12;
 
 /// Each set holds its two newest words. A word has one more than the distance, so none is 0.
-static SETS: [[AtomicU64; 2]; 1 << SET_BITS] = [const { [const { AtomicU64::new(0) }; _] }; _];
+static SETS: [[CacheWord; 2]; 1 << SET_BITS] = [const { [const { CacheWord::new(0) }; _] }; _];
 
 #[inline]
-fn set(key: Key) -> &'static [AtomicU64; 2] {
+fn set(key: Key) -> &'static [CacheWord; 2] {
     &SETS[(key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize]
 }
 

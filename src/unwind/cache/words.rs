@@ -2,9 +2,10 @@
 //! race can cost only a miss.
 
 use crate::space::{KEY_BITS, Key};
+use crate::sys::CacheWord;
 use crate::sys::thread::ThreadState;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub const RULE_BITS: u32 = 64 - KEY_BITS;
 
@@ -22,11 +23,11 @@ const MEMO_COUNT: usize = 32;
 const MEMO_DEPTH: usize = 8192;
 
 #[repr(align(64))]
-struct Words<const N: usize>([AtomicU64; N]);
+struct Words<const N: usize>([CacheWord; N]);
 
-static TABLE: Words<FULL_SIZE> = Words([const { AtomicU64::new(0) }; _]);
+static TABLE: Words<FULL_SIZE> = Words([const { CacheWord::new(0) }; _]);
 static MEMOS: Words<{ MEMO_STRIDE * MEMO_COUNT + MEMO_DEPTH }> =
-    Words([const { AtomicU64::new(0) }; _]);
+    Words([const { CacheWord::new(0) }; _]);
 static MASK: AtomicUsize = AtomicUsize::new(FIRST_SIZE - 1);
 static STORES: AtomicUsize = AtomicUsize::new(0);
 
@@ -66,7 +67,7 @@ impl Table {
 
     /// The words of a key's line, its own place first.
     #[inline]
-    fn line(self, key: Key) -> impl Iterator<Item = &'static AtomicU64> + Clone {
+    fn line(self, key: Key) -> impl Iterator<Item = &'static CacheWord> + Clone {
         let place = self.place(key);
         (0..LINE).map(move |way| &TABLE.0[place ^ way])
     }
@@ -111,7 +112,7 @@ pub fn store(key: Key, rule: u16) {
 /// The words that this thread's last trace used, from `depth` on. Confirming one takes a compare
 /// that the next step need not wait for, where a lookup would lengthen the chain of loads.
 #[inline]
-pub fn memo(thread: &ThreadState, depth: usize) -> &'static [AtomicU64] {
+pub fn memo(thread: &ThreadState, depth: usize) -> &'static [CacheWord] {
     let start = thread.ticket() % MEMO_COUNT * MEMO_STRIDE;
     &MEMOS.0[start..start + MEMO_DEPTH][depth % MEMO_DEPTH..]
 }

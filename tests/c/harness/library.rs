@@ -20,7 +20,10 @@ pub fn make() -> Run {
     Run::tool("make")
         .current_dir(root())
         .env_remove("MAKEFLAGS")
-        .env("CARGO", env!("CARGO"))
+        .env(
+            "CARGO",
+            std::env::var("OUTWARDS_TEST_CARGO").unwrap_or(env!("CARGO").into()),
+        )
         .env("CARGO_TARGET_DIR", target_dir())
         .env("CARGO_BUILD_TARGET", target::cross().unwrap_or_default())
         .arg(format!("TARGET_CC={}", compiler.path().display()))

@@ -8,6 +8,7 @@
 //!
 //! The tests themselves always run on the host. To build and run the programs for another machine,
 //! set `OUTWARDS_TEST_TARGET` to a Rust target and `OUTWARDS_TEST_RUNNER` to a qemu-user command.
+//! `OUTWARDS_TEST_CARGO` is the command that builds the library. `scripts/test-cross` sets all three.
 
 mod build;
 mod library;
