@@ -4,7 +4,7 @@ use super::general::{self, Step};
 use super::progress::Progress;
 use super::rule::Kind;
 use super::short::{Packed, SignalCrossings};
-use super::{End, Frame, Position};
+use super::{End, Frame, Position, plausible};
 use crate::arch::Arch;
 use crate::space::Space;
 
@@ -79,7 +79,8 @@ impl<A: Arch> Cursor<A> {
         space.window(self.here.sp);
         let mut caller = self.whole;
         // Most rules that do not pack still need no more than the position.
-        let brief = (self.behind > 0).then(|| self.step_from_position(space, &mut caller));
+        let may_suffice = self.behind > 0 && !plausible::is_astray(space, self.here);
+        let brief = may_suffice.then(|| self.step_from_position(space, &mut caller));
         let step = match brief {
             None | Some(Err(End::UnknownRegister)) => {
                 let frame = self.frame(space);

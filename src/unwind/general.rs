@@ -1,7 +1,7 @@
 //! The general step, which follows any rule.
 
 use super::rule::{Kind, Rule, Source};
-use super::{End, Frame, Position, cache, plausible, sources};
+use super::{End, Frame, Position, cache, plausible, reading, sources};
 use crate::arch::Arch;
 use crate::space::{Key, Space};
 
@@ -45,29 +45,55 @@ pub fn step<A: Arch>(
     let here = frame.position();
     let mut rule = Rule::blank();
     rule_at::<A>(space, here, &mut rule).ok_or(End::NoRule)?;
-    loop {
-        let result = frame.unwind(&rule, space, caller);
-        let step = Step {
-            kind: rule.head.kind,
-            source: rule.head.source,
-        };
-        if !rule.is_inferred() {
-            result?;
-            // Thread and coroutine libraries mark the first frame with a return address of 0.
-            let is_marked = caller.position().ip == 0 && !caller.is_exact;
-            return if is_marked {
-                Err(End::Outermost)
-            } else {
-                Ok(step)
-            };
-        }
-        match result {
-            Ok(()) if plausible::is_caller::<A>(space, here, caller.position()) => return Ok(step),
-            Err(End::UnknownRegister) if step.source != Source::FramePointer => {
-                return Err(End::UnknownRegister);
+    if rule.is_inferred() {
+        return inferred_step(space, frame, caller, &mut rule);
+    }
+    frame.unwind(&rule, space, caller)?;
+    // Thread and coroutine libraries mark the first frame with a return address of 0.
+    if caller.position().ip == 0 && !caller.is_exact {
+        return Err(End::Outermost);
+    }
+    Ok(Step {
+        kind: rule.head.kind,
+        source: rule.head.source,
+    })
+}
+
+/// Takes the first of these whose caller is plausible: a call through a wild pointer, the rule
+/// that the instructions gave, the frame pointer. Overwrites `rule`.
+#[inline(never)]
+fn inferred_step<A: Arch>(
+    space: &mut dyn Space,
+    frame: &Frame<A>,
+    caller: &mut Frame<A>,
+    rule: &mut Rule,
+) -> Result<Step, End> {
+    let here = frame.position();
+    let step = |source| Step {
+        kind: Kind::Call,
+        source,
+    };
+    let is_read = rule.head.source == Source::Instructions;
+    let is_wild = plausible::is_astray(space, here)
+        && reading::return_address_at_entry(space, frame)
+            .is_some_and(|address| plausible::has_just_arrived(space, frame, address, is_read));
+    if is_wild {
+        reading::describe_entry::<A>(rule);
+    }
+    if is_read || is_wild {
+        match frame.unwind(rule, space, caller) {
+            Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
+                return Ok(step(Source::Instructions));
             }
-            _ if step.source == Source::FramePointer => return Err(End::NoRule),
-            _ => sources::frame_pointer::<A>(&mut rule).ok_or(End::NoRule)?,
+            Err(End::UnknownRegister) => return Err(End::UnknownRegister),
+            _ => {}
         }
+    }
+    sources::frame_pointer::<A>(rule).ok_or(End::NoRule)?;
+    match frame.unwind(rule, space, caller) {
+        Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
+            Ok(step(Source::FramePointer))
+        }
+        _ => Err(End::NoRule),
     }
 }

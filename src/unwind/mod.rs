@@ -14,6 +14,7 @@ mod general;
 mod plausible;
 pub mod procedure;
 mod progress;
+mod reading;
 pub mod registration;
 pub mod rule;
 mod short;

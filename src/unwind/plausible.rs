@@ -1,13 +1,55 @@
-//! Judges a caller that an inferred rule gave.
+//! Judges inferred rules by what is on the stack. Tables are believed; these have to be checked.
 
-use super::Position;
-use crate::arch::Arch;
+use super::rule::{Kind, Rule};
+use super::{Frame, Position, general, reading};
+use crate::arch::{Arch, slots_in};
 use crate::space::Space;
 
-pub fn is_caller<A: Arch>(space: &mut dyn Space, callee: Position, caller: Position) -> bool {
+/// Whether `caller` could have called `callee`: a call precedes its address, or it is a signal
+/// trampoline or a coroutine's entry. Overwrites `scratch`.
+pub fn is_caller<A: Arch>(
+    space: &mut dyn Space,
+    callee: Position,
+    caller: Position,
+    scratch: &mut Rule,
+) -> bool {
+    // Only an interrupted function can have its return address in a register, and so no frame.
+    let is_above = caller.sp > callee.sp || (caller.sp == callee.sp && callee.is_exact);
     let is_code = match space.loaded_module(caller.instruction()) {
         Some(module) => module.has_code_at(caller.instruction()),
-        None => space.read_code(caller.instruction(), &mut [0]) == 1,
+        None => space.read_code(caller.ip, &mut [0]) == 1,
     };
-    is_code && caller.sp > callee.sp && caller.sp.is_multiple_of(A::WORD.into())
+    is_above
+        && caller.sp.is_multiple_of(A::WORD.into())
+        && is_code
+        && (reading::follows_call::<A>(space, caller.ip).unwrap_or(true)
+            || general::rule_at::<A>(space, caller, scratch)
+                .is_some_and(|()| scratch.head.kind != Kind::Call))
+}
+
+/// Whether the frame was interrupted where no module has code, so that it may have come there
+/// through a wild pointer.
+pub fn is_astray(space: &mut dyn Space, at: Position) -> bool {
+    at.is_exact
+        && !space
+            .loaded_module(at.ip)
+            .is_some_and(|module| module.has_code_at(at.ip))
+}
+
+/// Whether a frame that is astray has yet to run its first instruction, given the return address
+/// that it would then have. `is_readable` says that its code was read to a return.
+#[inline(never)]
+pub fn has_just_arrived<A: Arch>(
+    space: &mut dyn Space,
+    frame: &Frame<A>,
+    return_address: u64,
+    is_readable: bool,
+) -> bool {
+    let (ip, registers) = (frame.position().ip, &frame.registers);
+    let mut code = [0; 4];
+    space.read_code(ip, &mut code);
+    let mut others = slots_in(registers.known()).filter(|&slot| slot != A::IP);
+    code == [0; 4]
+        || reading::leads_to::<A>(space, return_address, registers, ip)
+        || (!is_readable && others.any(|slot| registers.get(slot) == Some(ip)))
 }

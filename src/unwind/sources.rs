@@ -1,7 +1,7 @@
 //! Asks the sources of rules in their order of trust.
 
 use super::rule::{Kind, Rule, Source};
-use super::{Position, dwarf};
+use super::{Position, dwarf, reading};
 use crate::arch::Arch;
 use crate::space::Space;
 
@@ -13,6 +13,7 @@ const LONGEST_TRAMPOLINE: usize = 16;
 pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
+        .or_else(|| reading::rule_at::<A>(space, at, rule))
         .or_else(|| frame_pointer::<A>(rule))
 }
 
@@ -43,7 +44,14 @@ fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Ru
 
 fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     let address = at.instruction();
-    dwarf::with_entry::<A, _>(space, address, |entry| entry.rule_at::<A>(address, rule)).map(drop)
+    let blank_from = dwarf::with_entry::<A, _>(space, address, |entry| {
+        let row = entry.rule_at::<A>(address, rule)?;
+        Some((row.end.wrapping_sub(row.start) == entry.code().size).then_some(row.start))
+    })?;
+    if let Some(function) = blank_from {
+        reading::correct::<A>(space, function, at, rule);
+    }
+    Some(())
 }
 
 pub fn frame_pointer<A: Arch>(rule: &mut Rule) -> Option<()> {

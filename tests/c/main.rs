@@ -3,3 +3,4 @@
 pub mod harness;
 
 mod harness_test;
+mod stepping;

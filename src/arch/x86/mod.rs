@@ -67,6 +67,16 @@ impl Mode {
     }
 
     fn decode(&self, bytes: &[u8], address: u64) -> Option<Instruction> {
+        // Zeros would pass for `add %al, (%rax)`, but they are always filling or data. A run of
+        // any length ends with the last pair.
+        if let [0, 0, rest @ ..] = bytes {
+            let length = if rest.first() == Some(&0) { 1 } else { 2 };
+            return Some(Instruction {
+                length,
+                effects: Effects::new(),
+                flow: Flow::Trap,
+            });
+        }
         let Some((decoded, length)) = decode(bytes) else {
             return self.unknown_vector(bytes);
         };
@@ -78,8 +88,6 @@ impl Mode {
             effects: Effects::new(),
         };
         let flow = match bytes {
-            // Zeros would pass for `add %al, (%rax)`, but they are always filling or data.
-            [0, 0, ..] => Flow::Trap,
             // Code finds its own address by calling the next instruction, a `pop`.
             [0xe8, 0, 0, 0, 0, 0x58..=0x5f, ..] => {
                 translation.set(SCRATCH, Sum::number(next as i64));

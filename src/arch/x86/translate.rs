@@ -30,7 +30,7 @@ impl Translation<'_> {
             JMP => Flow::Jump(self.target()),
             JZ => Flow::Branch(self.relative()?, Condition::Equal),
             JNZ => Flow::Branch(self.relative()?, Condition::NotEqual),
-            JRCXZ | JECXZ | LOOP | LOOPZ | LOOPNZ | XBEGIN => {
+            JRCXZ | JECXZ | LOOP | LOOPZ | LOOPNZ => {
                 self.clobber_results();
                 Flow::Branch(self.relative()?, Condition::Other)
             }

@@ -107,7 +107,7 @@ impl Reader<'_> {
             return Fate::Unknown;
         }
         let mut search = Search::new(Goal::ProvenReturn, budget);
-        search.start(Some(Path::new(self.code.set, callee)));
+        search.start(Path::new(self.code.set, callee));
         self.callee_budget -= budget;
         self.depth += 1;
         let fate = loop {

@@ -4,8 +4,6 @@ use crate::arch::effect::{
     Effect, Flow, Instruction, InstructionSet, LONGEST_INSTRUCTION, Reg, Sum, Target, Width,
 };
 
-/// Memory is readable or not in aligned blocks of at least this size.
-const PAGE: u64 = 4096;
 const WINDOW: usize = 512;
 
 /// Fills the buffer from an address as far as it can, and says how far.
@@ -134,33 +132,4 @@ impl<'a> Code<'a> {
         self.length = (self.read)(address, &mut self.window).min(WINDOW);
         &self.window[..self.length]
     }
-}
-
-/// The call instruction that ends at `address`, if the bytes before it can be read as one.
-/// Allocates nothing, and uses little stack.
-pub fn call_before(
-    set: &InstructionSet,
-    read: ReadBytes,
-    address: u64,
-    mut accept: impl FnMut(&Instruction) -> bool,
-) -> Option<Instruction> {
-    let mut buffer = [0; LONGEST_INSTRUCTION];
-    let longest = u64::from(set.longest_call);
-    let in_page = longest.min(address.wrapping_sub(1) % PAGE + 1);
-    let count = [longest, in_page].into_iter().find(|&count| {
-        let bytes = &mut buffer[..count as usize];
-        address
-            .checked_sub(count)
-            .is_some_and(|start| read(start, bytes) == bytes.len())
-    })?;
-    let bytes = &buffer[..count as usize];
-    // Most calls are direct ones, which are the longest usual kind.
-    let lengths = (1..=count.min(5)).rev().chain(6..=count);
-    lengths
-        .filter(|length| length.is_multiple_of(set.alignment.into()))
-        .find_map(|length| {
-            let call = (set.decode)(&bytes[(count - length) as usize..], address - length)?;
-            let fits = u64::from(call.length) == length && matches!(call.flow, Flow::Call(_));
-            (fits && accept(&call)).then_some(call)
-        })
 }

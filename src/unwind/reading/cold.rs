@@ -7,7 +7,7 @@ use super::machine::{Base, Machine, Value};
 use super::path::Path;
 use super::recipe::Recipe;
 use super::search::Goal;
-use super::{Confidence, Reader};
+use super::{Confidence, Reader, lead_in};
 use crate::arch::effect::{Flow, Target};
 
 /// How much code after the address is searched, in bytes.
@@ -74,13 +74,11 @@ fn nearest_branch(reader: &mut Reader, address: u64, last: u64) -> Option<(u64, 
 }
 
 fn branch_ending_at(reader: &mut Reader, end: u64, target: u64) -> Option<u64> {
-    [6, 5].into_iter().find_map(|length| {
-        let start = end.checked_sub(length)?;
-        match reader.code.instruction(start)?.flow {
-            Flow::Branch(to, _) | Flow::Jump(Target::Address(to)) if to == target => Some(start),
-            _ => None,
-        }
-    })
+    let start = lead_in::before(&mut reader.code, end).last?;
+    match reader.code.instruction(start)?.flow {
+        Flow::Branch(to, _) | Flow::Jump(Target::Address(to)) if to == target => Some(start),
+        _ => None,
+    }
 }
 
 /// Fails unless the code falls through from `block` to `address`.

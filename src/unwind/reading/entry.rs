@@ -14,38 +14,38 @@ use crate::arch::effect::{Flow, InstructionSet, Reg, Target};
 
 /// How far back an entry is looked for, in bytes. The nearer range is tried first.
 const RANGES: [u64; 2] = [512, 8192];
-/// Instructions read from all the candidates together.
+/// Instructions read to pick an entry, and as many again to go from it to the address.
 const BUDGET: u32 = 8192;
 /// A function's first call comes within this many instructions of its entry.
 const FIRST_CALL: u32 = 256;
 
 pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> {
+    let (mut budget, mut tried_from) = (BUDGET, address.saturating_add((!in_call).into()));
+    for range in RANGES
+        .into_iter()
+        .take(if reader.effort == Effort::Brief { 1 } else { 2 })
+    {
+        for entry in candidates(reader, address, range)?.into_iter().rev() {
+            if entry < tried_from && begins_function(reader, entry, &mut budget) {
+                // Anything further back lies before this function, so it is not ours either.
+                return read_from(reader, entry, address, in_call);
+            }
+            tried_from = tried_from.min(entry);
+        }
+    }
+    None
+}
+
+pub fn read_from(reader: &mut Reader, entry: u64, address: u64, in_call: bool) -> Option<Recipe> {
     let set = reader.code.set;
     let goal = if in_call {
         Goal::CallBefore(address)
     } else {
         Goal::Instruction(address)
     };
-    let (mut budget, mut tried_from) = (BUDGET, u64::MAX);
-    for range in RANGES
-        .into_iter()
-        .take(if reader.effort == Effort::Brief { 1 } else { 2 })
-    {
-        for entry in candidates(reader, address, range)?.into_iter().rev() {
-            if entry >= tried_from || (in_call && entry == address) {
-                continue;
-            }
-            tried_from = entry;
-            if !begins_function(reader, entry, &mut budget) {
-                continue;
-            }
-            let mut search = Search::new(goal, budget);
-            search.start(Some(Path::new(set, entry)));
-            // Anything further back lies before this function, so it is not ours either.
-            return recipe(set, &search.next_arrival(reader)?.path.machine);
-        }
-    }
-    None
+    let mut search = Search::new(goal, BUDGET);
+    search.start(Path::new(set, entry));
+    recipe(set, &search.next_arrival(reader)?.path.machine)
 }
 
 /// The addresses, in order, that follow a jump, a return, a trap or a call, and any filling.
@@ -59,7 +59,6 @@ fn candidates(reader: &mut Reader, address: u64, range: u64) -> Option<Vec<u64>>
         };
         if instruction.flow != Flow::Idle {
             if after_end && at >= settled {
-                found.try_reserve(1).ok()?;
                 found.push(at);
             }
             after_end = !matches!(instruction.flow, Flow::Next | Flow::Branch(..));
@@ -84,7 +83,7 @@ fn begins_function(reader: &mut Reader, entry: u64, budget: &mut u32) -> bool {
         match instruction.flow {
             Flow::Next | Flow::Idle => {}
             Flow::Call(_) => return check_call(set, &path.machine).is_some(),
-            Flow::Branch(target, _) if target > path.at => other_way = path.fork(target, 0),
+            Flow::Branch(target, _) if target > path.at => other_way = Some(path.fork(target, 0)),
             Flow::Branch(..) => {}
             Flow::Jump(Target::Address(target)) if target > path.at => {
                 path.jump(target);

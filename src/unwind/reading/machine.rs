@@ -112,14 +112,6 @@ impl Machine {
         }
     }
 
-    /// A copy, unless memory has run out.
-    pub fn fork(&self) -> Option<Self> {
-        let mut stores = Vec::new();
-        stores.try_reserve_exact(self.stores.len()).ok()?;
-        stores.extend_from_slice(&self.stores);
-        Some(Self { stores, ..*self })
-    }
-
     pub fn get(&self, register: Reg) -> Value {
         self.registers
             .get(usize::from(register))
@@ -303,7 +295,7 @@ impl Machine {
         } else if self.is_on_stack(address) {
             let saves = matches!(value.base, Base::Register(_));
             let limit = if saves { ALL_STORES } else { ORDINARY_STORES };
-            if self.stores.len() < limit && self.stores.try_reserve(1).is_ok() {
+            if self.stores.len() < limit {
                 self.stores.push((slot, value));
             }
         } else if value == self.sp() {

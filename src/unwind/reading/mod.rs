@@ -4,6 +4,7 @@
 //! the registers at that address. What the return leaves in them says where the caller's are.
 
 mod callee;
+mod calls;
 mod code;
 mod cold;
 mod entry;
@@ -16,7 +17,8 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub use source::{follows_call, rule_for};
+pub use calls::{follows_call, leads_to, return_address_at_entry};
+pub use source::{correct, describe_entry, rule_at};
 
 use arrayvec::ArrayVec;
 
@@ -32,9 +34,9 @@ const BUDGET: u32 = 16384;
 /// How much work a rule is worth.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
-    /// For a rule that will be found again by every trace.
+    /// For generated code, whose rules every trace has to find again.
     Brief,
-    /// For a rule that will be cached.
+    /// For code in a module.
     Thorough,
 }
 
@@ -42,9 +44,12 @@ pub enum Effort {
 enum Confidence {
     /// Nothing was guessed, and every call on the way can return.
     Certain,
+    /// Some call on the way is only taken to return.
     Sound,
-    /// The path to the return may have strayed into another function.
-    Weak,
+    /// The target of an indirect jump was guessed.
+    Guessed,
+    /// The path may have gone past a call that never returns, and through the next function.
+    Frameless,
 }
 
 /// What the searches for one rule share.
@@ -83,7 +88,10 @@ impl<'a> Reader<'a> {
             return None;
         }
         let weak = match self.forwards(address, in_call) {
-            Some((recipe, Confidence::Weak)) => Some(recipe),
+            Some((recipe, Confidence::Guessed)) => {
+                return entry::read(self, address, in_call).or(Some(recipe));
+            }
+            Some((recipe, Confidence::Frameless)) => Some(recipe),
             Some((recipe, _)) => return Some(recipe),
             None => None,
         };
@@ -96,11 +104,9 @@ impl<'a> Reader<'a> {
     fn forwards(&mut self, address: u64, in_call: bool) -> Option<(Recipe, Confidence)> {
         let lead_in = lead_in::before(&mut self.code, address);
         let mut search = Search::new(Goal::Return, BUDGET);
-        search.start(
-            lead_in
-                .other_way
-                .and_then(|way| lead_in.path.fork(way, cost::LEAD_IN)),
-        );
+        if let Some(way) = lead_in.other_way {
+            search.start(lead_in.path.fork(way, cost::LEAD_IN));
+        }
         let last = lead_in
             .last
             .filter(|_| in_call)
@@ -110,7 +116,7 @@ impl<'a> Reader<'a> {
                 let callee = self.destination(&lead_in.path.machine, target);
                 search.start_in_call(lead_in.path, callee);
             }
-            _ => search.start(Some(lead_in.path)),
+            _ => search.start(lead_in.path),
         }
         loop {
             let arrival = search.next_arrival(self)?;
@@ -118,10 +124,10 @@ impl<'a> Reader<'a> {
                 continue;
             };
             let trail = &arrival.path.trail;
-            let confidence = if trail.cost >= cost::UNBOUNDED_CASE
-                || arrival.path.is_frameless(self.code.set, trail.any_call)
-            {
-                Confidence::Weak
+            let confidence = if arrival.path.is_frameless(self.code.set, trail.any_call) {
+                Confidence::Frameless
+            } else if trail.cost >= cost::UNBOUNDED_CASE {
+                Confidence::Guessed
             } else if trail.cost >= cost::LEAD_IN || trail.doubtful_call.is_some() {
                 Confidence::Sound
             } else {

@@ -3,6 +3,7 @@
 use super::machine::{Machine, Value};
 use crate::arch::effect::{Condition, Effect, Flow, Instruction, InstructionSet, SCRATCH};
 
+#[derive(Clone)]
 pub struct Path {
     pub machine: Machine,
     /// The next instruction.
@@ -42,15 +43,12 @@ impl Path {
         }
     }
 
-    /// A copy that goes on at `at`, unless memory has run out.
-    pub fn fork(&self, at: u64, cost: u32) -> Option<Self> {
-        let mut path = Self {
-            machine: self.machine.fork()?,
-            ..*self
-        };
+    /// A copy that goes on at `at`.
+    pub fn fork(&self, at: u64, cost: u32) -> Self {
+        let mut path = self.clone();
         path.trail.cost = path.trail.cost.saturating_add(cost);
         path.jump(at);
-        Some(path)
+        path
     }
 
     /// Applies the instruction's effects and moves past it. Returns the first effect of the

@@ -6,7 +6,7 @@ use core::cmp::Reverse;
 use super::Reader;
 use super::machine::{Base, Value};
 use super::path::Path;
-use crate::arch::effect::{Condition, Effect, Flow, Instruction, SCRATCH, Target};
+use crate::arch::effect::{Condition, Effect, Flow, Instruction, Sum, Target};
 
 /// Paths that wait to be followed. Past this many, the dearest are dropped.
 const MOST_WAITING: usize = 64;
@@ -103,13 +103,13 @@ impl Search {
         }
     }
 
-    pub fn start(&mut self, path: Option<Path>) {
+    pub fn start(&mut self, path: Path) {
         self.wait(path, Resume::Run);
     }
 
     /// Starts at the return address of a call that is under way.
     pub fn start_in_call(&mut self, path: Path, callee: Option<u64>) {
-        self.wait(Some(path), Resume::FromCall(callee));
+        self.wait(path, Resume::FromCall(callee));
     }
 
     pub fn next_arrival(&mut self, reader: &mut Reader) -> Option<Arrival> {
@@ -161,7 +161,8 @@ impl Search {
                 Flow::Jump(Target::Address(target)) => path.jump(target),
                 Flow::Jump(Target::Register(register)) => {
                     let target = path.machine.get(register);
-                    self.jump_indirectly(reader, path, target, previous, &instruction);
+                    let to_resolver = enters_resolver(reader, address, &instruction);
+                    self.jump_indirectly(reader, path, target, to_resolver);
                     return None;
                 }
                 Flow::Branch(target, condition) => {
@@ -171,7 +172,7 @@ impl Search {
                     }
                     if self.visited.binary_search(&target).is_err() {
                         let mut taken = path.fork(target, 0);
-                        if let (Some(taken), Condition::Equal) = (&mut taken, condition) {
+                        if condition == Condition::Equal {
                             taken.assume_equal(set, previous);
                         }
                         self.wait(taken, Resume::Run);
@@ -197,7 +198,7 @@ impl Search {
         trail.cost = trail
             .cost
             .saturating_add(cost::CALL + core::mem::take(&mut trail.surcharge));
-        self.wait(Some(path), Resume::FromCall(callee));
+        self.wait(path, Resume::FromCall(callee));
         None
     }
 
@@ -222,12 +223,10 @@ impl Search {
         reader: &mut Reader,
         mut path: Path,
         target: Value,
-        previous: Option<Effect>,
-        jump: &Instruction,
+        to_resolver: bool,
     ) {
         let word = reader.code.set.word;
         let proving = self.goal == Goal::ProvenReturn;
-        let to_resolver = enters_resolver(word, previous, jump);
         let known = match target.base {
             Base::Zero => Some(reader.code.address(target.offset)),
             Base::Global(_) if proving && !to_resolver => reader.evaluate(target),
@@ -265,7 +264,7 @@ impl Search {
             }
         }
         if in_table {
-            self.wait(Some(path), Resume::Case(target, 0));
+            self.wait(path, Resume::Case(target, 0));
         }
     }
 
@@ -306,11 +305,7 @@ impl Search {
         Some(())
     }
 
-    fn wait(&mut self, path: Option<Path>, resume: Resume) {
-        let Some(path) = path.filter(|_| self.waiting.try_reserve(1).is_ok()) else {
-            self.exhaustive = false;
-            return;
-        };
+    fn wait(&mut self, path: Path, resume: Resume) {
         self.tickets += 1;
         let rank = (path.trail.cost, Reverse(self.tickets));
         self.waiting.push(Waiting { path, resume, rank });
@@ -324,10 +319,7 @@ impl Search {
     /// Fails if a path has been here before.
     fn visit(&mut self, address: u64) -> Option<()> {
         let index = self.visited.binary_search(&address).err()?;
-        self.visited
-            .try_reserve(1)
-            .ok()
-            .or_else(|| self.abandon())?;
+
         self.visited.insert(index, address);
         Some(())
     }
@@ -350,18 +342,20 @@ impl Arrival {
 
 /// Whether the jump is the one in a PLT's first entry, which pushes one word of the GOT and jumps
 /// through the next. The resolver takes two words off the stack before it goes to the callee.
-fn enters_resolver(word: u8, previous: Option<Effect>, jump: &Instruction) -> bool {
-    let slot = |effect| match effect {
-        Some(Effect::Load {
-            to: SCRATCH, from, ..
-        }) if from.index.is_none() => Some(from),
-        _ => None,
+fn enters_resolver(reader: &mut Reader, address: u64, jump: &Instruction) -> bool {
+    const PUSH_LENGTH: u8 = 6;
+    let [Effect::Load { from: slot, .. }] = jump.effects[..] else {
+        return false;
     };
-    slot(previous)
-        .zip(slot(jump.effects.first().copied()))
-        .is_some_and(|(pushed, target)| {
-            pushed.base == target.base && target.offset.wrapping_sub(pushed.offset) == word.into()
-        })
+    let word = reader.code.set.word.into();
+    let pushed = Sum {
+        offset: slot.offset.wrapping_sub(word),
+        ..slot
+    };
+    reader.code.instruction(address.wrapping_sub(PUSH_LENGTH.into())).is_some_and(|push| {
+        push.length == PUSH_LENGTH
+            && matches!(push.effects[..], [Effect::Load { from, .. }, Effect::Store { .. }, _] if from == pushed)
+    })
 }
 
 /// Whether a branch closes a loop, with no other branch in it, that moves the stack pointer.

@@ -1,31 +1,99 @@
-//! Reading as the walker sees it: a source of rules, and a check on return addresses.
+//! Reading as the walker sees it: a source of rules.
 
-use super::code::call_before;
 use super::machine::{self, Value};
 use super::recipe::Recipe;
-use super::{Effort, Reader};
+use super::{Confidence, Effort, Reader, entry};
 use crate::arch::{Arch, Slot};
 use crate::space::Space;
+use crate::sys::side_stack;
+use crate::unwind::Position;
 use crate::unwind::rule::{Base, Kind, Recovery, Rule, Source};
 
-/// Writes the rule for the instruction at `address`, or, if `in_call`, for the call that returns
-/// to it. Allocates, and needs the side stack.
-pub fn rule_for<A: Arch>(
-    space: &mut (impl Space + ?Sized),
-    address: u64,
-    in_call: bool,
-    rule: &mut Rule,
-) -> Option<()> {
+/// Writes the rule that the instructions give for a position.
+#[inline(never)]
+pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     let set = A::INSTRUCTIONS?;
-    let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
-    let recipe = Reader::new(set, read, Effort::Thorough).read(address, in_call)?;
-    describe(&recipe, set.preserved, A::IP, rule)
+    with_reader::<A>(space, at, &mut |reader| {
+        describe(
+            &reader.read(at.ip, !at.is_exact)?,
+            set.preserved,
+            A::IP,
+            rule,
+        )
+    })
 }
 
-/// Whether a call instruction ends at `address`. `None` if this processor's cannot be read.
-pub fn follows_call<A: Arch>(space: &mut (impl Space + ?Sized), address: u64) -> Option<bool> {
-    let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
-    Some(call_before(A::INSTRUCTIONS?, read, address, |_| true).is_some())
+/// Checks a rule from a table that says nothing about its function's body. Hand-written assembly
+/// often has one, and pushes registers all the same.
+#[inline(never)]
+pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule: &mut Rule) {
+    let Some(set) = A::INSTRUCTIONS else { return };
+    let unmoved = entry::frame_address(set);
+    let stated = Recovery::value(0, Base::Register(A::SP), unmoved.offset as i32);
+    let cfa = Recovery {
+        slot: 0,
+        ..rule.head.cfa
+    };
+    if at.ip == function
+        || rule.head.kind != Kind::Call
+        || cfa != stated
+        || rule.recoveries.len() > 1
+    {
+        return;
+    }
+    with_reader::<A>(space, at, &mut |reader| {
+        let (recipe, confidence) = reader.forwards(at.ip, !at.is_exact)?;
+        // `longjmp` and its like return through a copy of the address, and their tables are right.
+        let is_ordinary = match recipe.return_address.origin() {
+            Some(slot) => recipe.cfa.minus(slot).is_some_and(|depth| depth > 0),
+            None => set.link.is_some(),
+        };
+        if confidence != Confidence::Certain || !is_ordinary || recipe.cfa == unmoved {
+            return None;
+        }
+        // A function may also drop its caller's frame on the way out.
+        let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact);
+        let mut read = Rule::blank();
+        describe(&recipe, set.preserved, A::IP, &mut read)?;
+        from_entry
+            .is_none_or(|built| built.cfa != unmoved)
+            .then(|| *rule = read)
+    });
+}
+
+/// Makes this the rule of a function's first instruction.
+pub fn describe_entry<A: Arch>(rule: &mut Rule) {
+    rule.reset(Kind::Call, Source::Instructions, A::IP);
+    let (size, return_address) = match A::INSTRUCTIONS.and_then(|set| set.link) {
+        Some(link) => (0, Recovery::value(A::IP, Base::Register(link), 0)),
+        None => (
+            A::WORD.into(),
+            Recovery::stored(A::IP, Base::Register(A::SP), 0),
+        ),
+    };
+    rule.head.cfa = Recovery::value(0, Base::Register(A::SP), size);
+    rule.set(return_address);
+}
+
+fn with_reader<A: Arch>(
+    space: &mut dyn Space,
+    at: Position,
+    job: &mut dyn FnMut(&mut Reader) -> Option<()>,
+) -> Option<()> {
+    let set = A::INSTRUCTIONS?;
+    let in_module = space.loaded_module(at.instruction()).is_some();
+    let effort = if in_module {
+        Effort::Thorough
+    } else {
+        Effort::Brief
+    };
+    side_stack::run(|| {
+        job(&mut Reader::new(
+            set,
+            &mut |at, into| space.read_code(at, into),
+            effort,
+        ))
+    })?
 }
 
 fn describe(recipe: &Recipe, preserved: &[Slot], ip: Slot, rule: &mut Rule) -> Option<()> {

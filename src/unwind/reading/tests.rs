@@ -175,7 +175,7 @@ fn vector_instructions_unknown_to_the_decoder_are_stepped_over() {
 fn calls_of_every_length_are_seen_before_an_address() {
     let follows_call = |text| {
         let (bytes, mark) = assemble(text);
-        super::code::call_before(x86_64(), &mut memory(&bytes), mark, |_| true).is_some()
+        super::calls::Before::read(x86_64(), &mut memory(&bytes), mark).any_call(&mut |_| true)
     };
     let calls = [
         "ffd0 >",
