@@ -8,15 +8,13 @@ use alloc::vec::Vec;
 use super::machine::{Base, Machine, Value};
 use super::path::Path;
 use super::recipe::Recipe;
-use super::search::{Goal, Search};
-use super::{Effort, Reader, lead_in};
-use crate::arch::effect::{Flow, InstructionSet, Reg, Target};
+use super::search::{Arrival, Goal, Search};
+use super::{BUDGET, Effort, Reader, lead_in};
+use crate::arch::effect::{Flow, InstructionSet, Reg};
 
 /// How far back an entry is looked for, in bytes. The nearer range is tried first.
 const RANGES: [u64; 2] = [512, 8192];
-/// Instructions read to pick an entry, and as many again to go from it to the address.
-const BUDGET: u32 = 8192;
-/// A function's first call comes within this many instructions of its entry.
+/// A function's first call or return comes within this many instructions of its entry.
 const FIRST_CALL: u32 = 256;
 
 pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> {
@@ -27,8 +25,10 @@ pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> 
     {
         for entry in candidates(reader, address, range)?.into_iter().rev() {
             if entry < tried_from && begins_function(reader, entry, &mut budget) {
-                // Anything further back lies before this function, so it is not ours either.
-                return read_from(reader, entry, address, in_call);
+                let recipe = read_from(reader, entry, address, in_call, &mut budget);
+                if recipe.is_some() {
+                    return recipe;
+                }
             }
             tried_from = tried_from.min(entry);
         }
@@ -36,16 +36,24 @@ pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> 
     None
 }
 
-pub fn read_from(reader: &mut Reader, entry: u64, address: u64, in_call: bool) -> Option<Recipe> {
+pub fn read_from(
+    reader: &mut Reader,
+    entry: u64,
+    address: u64,
+    in_call: bool,
+    budget: &mut u32,
+) -> Option<Recipe> {
     let set = reader.code.set;
     let goal = if in_call {
         Goal::CallBefore(address)
     } else {
         Goal::Instruction(address)
     };
-    let mut search = Search::new(goal, BUDGET);
+    let mut search = Search::new(goal, *budget);
     search.start(Path::new(set, entry));
-    recipe(set, &search.next_arrival(reader)?.path.machine)
+    let arrival = search.next_arrival(reader);
+    *budget = search.budget;
+    recipe(set, &arrival?.path.machine)
 }
 
 /// The addresses, in order, that follow a jump, a return, a trap or a call, and any filling.
@@ -68,33 +76,22 @@ fn candidates(reader: &mut Reader, address: u64, range: u64) -> Option<Vec<u64>>
     Some(found)
 }
 
-/// Whether the code from `entry` builds a frame and makes a call. Branches are not taken, unless
-/// the other way returns.
+/// Whether the first call from `entry` has a proper frame, or the first return has none left.
 fn begins_function(reader: &mut Reader, entry: u64, budget: &mut u32) -> bool {
     let set = reader.code.set;
-    let mut path = Path::new(set, entry);
-    let mut other_way = None;
-    for _ in 0..FIRST_CALL.min(*budget) {
-        *budget -= 1;
-        let Some(instruction) = reader.code.instruction(path.at) else {
-            break;
-        };
-        path.execute(&instruction);
-        match instruction.flow {
-            Flow::Next | Flow::Idle => {}
-            Flow::Call(_) => return check_call(set, &path.machine).is_some(),
-            Flow::Branch(target, _) if target > path.at => other_way = Some(path.fork(target, 0)),
-            Flow::Branch(..) => {}
-            Flow::Jump(Target::Address(target)) if target > path.at => {
-                path.jump(target);
-            }
-            _ => match other_way.take() {
-                Some(other) => path = other,
-                None => break,
-            },
-        }
-    }
-    false
+    let allowed = FIRST_CALL.min(*budget);
+    let mut search = Search::new(Goal::CallOrReturn, allowed);
+    search.start(Path::new(set, entry));
+    let first = search.next_arrival(reader);
+    *budget -= allowed - search.budget;
+    first.is_some_and(
+        |Arrival {
+             path, returns_to, ..
+         }| match returns_to {
+            Some(_) => path.machine.sp() == frame_address(set),
+            None => check_call(set, &path.machine).is_some(),
+        },
+    )
 }
 
 /// Fails unless a machine that started at a function's entry could be making a call.

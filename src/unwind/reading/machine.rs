@@ -258,11 +258,11 @@ impl Machine {
             let base = from.base.map_or(Some(0), |base| self.get(base).number());
             let index = self.get(index).number().filter(|_| scale == 1);
             let table = base.max(index).map(|table| table.wrapping_add(from.offset));
-            return Some(table.map_or(Value::of(Base::Computed), |table| element(table, width)));
+            return element(table?, width);
         }
         let address = self.sum(from);
         if address.base == Base::Computed {
-            return Some(element(address.offset, width));
+            return element(address.offset, width);
         }
         if width.bytes != self.set.word {
             return None;
@@ -327,14 +327,13 @@ impl Machine {
     }
 }
 
-fn element(table: i64, width: Width) -> Value {
+fn element(table: i64, width: Width) -> Option<Value> {
     // Nothing is mapped this low, so the number is an offset into an unknown array.
-    if (..4096).contains(&table) {
-        return Value::of(Base::Computed);
-    }
-    Value::of(Base::Element {
-        table: table as u64,
-        width,
-        scale: 1,
+    (table >= 4096).then(|| {
+        Value::of(Base::Element {
+            table: table as u64,
+            width,
+            scale: 1,
+        })
     })
 }

@@ -56,7 +56,7 @@ impl Recipe {
     pub fn at_return(set: &InstructionSet, arrival: &Arrival) -> Option<Self> {
         let machine = &arrival.path.machine;
         let find = |register| Some(machine.get(register));
-        Self::new(set, machine.sp(), arrival.returns_to, find)
+        Self::new(set, machine.sp(), arrival.returns_to?, find)
     }
 }
 

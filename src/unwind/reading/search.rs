@@ -39,6 +39,8 @@ pub enum Goal {
     Return,
     /// A return instruction, in this function or one that it jumps to. Nothing is guessed.
     ProvenReturn,
+    /// The first call or return instruction. Nothing is guessed.
+    CallOrReturn,
     /// The instruction at this address, from a function's entry.
     Instruction(u64),
     /// The call that ends at this address, from a function's entry.
@@ -54,8 +56,8 @@ impl Goal {
 /// A path that has met the goal.
 pub struct Arrival {
     pub path: Path,
-    /// The return address. The path's stack pointer is the caller's.
-    pub returns_to: Value,
+    /// The return address, if the path has returned. Its stack pointer is then the caller's.
+    pub returns_to: Option<Value>,
     /// Bytes of arguments that the return releases.
     pub arguments: u16,
 }
@@ -190,7 +192,7 @@ impl Search {
         if self.goal.is_from_entry() {
             super::entry::check_call(reader.code.set, &path.machine)?;
         }
-        if self.goal == Goal::CallBefore(path.at) {
+        if [Goal::CallBefore(path.at), Goal::CallOrReturn].contains(&self.goal) {
             return Some(Arrival::within(path));
         }
         let callee = reader.destination(&path.machine, target);
@@ -213,7 +215,7 @@ impl Search {
             && !path.is_frameless(reader.code.set, path.trail.doubtful_call);
         wanted.then_some(Arrival {
             path,
-            returns_to,
+            returns_to: Some(returns_to),
             arguments,
         })
     }
@@ -226,10 +228,12 @@ impl Search {
         to_resolver: bool,
     ) {
         let word = reader.code.set.word;
-        let proving = self.goal == Goal::ProvenReturn;
+        let proving = matches!(self.goal, Goal::ProvenReturn | Goal::CallOrReturn);
         let known = match target.base {
             Base::Zero => Some(reader.code.address(target.offset)),
-            Base::Global(_) if proving && !to_resolver => reader.evaluate(target),
+            Base::Global(_) if self.goal == Goal::ProvenReturn && !to_resolver => {
+                reader.evaluate(target)
+            }
             _ => None,
         };
         if let Some(address) = known {
@@ -237,7 +241,7 @@ impl Search {
         }
         let (in_table, may_be_function) = match target.base {
             Base::Element { width, .. } => (true, width.bytes == word && target.offset == 0),
-            _ => (false, true),
+            base => (false, base != Base::Computed),
         };
         if !in_table || path.trail.bound.is_none() {
             self.exhaustive = false;
@@ -334,7 +338,7 @@ impl Arrival {
     fn within(path: Path) -> Self {
         Self {
             path,
-            returns_to: Value::of(Base::Computed),
+            returns_to: None,
             arguments: 0,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::machine::{self, Value};
 use super::recipe::Recipe;
-use super::{Confidence, Effort, Reader, entry};
+use super::{BUDGET, Confidence, Effort, Reader, entry};
 use crate::arch::{Arch, Slot};
 use crate::space::Space;
 use crate::sys::side_stack;
@@ -52,7 +52,7 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
             return None;
         }
         // A function may also drop its caller's frame on the way out.
-        let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact);
+        let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact, &mut { BUDGET });
         let mut read = Rule::blank();
         describe(&recipe, set.preserved, A::IP, &mut read)?;
         from_entry
