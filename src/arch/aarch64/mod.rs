@@ -1,8 +1,10 @@
 //! 64-bit Arm, little-endian.
 
+mod decode;
 #[cfg(target_arch = "aarch64")]
 pub mod host;
 
+use super::effect::InstructionSet;
 use super::signal::in_order;
 use super::{Arch, Block, ShortStep, SignalFrame, Slot, runs};
 
@@ -47,6 +49,7 @@ impl Arch for Aarch64 {
         registers: Block::At(SIGINFO_SIZE + CONTEXT_X0),
         saved_at: &in_order::<33>(8),
     }];
+    const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&decode::INSTRUCTIONS);
     const PERF_REGISTERS: &'static [Slot] = &runs::<33>(&[(0, 0..33)]);
     const STATUS_REGISTERS: &'static [Slot] = &runs::<34>(&[(0, 0..33)]);
 

@@ -6,7 +6,7 @@ use crate::arch::effect::{
     Effect, Flow, Instruction, InstructionSet, LONGEST_INSTRUCTION, Sum, Target,
 };
 use crate::arch::{Arch, Registers};
-use crate::space::{Space, read_word};
+use crate::space::{Space, read_word, return_address};
 use crate::unwind::Frame;
 
 /// Memory is readable or not in aligned blocks of at least this size.
@@ -20,8 +20,8 @@ pub fn follows_call<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool
 
 /// Where a frame returns to, if it is at its function's first instruction.
 pub fn return_address_at_entry<A: Arch>(space: &mut dyn Space, frame: &Frame<A>) -> Option<u64> {
-    match A::INSTRUCTIONS?.link {
-        Some(link) => frame.registers.get(link).map(A::code_address),
+    match A::LINK {
+        Some(link) => Some(return_address::<A>(space, frame.registers.get(link)?)),
         None => read_word::<A>(space, frame.position().sp),
     }
 }

@@ -3,7 +3,7 @@
 use super::machine::{self, Value};
 use super::recipe::Recipe;
 use super::{BUDGET, Confidence, Effort, Reader, entry};
-use crate::arch::{Arch, Slot};
+use crate::arch::{Arch, Slot, slots_in};
 use crate::space::Space;
 use crate::sys::side_stack;
 use crate::unwind::Position;
@@ -12,14 +12,8 @@ use crate::unwind::rule::{Base, Kind, Recovery, Rule, Source};
 /// Writes the rule that the instructions give for a position.
 #[inline(never)]
 pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    let set = A::INSTRUCTIONS?;
     with_reader::<A>(space, at, &mut |reader| {
-        describe(
-            &reader.read(at.ip, !at.is_exact)?,
-            set.preserved,
-            A::IP,
-            rule,
-        )
+        describe::<A>(&reader.read(at.ip, !at.is_exact)?, rule)
     })
 }
 
@@ -54,7 +48,7 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
         // A function may also drop its caller's frame on the way out.
         let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact, &mut { BUDGET });
         let mut read = Rule::blank();
-        describe(&recipe, set.preserved, A::IP, &mut read)?;
+        describe::<A>(&recipe, &mut read)?;
         from_entry
             .is_none_or(|built| built.cfa != unmoved)
             .then(|| *rule = read)
@@ -64,8 +58,11 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
 /// Makes this the rule of a function's first instruction.
 pub fn describe_entry<A: Arch>(rule: &mut Rule) {
     rule.reset(Kind::Call, Source::Instructions, A::IP);
-    let (size, return_address) = match A::INSTRUCTIONS.and_then(|set| set.link) {
-        Some(link) => (0, Recovery::value(A::IP, Base::Register(link), 0)),
+    let (size, return_address) = match A::LINK {
+        Some(link) => (
+            A::CFA_BIAS.into(),
+            Recovery::value(A::IP, Base::Register(link), 0),
+        ),
         None => (
             A::WORD.into(),
             Recovery::stored(A::IP, Base::Register(A::SP), 0),
@@ -96,8 +93,8 @@ fn with_reader<A: Arch>(
     })?
 }
 
-fn describe(recipe: &Recipe, preserved: &[Slot], ip: Slot, rule: &mut Rule) -> Option<()> {
-    rule.reset(Kind::Call, Source::Instructions, ip);
+fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
+    rule.reset(Kind::Call, Source::Instructions, A::IP);
     let offset = i32::try_from(recipe.cfa.offset).ok()?;
     rule.head.cfa = match recipe.cfa.base {
         machine::Base::Register(register) => Recovery::value(0, Base::Register(register), offset),
@@ -117,8 +114,8 @@ fn describe(recipe: &Recipe, preserved: &[Slot], ip: Slot, rule: &mut Rule) -> O
         }
         _ => return None,
     };
-    rule.set(recovery(ip, recipe.return_address, recipe.cfa)?)?;
-    for &slot in preserved {
+    rule.set(recovery(A::IP, recipe.return_address, recipe.cfa)?)?;
+    for slot in slots_in(A::PRESERVED | A::PRESERVED_FLOATS) {
         let found = recipe
             .register(slot)
             .and_then(|value| recovery(slot, value, recipe.cfa));

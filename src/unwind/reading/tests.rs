@@ -1,10 +1,10 @@
-//! x86-64 code, assembled by hand, whose frames are known.
+//! Code, assembled by hand, whose frames are known.
 
 use super::machine::{Base, Value};
 use super::recipe::Recipe;
 use super::{Effort, Reader};
 use crate::arch::effect::InstructionSet;
-use crate::arch::{Arch, x86_64::X86_64};
+use crate::arch::{Arch, aarch64::Aarch64, i386::I386, x86_64::X86_64};
 
 const START: u64 = 0x10_0000;
 const SP: u8 = X86_64::SP;
@@ -193,20 +193,83 @@ fn calls_of_every_length_are_seen_before_an_address() {
 }
 
 #[test]
-fn random_bytes_are_read_without_a_fault() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let common = assemble("50 53 55 58 5b 5d 48 48 89 8b 83 c4 ec e5 e8 eb 74 75 ff e0 c9 c3 00").0;
-    let mut found = 0;
-    for _ in 0..2000 {
-        let mut byte = || match random.bool() {
-            true => random.u8(..),
-            false => common[random.usize(..common.len())],
-        };
-        let bytes: Vec<u8> = (0..300).map(|_| byte()).collect();
-        let address = START + random.u64(..310);
-        let recipe = Reader::new(x86_64(), &mut memory(&bytes), Effort::Thorough)
-            .read(address, random.bool());
-        found += usize::from(recipe.is_some());
+fn i386_callees_release_arguments_and_find_their_own_address() {
+    let read = |text, in_call| read_as(I386::INSTRUCTIONS.unwrap(), text, in_call).unwrap();
+    // push %ebx; push %eax; call 1f; inc %ebx; pop %ebx; ret; 1: ret $4
+    let recipe = read("53 50 e803000000 > 43 5b c3 c20400", true);
+    assert_eq!(
+        (recipe.cfa, recipe.register(BX)),
+        (sum(I386::SP, 12), Some(word(I386::SP, 4)))
+    );
+    // mov %ebx,%edx; call 1f; mov 16,%eax; ret; 1: mov (%esp),%ebx; ret
+    let recipe = read("> 89da e806000000 a110000000 c3 8b1c24 c3", false);
+    assert_eq!((recipe.cfa, recipe.register(BX)), (sum(I386::SP, 4), None));
+}
+
+/// Reads AArch64 code, written as disassemblers show its words.
+fn read_aarch64(text: &str, in_call: bool) -> Recipe {
+    let in_memory = |word| match u32::from_str_radix(word, 16) {
+        Ok(bits) => format!("{:08x} ", bits.swap_bytes()),
+        Err(_) => format!("{word} "),
+    };
+    let text: String = text.split_whitespace().map(in_memory).collect();
+    read_as(Aarch64::INSTRUCTIONS.unwrap(), &text, in_call).unwrap()
+}
+
+#[test]
+fn aarch64_return_addresses_move_between_link_register_and_stack() {
+    let (sp, link) = (Aarch64::SP, 30);
+    // paciasp; stp x29,x30,[sp,#-32]!; mov x29,sp; str x19,[sp,#16]; blr x1
+    let prologue = "d503233f a9be7bfd 910003fd f9000bf3 d63f0020";
+    // ldr x19,[sp,#16]; ldp x29,x30,[sp],#32; autiasp; ret
+    let epilogue = "f9400bf3 a8c27bfd d50323bf d65f03c0";
+    let recipe = read_aarch64(&format!("> {prologue} {epilogue}"), false);
+    assert_eq!(
+        (recipe.cfa, recipe.return_address),
+        (sum(sp, 0), sum(link, 0))
+    );
+    // With no epilogue, the function is read from its entry.
+    for rest in [epilogue, "d4200000"] {
+        let recipe = read_aarch64(&format!("{prologue} > {rest}"), true);
+        assert_eq!(
+            (recipe.cfa, recipe.return_address),
+            (sum(sp, 32), word(sp, 8))
+        );
+        assert_eq!(recipe.register(19), Some(word(sp, 16)));
     }
-    assert!(found > 100, "{found}");
+    // A PLT's first entry: stp x16,x30,[sp,#-16]!; adrp x16; ldr x17,[x16,#8]; add x16; br x17
+    let recipe = read_aarch64("a9bf7bf0 90000010 > f9400611 91002210 d61f0220", false);
+    assert_eq!(
+        (recipe.cfa, recipe.return_address),
+        (sum(sp, 16), sum(link, 0))
+    );
+}
+
+#[test]
+fn random_code_is_read_without_a_fault() {
+    let x86 = "50 53 55 58 5b 5d 48 4889e5 4883c408 488b0424 e8 eb 74 75 ffe0 ff2500 c9 c3 0000";
+    let aarch64 = "fd7bbea9 fd030091 fd7bc2a8 c0035fd6 20003fd6 20001fd6 61000054 fcffff97";
+    let sets = [
+        (X86_64::INSTRUCTIONS, x86),
+        (I386::INSTRUCTIONS, x86),
+        (Aarch64::INSTRUCTIONS, aarch64),
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for (set, common) in sets {
+        let (set, common) = (set.unwrap(), Vec::from_iter(common.split_whitespace()));
+        let unit = usize::from(set.alignment);
+        let mut found = 0;
+        for _ in 0..1000 {
+            let mut piece = || match random.bool() {
+                true => random.u32(..).to_le_bytes()[..unit].to_vec(),
+                false => assemble(common[random.usize(..common.len())]).0,
+            };
+            let bytes: Vec<u8> = (0..150).flat_map(|_| piece()).collect();
+            let address = START + (random.usize(..160) * unit) as u64;
+            let mut memory = memory(&bytes);
+            let mut reader = Reader::new(set, &mut memory, Effort::Thorough);
+            found += usize::from(reader.read(address, random.bool()).is_some());
+        }
+        assert!(found > 50, "{found}");
+    }
 }
