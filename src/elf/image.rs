@@ -5,7 +5,7 @@ use crate::sys::Chain;
 use crate::sys::heap::{try_box, try_copy};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::any::Any;
+use core::any::{Any, TypeId};
 use core::ffi::CStr;
 
 static IMAGES: Chain<Image> = Chain::new();
@@ -17,7 +17,7 @@ pub struct Image {
     build_id: Vec<u8>,
     pub layout: Layout,
     pub origin: Origin,
-    attachments: Chain<Box<dyn Any + Send + Sync>>,
+    attachments: Chain<(TypeId, Box<dyn Any + Send + Sync>)>,
 }
 
 /// How an image came to be known, which decides where its bytes are looked for.
@@ -79,9 +79,12 @@ impl Image {
     /// The image's value of type `T`, if it has one yet.
     #[inline]
     pub fn attachment<T: Any>(&self) -> Option<&'static T> {
-        self.attachments
+        let (_, value) = self
+            .attachments
             .iter()
-            .find_map(|value| value.downcast_ref())
+            .find(|(kind, _)| *kind == TypeId::of::<T>())?;
+        // SAFETY: `attached` stores each value beside its own type's id.
+        Some(unsafe { &*(&raw const **value).cast() })
     }
 
     /// The image's one value of type `T`, made on first use. Threads may race to make it, and the
@@ -92,8 +95,10 @@ impl Image {
     ) -> Option<&'static T> {
         self.attachment().or_else(|| {
             self.attachments
-                .insert(try_box(make()?)?, |old, _| old.is::<T>())?
-                .downcast_ref()
+                .insert((TypeId::of::<T>(), try_box(make()?)?), |old, new| {
+                    old.0 == new.0
+                })?;
+            self.attachment()
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`rule::Rule`] for an address comes from one of the `sources` and is cached. Most rules also
 //! pack into a word, and then a step needs only a [`Position`]: that is the `short` step, which
-//! [`Trace`] runs in a tuned loop. Any rule can be applied to a whole [`Frame`]: that is the
+//! [`Trace`] runs in the `tuned` loop. Any rule can be applied to a whole [`Frame`]: that is the
 //! `general` step. A [`Cursor`] takes short steps while it can, and works out the other registers
 //! only when something needs them.
 
@@ -20,6 +20,7 @@ pub mod rule;
 mod short;
 mod sources;
 mod trace;
+mod tuned;
 
 pub use cursor::Cursor;
 pub use frame::{Frame, Position};

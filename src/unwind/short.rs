@@ -72,12 +72,19 @@ impl Packed {
     }
 
     #[inline]
+    pub fn is_from_sp(self) -> bool {
+        self.0 & Self::FROM_SP != 0
+    }
+
+    #[inline]
     pub fn step<A: Arch>(self) -> Option<ShortStep> {
-        if self.0 & Self::FROM_SP != 0 {
-            Some(A::unpack(self.0 & (Self::FROM_SP - 1), false))
-        } else {
-            (self.0 >= Self::FIRST_STEP).then(|| A::unpack(self.0, true))
-        }
+        (self.0 >= Self::FIRST_STEP).then(|| self.step_unchecked::<A>())
+    }
+
+    /// Nonsense for the constants.
+    #[inline]
+    pub fn step_unchecked<A: Arch>(self) -> ShortStep {
+        A::unpack(self.0 & (Self::FROM_SP - 1), !self.is_from_sp())
     }
 
     /// The packed rule for a position.
@@ -95,7 +102,14 @@ impl Packed {
 
     #[inline(never)]
     fn after_checking<A: Arch>(space: &mut impl Space, at: Position) -> Self {
-        let Some(key) = general::key_at(space, at) else {
+        let key = general::key_at(space, at);
+        Self::under::<A>(space, at, key)
+    }
+
+    /// The packed rule for a position whose key is known.
+    #[inline(never)]
+    pub fn under<A: Arch>(space: &mut dyn Space, at: Position, key: Option<Key>) -> Self {
+        let Some(key) = key else {
             return Self::GENERAL;
         };
         Table::current().find(key).map_or_else(

@@ -1,16 +1,14 @@
-//! A walk that fills a buffer: the tuned loop.
+//! A walk that fills a buffer.
 
-use super::cache::words::{self, Table, Word};
+use super::cache::words::Memo;
 use super::rule::Kind;
-use super::short::{Packed, SignalCrossings, below, lowest_read};
-use super::{Cursor, End, Frame, Position};
+use super::short::{Packed, SignalCrossings};
+use super::tuned::{Run, Stop};
+use super::{Cursor, End, Frame, Position, general};
 use crate::arch::{Arch, Registers};
-use crate::space::{Key, KeyRange, Space, Window, address_mask};
-use crate::sys::CacheWord;
+use crate::space::{Space, address_mask};
 use crate::sys::thread::ThreadState;
-use core::hint::select_unpredictable;
 use core::mem::MaybeUninit;
-use core::sync::atomic::Ordering::Relaxed;
 
 /// How an interface stores a frame.
 pub trait TraceEntry: Copy {
@@ -103,34 +101,27 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         space: &mut impl Space,
         into: &mut [MaybeUninit<T>],
     ) -> usize {
-        let thread = ThreadState::current();
+        let ticket = ThreadState::current().ticket();
         let mut count = 0;
         while count < into.len() && self.end.is_none() {
-            let first = self.next;
-            let rest = &mut into[count..];
+            let (first, rest) = (self.next, &mut into[count..]);
             let run = Run {
                 window: space.window(first.sp),
                 keys: space.checked_keys(),
                 address_mask: address_mask::<A>(space),
-                memo: words::memo(thread, self.depth),
+                memo: Memo::new(ticket, self.depth),
             };
-            let (mut stored, stop) = if run.keys.is_only_permanent() {
-                Run {
-                    keys: KeyRange::PERMANENT,
-                    ..run
-                }
-                .take::<A, T>(&mut self.next, rest)
-            } else {
-                run.take::<A, T>(&mut self.next, rest)
-            };
+            let (mut stored, stop) = run.take::<A, T>(&mut self.next, rest);
             if first.is_exact && stored > 0 {
                 rest[0].write(T::exact(first.ip));
             }
             self.short_steps += stored;
             if self.next.ip == 0 && !self.next.is_exact {
                 self.end = Some(End::Outermost);
-            } else if let Some(place) = rest.get_mut(stored) {
-                place.write(self.step(space, stop));
+            } else if let Some(place) = rest.get_mut(stored)
+                && let Some(packed) = self.rule_after(stop, &run, space)
+            {
+                place.write(self.step(space, packed));
                 stored += 1;
             }
             self.depth += stored;
@@ -139,11 +130,27 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         count
     }
 
-    /// Moves past a frame that the loop stopped at, and returns its entry.
+    /// The rule that a run stopped at, or `None` if it had only come to another module, whose keys
+    /// the next run has.
     #[inline]
-    fn step<T: TraceEntry>(&mut self, space: &mut impl Space, known: Option<Packed>) -> T {
+    fn rule_after(&self, stop: Stop, run: &Run, space: &mut impl Space) -> Option<Packed> {
+        match stop {
+            Stop::At(packed) => Some(packed),
+            Stop::Other => Some(Packed::at::<A>(space, self.next)),
+            Stop::Miss => {
+                let (key, address) = (general::key_at(space, self.next), self.next.instruction());
+                let is_new_module =
+                    !run.keys.contains(address) && space.checked_keys().contains(address);
+                (!is_new_module).then(|| Packed::under::<A>(space, self.next, key))
+            }
+        }
+    }
+
+    /// Moves past a frame that a run stopped at, and returns its entry.
+    #[inline]
+    fn step<T: TraceEntry>(&mut self, space: &mut impl Space, packed: Packed) -> T {
         let here = self.next;
-        let (caller, mut kind) = match known.unwrap_or_else(|| Packed::at::<A>(space, here)) {
+        let (caller, mut kind) = match packed {
             Packed::OUTERMOST => {
                 self.end = Some(End::Outermost);
                 (Some(here), Kind::Outermost)
@@ -182,85 +189,5 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
             (self.registers)(),
             self.starts_exact,
         )));
-    }
-}
-
-/// What a run of short steps needs. None of it changes on the way.
-struct Run {
-    window: Window,
-    keys: KeyRange,
-    address_mask: u64,
-    memo: &'static [CacheWord],
-}
-
-impl Run {
-    /// Stores frames as return addresses while their steps are packed, cached and within the
-    /// window. Returns how many, and the rule that it stopped at if it has seen it.
-    #[inline(always)]
-    fn take<A: Arch, T: TraceEntry>(
-        &self,
-        position: &mut Position,
-        into: &mut [MaybeUninit<T>],
-    ) -> (usize, Option<Packed>) {
-        let Position {
-            mut ip,
-            mut sp,
-            mut fp,
-            is_exact,
-        } = *position;
-        // The bytes above a caller's stack pointer that a step may read.
-        let reach = A::WORD.max(A::LINKAGE).into();
-        if !self.window.holds(sp, reach) {
-            return (0, None);
-        }
-        let last_word = self.window.end() - reach;
-        let table = Table::current();
-        let mut key: Key = self.keys.guess(position.instruction()).exact_if(is_exact);
-        let (mut count, mut stop) = (0, None);
-        for (place, remembered) in into.iter_mut().zip(self.memo) {
-            let mut word = Word(remembered.load(Relaxed));
-            if word.key() != key {
-                let Some(found) = table.find(key) else { break };
-                word = found;
-                remembered.store(word.0, Relaxed);
-            }
-            let packed = Packed(word.rule());
-            let (step, caller_sp) = match packed.step::<A>() {
-                Some(step) if !step.from_fp => (step, sp + step.size),
-                Some(step) if lowest_read::<A>(step, fp) >= sp && fp < last_word => {
-                    (step, fp + step.size)
-                }
-                _ => {
-                    stop = Some(packed);
-                    break;
-                }
-            };
-            if caller_sp > last_word {
-                stop = Some(packed);
-                break;
-            }
-            place.write(T::return_address(ip));
-            count += 1;
-            sp = caller_sp;
-            // SAFETY: a packed step reads from `lowest_read`, which is no lower than the first
-            // `sp`, up to `reach` bytes past the new one. The window holds both ends.
-            let (saved_ip, saved_fp) = unsafe {
-                (
-                    self.window
-                        .word_unchecked::<A>(below(sp, step.return_depth)),
-                    self.window.word_unchecked::<A>(below(sp, step.fp_depth)),
-                )
-            };
-            fp = select_unpredictable(step.fp_depth != 0, saved_fp, fp);
-            ip = A::code_address(saved_ip & self.address_mask);
-            key = self.keys.guess(ip.wrapping_sub(1));
-        }
-        *position = Position {
-            ip,
-            sp,
-            fp,
-            is_exact: is_exact && count == 0,
-        };
-        (count, stop)
     }
 }

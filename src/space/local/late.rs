@@ -41,7 +41,7 @@ type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
 static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// The image that was last seen at each address, by its hash. It is checked at every use.
-static RECENT: [AtomicPtr<Image>; 509] = [const { AtomicPtr::new(null_mut()) }; _];
+static RECENT: [AtomicPtr<Image>; 512] = [const { AtomicPtr::new(null_mut()) }; _];
 
 /// Looks up `_dl_find_object`. Linking to it would make glibc 2.35 a requirement.
 pub fn set_up() {
@@ -68,7 +68,7 @@ pub fn module(address: u64, certainty: Certainty) -> Option<Module> {
         dynamic: link_map.dynamic as u64,
         is_program: false,
     };
-    let recent = &RECENT[(start / PAGE) as usize % RECENT.len()];
+    let recent = &RECENT[((start / PAGE).wrapping_mul(0x9e37_79b1) >> 16) as usize % RECENT.len()];
     // SAFETY: images are never freed.
     let last = unsafe { recent.load(Acquire).as_ref() };
     let image = match last {

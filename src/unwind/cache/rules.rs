@@ -9,7 +9,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicUsize, fence};
 
-const ENTRY_COUNT: usize = 2048;
+const ENTRY_COUNT: usize = 1024;
 const WAYS: usize = 4;
 
 static ENTRIES: [Entry; ENTRY_COUNT] = [const {

@@ -3,7 +3,6 @@
 
 use crate::space::{KEY_BITS, Key};
 use crate::sys::CacheWord;
-use crate::sys::thread::ThreadState;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -17,24 +16,50 @@ const SPARSENESS: usize = 4;
 /// A word that finds its place taken goes elsewhere in the same cache line.
 const LINE: usize = 8;
 
-/// Threads start their memos this far apart. Deeper stacks overlap, at the price of misses.
-const MEMO_STRIDE: usize = 512;
-const MEMO_COUNT: usize = 32;
-const MEMO_DEPTH: usize = 8192;
+/// Threads share this many memos.
+const MEMO_COUNT: usize = 16;
+/// Their words by depth start this far apart. Deeper stacks overlap, at the price of misses.
+const DEPTH_STRIDE: usize = 1024;
+const DEEPEST: usize = 8192;
+/// Their words by stack pointer, one for each 16 bytes of stack.
+const PLACES: usize = 1024;
 
 #[repr(align(64))]
-struct Words<const N: usize>([CacheWord; N]);
+struct Cells<const N: usize>([Cell; N]);
 
-static TABLE: Words<FULL_SIZE> = Words([const { CacheWord::new(0) }; _]);
-static MEMOS: Words<{ MEMO_STRIDE * MEMO_COUNT + MEMO_DEPTH }> =
-    Words([const { CacheWord::new(0) }; _]);
+impl<const N: usize> Cells<N> {
+    const fn new() -> Self {
+        Self([const { Cell(CacheWord::new(0)) }; N])
+    }
+}
+
+static TABLE: Cells<FULL_SIZE> = Cells::new();
+static BY_DEPTH: Cells<{ DEPTH_STRIDE * MEMO_COUNT + DEEPEST }> = Cells::new();
+static BY_STACK_POINTER: Cells<{ PLACES * MEMO_COUNT }> = Cells::new();
 static MASK: AtomicUsize = AtomicUsize::new(FIRST_SIZE - 1);
 static STORES: AtomicUsize = AtomicUsize::new(0);
 
-#[derive(Clone, Copy)]
-pub struct Word(pub u64);
+/// A place for a word.
+pub struct Cell(CacheWord);
+
+impl Cell {
+    #[inline]
+    pub fn get(&self) -> Word {
+        Word(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn set(&self, word: Word) {
+        self.0.store(word.0, Relaxed);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Word(u64);
 
 impl Word {
+    const EMPTY: Self = Self(0);
+
     #[inline]
     pub fn key(self) -> Key {
         Key(self.0 >> RULE_BITS)
@@ -65,25 +90,38 @@ impl Table {
         ((key.0 as u32).wrapping_mul(0x9e37_79b1) >> 15) as usize & self.mask
     }
 
-    /// The words of a key's line, its own place first.
+    /// The cells of a key's line, its own place first.
     #[inline]
-    fn line(self, key: Key) -> impl Iterator<Item = &'static CacheWord> + Clone {
+    fn line(self, key: Key) -> impl Iterator<Item = &'static Cell> + Clone {
         let place = self.place(key);
         (0..LINE).map(move |way| &TABLE.0[place ^ way])
     }
 
     #[inline]
     pub fn find(self, key: Key) -> Option<Word> {
+        let word = TABLE.0[self.place(key)].get();
+        if word.key() == key {
+            return Some(word);
+        }
+        Some(self.find_displaced(key)).filter(|word| word.key() == key)
+    }
+
+    /// The key's word, or else any other.
+    #[cold]
+    #[inline(never)]
+    fn find_displaced(self, key: Key) -> Word {
         self.line(key)
-            .map(|word| Word(word.load(Relaxed)))
-            .find(|word| word.key() == key)
+            .map(Cell::get)
+            .fold(Word::EMPTY, |found, word| {
+                core::hint::select_unpredictable(word.key() == key, word, found)
+            })
     }
 
     fn put(self, word: Word, turn: usize) {
         let mut line = self.line(word.key());
-        let free = line.clone().find(|old| old.load(Relaxed) == 0);
-        if let Some(place) = free.or_else(|| line.nth(turn % LINE)) {
-            place.store(word.0, Relaxed);
+        let free = line.clone().find(|cell| cell.get() == Word::EMPTY);
+        if let Some(cell) = free.or_else(|| line.nth(turn % LINE)) {
+            cell.set(word);
         }
     }
 }
@@ -100,26 +138,48 @@ pub fn store(key: Key, rule: u16) {
             .is_ok()
     {
         for line in TABLE.0[..size].as_chunks::<LINE>().0 {
-            let words = line.each_ref().map(|word| word.swap(0, Relaxed));
+            let words = line.each_ref().map(Cell::get);
+            line.iter().for_each(|cell| cell.set(Word::EMPTY));
             words
                 .into_iter()
-                .filter(|&word| word != 0)
-                .for_each(|word| larger.put(Word(word), turn));
+                .filter(|&word| word != Word::EMPTY)
+                .for_each(|word| larger.put(word, turn));
         }
     }
 }
 
-/// The words that this thread's last trace used, from `depth` on. Confirming one takes a compare
-/// that the next step need not wait for, where a lookup would lengthen the chain of loads.
-#[inline]
-pub fn memo(thread: &ThreadState, depth: usize) -> &'static [CacheWord] {
-    let start = thread.ticket() % MEMO_COUNT * MEMO_STRIDE;
-    &MEMOS.0[start..start + MEMO_DEPTH][depth % MEMO_DEPTH..]
+/// The words that a thread's earlier traces used. They are guesses that check themselves, so a
+/// thread owns no memo and leaves nothing to clean up.
+#[derive(Clone, Copy)]
+pub struct Memo {
+    pub by_depth: &'static [Cell],
+    by_stack_pointer: &'static [Cell; PLACES],
+}
+
+impl Memo {
+    /// The memo for a thread's ticket, from `depth` on.
+    #[inline]
+    pub fn new(ticket: usize, depth: usize) -> Self {
+        let index = ticket % MEMO_COUNT;
+        Self {
+            by_depth: &BY_DEPTH.0[index * DEPTH_STRIDE..][depth % DEEPEST..DEEPEST],
+            by_stack_pointer: &BY_STACK_POINTER.0.as_chunks().0[index],
+        }
+    }
+
+    #[inline]
+    pub fn by_stack_pointer(&self, sp: u64) -> &'static Cell {
+        &self.by_stack_pointer[(sp / 16) as usize % PLACES]
+    }
 }
 
 pub(super) fn flush() {
+    let cells = TABLE.0[..=Table::current().mask]
+        .iter()
+        .chain(&BY_DEPTH.0)
+        .chain(&BY_STACK_POINTER.0);
     // Untouched pages stay untouched.
-    let used = TABLE.0[..=Table::current().mask].iter().chain(&MEMOS.0);
-    used.filter(|word| word.load(Relaxed) != 0)
-        .for_each(|word| word.store(0, Relaxed));
+    cells
+        .filter(|cell| cell.get() != Word::EMPTY)
+        .for_each(|cell| cell.set(Word::EMPTY));
 }
