@@ -2,7 +2,7 @@
 
 use super::start;
 use crate::arch::host::{Caller, with_caller};
-use crate::space::Local;
+use crate::space::{Local, Space};
 use crate::unwind::TraceEntry;
 use core::ffi::{c_int, c_void};
 
@@ -89,4 +89,21 @@ unsafe fn trace_registers(
 ) -> c_int {
     // SAFETY: the client gives a context.
     unsafe { start::from_context(context, is_exact) }.fill(&mut Local::new(), buffer) as c_int
+}
+
+/// Takes a trace of one frame, so that a program's first trace finds the walker's code and the
+/// first pages of its caches in memory, and the loading thread's stack known.
+pub(super) fn warm_up() {
+    #[unsafe(naked)]
+    unsafe extern "C" fn own_backtrace(buffer: *mut Address, size: c_int) -> c_int {
+        with_caller!(trace_caller)
+    }
+
+    // Without the header, even one frame would take an index of all of a static program's tables.
+    let own = Local::new().module(warm_up as *const () as u64);
+    if own.is_some_and(|module| module.image.layout.eh_frame_hdr.is_some()) {
+        let mut frame = [core::ptr::null_mut()];
+        // SAFETY: the buffer has room for one address.
+        unsafe { own_backtrace(frame.as_mut_ptr(), 1) };
+    }
 }

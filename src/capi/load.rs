@@ -8,4 +8,5 @@ static CONSTRUCTOR: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     local::set_up();
+    super::flat::warm_up();
 }

@@ -31,6 +31,12 @@ impl Key {
         Self(if is_exact { self.0 ^ EXACT } else { self.0 })
     }
 
+    /// Whether this is an issued key that could be that of `return_address`, by its last bits.
+    #[inline]
+    pub fn may_be_issued_for(self, return_address: u64) -> bool {
+        self.0 >= FIRST_ISSUED && (self.0 ^ return_address).is_multiple_of(GRANULE)
+    }
+
     pub(super) fn of_permanent(address: u64) -> Option<Self> {
         (address < FIRST_ISSUED - 1).then(|| Self(address + 1))
     }
@@ -80,7 +86,9 @@ impl KeyRange {
         let segment = layout.code_segment_at(module.link_address(address))?.memory;
         let KeyBase(Key(base)) = module.image.attached(|| {
             let span = layout.span();
-            Key::issue(span.size).map(|Key(first)| KeyBase(Key(first.wrapping_sub(span.address))))
+            let Key(first) = Key::issue(span.size.checked_add(GRANULE)?)?;
+            let start = span.address - span.address % GRANULE;
+            Some(KeyBase(Key((first + 1).wrapping_sub(start))))
         })?;
         Some(Self {
             start: segment.address.wrapping_add(module.bias),

@@ -40,6 +40,8 @@ pub enum Home {
 pub struct Frame<A: Arch> {
     pub registers: Registers<A>,
     pub is_exact: bool,
+    /// For a frame on a Haskell stack, the end of the chunk that it lies in. Otherwise 0.
+    pub(super) haskell_stack_end: u64,
     /// An address, or a number too low to be one: 0 for a register that is still in place,
     /// `NOWHERE`, or `MOVED` plus a slot.
     homes: A::Values,
@@ -54,6 +56,7 @@ impl<A: Arch> Frame<A> {
         Self {
             registers,
             is_exact,
+            haskell_stack_end: 0,
             homes: A::ZEROS,
         }
     }
@@ -87,7 +90,7 @@ impl<A: Arch> Frame<A> {
         }
     }
 
-    fn set(&mut self, slot: Slot, value: Option<u64>, home: Home) {
+    pub(super) fn set(&mut self, slot: Slot, value: Option<u64>, home: Home) {
         self.registers.set(slot, value);
         if let Some(place) = self.homes.as_mut().get_mut(usize::from(slot)) {
             *place = match home {

@@ -1,7 +1,7 @@
 //! The general step, which follows any rule.
 
 use super::rule::{Kind, Rule, Source};
-use super::{End, Frame, Position, cache, plausible, reading, sources};
+use super::{End, Frame, Position, cache, haskell, plausible, reading, sources};
 use crate::arch::Arch;
 use crate::space::{Key, Space};
 
@@ -44,7 +44,16 @@ pub fn step<A: Arch>(
 ) -> Result<Step, End> {
     let here = frame.position();
     let mut rule = Rule::blank();
-    rule_at::<A>(space, here, &mut rule).ok_or(End::NoRule)?;
+    if frame.haskell_stack_end == 0 {
+        rule_at::<A>(space, here, &mut rule).ok_or(End::NoRule)?;
+    }
+    if frame.haskell_stack_end != 0 || rule.head.source == Source::Haskell {
+        haskell::step(space, frame, caller)?;
+        return Ok(Step {
+            kind: Kind::Call,
+            source: Source::Haskell,
+        });
+    }
     if rule.is_inferred() {
         return inferred_step(space, frame, caller, &mut rule);
     }

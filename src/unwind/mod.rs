@@ -11,6 +11,7 @@ mod cursor;
 pub mod dwarf;
 mod frame;
 mod general;
+mod haskell;
 mod plausible;
 pub mod procedure;
 mod progress;

@@ -1,7 +1,7 @@
 //! Makes sure that a walk ends, whatever the stack and the rules say.
 //!
-//! A regular step moves up the stack past the return address that it read, so readable memory
-//! bounds their number. The others, such as those onto another stack, are counted and watched for
+//! A regular step moves up the C stack or a Haskell one, past the return address that it read, so
+//! readable memory bounds their number. The others, such as those onto another stack, are counted and watched for
 //! a cycle by Brent's method.
 
 use super::frame::{Frame, Home, Position};
@@ -25,11 +25,13 @@ impl Progress {
         let passed = from.sp..to.sp.saturating_add(LINKAGE_AREA);
         let has_read_address =
             matches!(caller.home(A::IP), Home::Memory(address) if passed.contains(&address));
-        if has_read_address && to.sp > from.sp {
+        let is_on_haskell_stack = caller.haskell_stack_end != 0;
+        if has_read_address && to.sp > from.sp || is_on_haskell_stack && to.fp > from.fp {
             return true;
         }
         let is_stuck = to.ip == from.ip
-            && (to.sp == from.sp || !matches!(caller.home(A::IP), Home::Memory(_)));
+            && (to.sp == from.sp && !is_on_haskell_stack
+                || !matches!(caller.home(A::IP), Home::Memory(_)));
         if is_stuck || self.checkpoint == Some(to) || self.irregular_steps == MOST_IRREGULAR_STEPS {
             return false;
         }

@@ -45,6 +45,7 @@ pub enum Source {
     SignalTrampoline,
     Registered,
     EhFrame,
+    Haskell,
     DebugFrame,
     Instructions,
     FramePointer,

@@ -1,7 +1,7 @@
 //! Asks the sources of rules in their order of trust.
 
 use super::rule::{Kind, Rule, Source};
-use super::{Position, dwarf, reading};
+use super::{Position, dwarf, haskell, reading};
 use crate::arch::Arch;
 use crate::space::Space;
 
@@ -13,6 +13,7 @@ const LONGEST_TRAMPOLINE: usize = 16;
 pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
+        .or_else(|| haskell::recognise::<A>(space, at, rule))
         .or_else(|| reading::rule_at::<A>(space, at, rule))
         .or_else(|| frame_pointer::<A>(rule))
 }
@@ -48,6 +49,11 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
         let row = entry.rule_at::<A>(address, rule)?;
         Some((row.end.wrapping_sub(row.start) == entry.code().size).then_some(row.start))
     })?;
+    // GHC writes a `.debug_frame`, but one that covers only the start of each function.
+    if rule.head.source == Source::DebugFrame && haskell::recognise::<A>(space, at, rule).is_some()
+    {
+        return Some(());
+    }
     if let Some(function) = blank_from {
         reading::correct::<A>(space, function, at, rule);
     }

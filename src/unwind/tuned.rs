@@ -24,7 +24,7 @@ pub struct Run {
 /// Why a run stopped at a frame.
 #[derive(Clone, Copy)]
 pub enum Stop {
-    /// Its rule is not in the cache under the key that was tried.
+    /// Its rule was not found under the keys that the run has.
     Miss,
     /// Its rule is not a short step, or leads out of the window.
     At(Packed),
@@ -98,6 +98,12 @@ impl Run {
                 }
                 let word = by_depth[count].get();
                 if word.key() != state.key {
+                    // Most likely the same frame again, in a module that this walk has yet to check.
+                    if word.key().may_be_issued_for(state.ip)
+                        && !keys.contains(state.ip.wrapping_sub(1))
+                    {
+                        break 'run Stop::Miss;
+                    }
                     break;
                 }
                 let Some(caller) = state.caller::<A>(word, &window, &keys, self.address_mask)

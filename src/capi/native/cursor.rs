@@ -27,6 +27,8 @@ pub const OUTWARDS_SOURCE_DEBUG_FRAME: c_int = 4;
 pub const OUTWARDS_SOURCE_INSTRUCTIONS: c_int = 5;
 /// The frame pointer.
 pub const OUTWARDS_SOURCE_FRAME_POINTER: c_int = 6;
+/// The info tables of code that GHC compiled.
+pub const OUTWARDS_SOURCE_HASKELL: c_int = 7;
 
 /// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
 /// while the frames that it has yet to reach are.
@@ -97,6 +99,7 @@ impl Walk {
                 Source::SignalTrampoline => OUTWARDS_SOURCE_SIGNAL_FRAME,
                 Source::Registered => OUTWARDS_SOURCE_REGISTERED,
                 Source::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
+                Source::Haskell => OUTWARDS_SOURCE_HASKELL,
                 Source::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
                 Source::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
                 Source::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
@@ -222,6 +225,7 @@ pub extern "C" fn outwards_source_name(source: c_int) -> *const c_char {
         OUTWARDS_SOURCE_DEBUG_FRAME => c".debug_frame",
         OUTWARDS_SOURCE_INSTRUCTIONS => c"instructions",
         OUTWARDS_SOURCE_FRAME_POINTER => c"frame pointer",
+        OUTWARDS_SOURCE_HASKELL => c"Haskell frame",
         _ => c"unknown source",
     };
     name.as_ptr()

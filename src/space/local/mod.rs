@@ -18,6 +18,8 @@ use late::Certainty;
 pub struct Local {
     /// Memory that was last found readable, within the bounds.
     readable: (u64, u64),
+    /// The pages that were last probed. A walk may go to and fro between them and a known stack.
+    probed: (u64, u64),
     /// No stack or data is read outside these.
     bounds: (u64, u64),
     keys: KeyRange,
@@ -36,6 +38,7 @@ impl Local {
         set_up();
         Self {
             readable: (0, 0),
+            probed: (0, 0),
             bounds: (start, end),
             keys: KeyRange::PERMANENT,
             has_asked_for_signal_stack: false,
@@ -66,19 +69,18 @@ impl Local {
             self.trust(stack.start, stack.end);
             return true;
         }
-        let (known_start, known_end) = self.readable;
+        let (known_start, known_end) = self.probed;
         let continues = (known_start..=known_end).contains(&start);
-        if probe::first_gap(if continues { known_end } else { start }, end).is_some() {
+        let (first, checked) = if continues {
+            self.probed
+        } else {
+            (probe::page_start(start), probe::page_start(start))
+        };
+        if probe::first_gap(checked, end).is_some() {
             return false;
         }
-        self.trust(
-            if continues {
-                known_start
-            } else {
-                probe::page_start(start)
-            },
-            end.next_multiple_of(PAGE),
-        );
+        self.probed = (first, checked.max(end.next_multiple_of(PAGE)));
+        self.trust(self.probed.0, self.probed.1);
         true
     }
 
