@@ -35,6 +35,9 @@
 // The frame pointer.
 #define OUTWARDS_SOURCE_FRAME_POINTER 6
 
+// The info tables of code that GHC compiled.
+#define OUTWARDS_SOURCE_HASKELL 7
+
 // The address is to be looked up as it is. Without this flag it is a return address, and the
 // call lies just before it.
 #define OUTWARDS_FRAME_EXACT 1
