@@ -45,6 +45,13 @@
 // The frame is the code to which a signal handler returns. The next one was interrupted.
 #define OUTWARDS_FRAME_SIGNAL_TRAMPOLINE 2
 
+// The mapping takes the place of whatever it overlaps, as with `mmap`. perf's records need this,
+// since they do not report unmapping.
+#define OUTWARDS_MAPPING_REPLACE 1
+
+// The mapping is known not to be executable. No such mapping is needed for unwinding.
+#define OUTWARDS_MAPPING_DATA 2
+
 // The link register, on processors that have one.
 #define OUTWARDS_REGISTER_LINK 60
 
@@ -56,6 +63,31 @@
 
 // The instruction pointer.
 #define OUTWARDS_REGISTER_IP 63
+
+// `PERF_SAMPLE_REGS_ABI_32`
+#define OUTWARDS_SAMPLE_ABI_32 1
+
+// `PERF_SAMPLE_REGS_ABI_64`
+#define OUTWARDS_SAMPLE_ABI_64 2
+
+// An architecture is `e_machine | EI_CLASS << 16 | EI_DATA << 24` of its ELF files.
+#define OUTWARDS_ARCH_X86_64 16908350
+
+#define OUTWARDS_ARCH_I386 16842755
+
+#define OUTWARDS_ARCH_AARCH64 16908471
+
+#define OUTWARDS_ARCH_ARM 16842792
+
+#define OUTWARDS_ARCH_PPC64LE 16908309
+
+#define OUTWARDS_ARCH_PPC64 33685525
+
+#define OUTWARDS_ARCH_PPC 33619988
+
+#define OUTWARDS_ARCH_S390X 33685526
+
+#define OUTWARDS_ARCH_RISCV64 16908531
 
 // Success. Errors are negative, and the reasons for which a walk ends are positive.
 #define OUTWARDS_OK 0
@@ -75,6 +107,30 @@
 // An unwind table is unreadable or malformed.
 #define OUTWARDS_ERROR_BAD_TABLE -5
 
+// The architecture is unknown, or a 64-bit sample was given for a 32-bit space.
+#define OUTWARDS_ERROR_ARCH -6
+
+// The mapping overlaps one that the space has.
+#define OUTWARDS_ERROR_OVERLAP -7
+
+// A file or a folder was not found.
+#define OUTWARDS_ERROR_FILE_MISSING -8
+
+// A file is there, but cannot be opened or mapped.
+#define OUTWARDS_ERROR_FILE_UNREADABLE -9
+
+// A file is truncated, corrupt or not an ELF file.
+#define OUTWARDS_ERROR_FILE_CORRUPT -10
+
+// A file has another build id, or no segment at the mapping's offset.
+#define OUTWARDS_ERROR_FILE_MISMATCH -11
+
+// A file is for another architecture than the space.
+#define OUTWARDS_ERROR_FILE_ARCH -12
+
+// A file is not an ELF core file. A compressed one must be unpacked first.
+#define OUTWARDS_ERROR_NOT_CORE -13
+
 // The last frame has no caller: the trace is whole.
 #define OUTWARDS_END_OUTERMOST 1
 
@@ -93,6 +149,12 @@
 // Reaching the last frame's caller takes a register that was not given or not saved.
 #define OUTWARDS_END_UNKNOWN_REGISTER 6
 
+// The copy of the stack, or the core file, ends before the last frame's caller.
+#define OUTWARDS_END_STACK_TRUNCATED 7
+
+// The last frame is in another process's code, whose mapping or file is missing or wrong.
+#define OUTWARDS_END_NO_FILE 8
+
 // The instruction pointer of the given context or registers is a return address, as after
 // `getcontext` or in a parked coroutine, and not an interrupted instruction.
 #define OUTWARDS_WALK_FROM_RETURN_ADDRESS 1
@@ -100,7 +162,9 @@
 // A registration, to be removed with `outwards_unregister_code`.
 typedef struct outwards_registration outwards_registration;
 
-// An address space. Wherever one is taken, NULL means this process.
+// The address space of another process: one that was sampled, or one that dumped core. Wherever a
+// `const` one is taken, NULL means this process. Any number of threads may make those calls at
+// once, but none while the space is being changed. With a space they are not async-signal-safe.
 typedef struct outwards_space outwards_space;
 
 // Generated code in this process. Give a name, a table or both.
@@ -117,8 +181,37 @@ typedef struct outwards_code {
   size_t eh_frame_size;
 } outwards_code;
 
+// Where a space's files are. NULL stands for all zeros.
+typedef struct outwards_space_options {
+  // `sizeof(outwards_space_options)`
+  size_t size;
+  // The folder that stands for the process's `/`, or NULL for our own.
+  const char *root;
+  // For a core file: where the program is now, or NULL. It is not under `root`.
+  const char *program;
+} outwards_space_options;
+
+// Some of a frame's registers. The integer registers have their DWARF numbers. The four
+// `OUTWARDS_REGISTER_` numbers are further names that work on every processor, and prevail.
+typedef struct outwards_registers {
+  // Bit n is set if `values[n]` is known.
+  uint64_t mask;
+  uint64_t values[64];
+} outwards_registers;
+
+// A thread of a core file.
+typedef struct outwards_thread {
+  // `sizeof(outwards_thread)`, set by the caller.
+  size_t size;
+  int32_t id;
+  // The signal that ended the process, or 0. The first thread is the one that took it.
+  int32_t signal;
+  // For `outwards_trace_registers` and `outwards_cursor_init_registers`.
+  struct outwards_registers registers;
+} outwards_thread;
+
 // A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
-// while the frames that it has yet to reach are.
+// while the frames that it has yet to reach are, and while its space is unchanged.
 typedef struct outwards_cursor {
   uint64_t opaque[256];
 } outwards_cursor;
@@ -135,15 +228,26 @@ typedef struct outwards_walk_options {
   uint64_t stack_start;
   // One past the highest stack address that may be read, or 0 for no limit.
   uint64_t stack_end;
+  // With registers of another process: a copy of its memory from `stack_start` up to
+  // `stack_end`. Otherwise NULL.
+  const void *stack_copy;
 } outwards_walk_options;
 
-// Some of a frame's registers. The integer registers have their DWARF numbers. The four
-// `OUTWARDS_REGISTER_` numbers are further names that work on every processor, and prevail.
-typedef struct outwards_registers {
-  // Bit n is set if `values[n]` is known.
+// A thread's registers and a copy of its stack, as `perf_event_open` records them.
+typedef struct outwards_sample {
+  // `sizeof(outwards_sample)`
+  size_t size;
+  // `OUTWARDS_SAMPLE_ABI_32` or `_64`. perf gives 0 for a sample without user registers.
+  uint64_t abi;
+  // Bit n is set if perf's register n is given: the event's `sample_regs_user`.
   uint64_t mask;
-  uint64_t values[64];
-} outwards_registers;
+  // One value for each bit of the mask, lowest first, in the host's byte order.
+  const uint64_t *registers;
+  // The bytes from the stack pointer up, as the process had them.
+  const void *stack;
+  // How many of them are valid: perf's `dyn_size`.
+  size_t stack_size;
+} outwards_sample;
 
 // One frame of a trace.
 typedef struct outwards_frame {
@@ -179,6 +283,28 @@ typedef struct outwards_location {
   bool inlined;
 } outwards_location;
 
+// A range of addresses, and the file that is mapped there.
+typedef struct outwards_mapping {
+  // `sizeof(outwards_mapping)`
+  size_t size;
+  uint64_t start;
+  uint64_t length;
+  // The offset in the file of the byte at `start`.
+  uint64_t file_offset;
+  // The path as the process knew it. NULL, `//anon` or a name such as `[heap]` is memory without
+  // a file. `[vdso]` needs its `contents` or its build id.
+  const char *path;
+  // The file's build id, or NULL. With one, no other file is used, and the file is also looked
+  // for by it.
+  const uint8_t *build_id;
+  size_t build_id_size;
+  // The whole file, or NULL to find it on disk. It is copied.
+  const void *contents;
+  size_t contents_size;
+  // `OUTWARDS_MAPPING_` bits.
+  uint64_t flags;
+} outwards_mapping;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -193,6 +319,20 @@ int outwards_register_code(const struct outwards_code *code,
 // Removes a registration. The code may then be freed or replaced. NULL is allowed. Not
 // async-signal-safe.
 void outwards_unregister_code(struct outwards_registration *registration);
+
+// Makes a space with the memory, mappings and threads of a core file of any architecture. The
+// file must not change while the space lasts. Returns 0 or an error.
+int outwards_space_open_core(const char *path,
+                             const struct outwards_space_options *options,
+                             struct outwards_space **space);
+
+// Returns how many threads a core file has, or 0 for any other space.
+size_t outwards_space_thread_count(const struct outwards_space *space);
+
+// Describes a core file's thread, counting from 0. Set `thread->size` first. Returns 0 or an error.
+int outwards_space_thread(const struct outwards_space *space,
+                          size_t index,
+                          struct outwards_thread *thread);
 
 // Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
 // error. All cursor calls are async-signal-safe.
@@ -209,6 +349,13 @@ int outwards_cursor_init_registers(struct outwards_cursor *cursor,
                                    const struct outwards_space *space,
                                    const struct outwards_registers *registers,
                                    const struct outwards_walk_options *options);
+
+// Sets up a cursor for the frames that `outwards_trace_sample` gives. The sample's stack must
+// outlast it.
+int outwards_cursor_init_sample(struct outwards_cursor *cursor,
+                                const struct outwards_space *space,
+                                const struct outwards_sample *sample,
+                                const struct outwards_walk_options *options);
 
 // Moves to the next frame, which at first is the innermost, stores it in `*frame` and returns 0.
 // If there is none, it stays at the last and returns why (`OUTWARDS_END_`), or an error.
@@ -237,6 +384,32 @@ int outwards_lookup(const struct outwards_space *space,
                     size_t depth,
                     struct outwards_location *location);
 
+// Adds a mapping and opens its file. Returns 0 or an error. After an `OUTWARDS_ERROR_FILE_` the
+// mapping is there without its file: walks end in it, and lookups give its path and the problem.
+// After `OUTWARDS_ERROR_NO_MEMORY` the space may have lost its mappings.
+int outwards_space_add_mapping(struct outwards_space *space,
+                               const struct outwards_mapping *mapping);
+
+// Takes a range of addresses out of any mappings that it overlaps, as `munmap` does. Returns 0 or
+// an error.
+int outwards_space_remove_mapping(struct outwards_space *space, uint64_t start, uint64_t length);
+
+// Returns the architecture of a space (`OUTWARDS_ARCH_`).
+uint32_t outwards_space_arch(const struct outwards_space *space);
+
+// Makes a space without mappings for a process of `arch` (`OUTWARDS_ARCH_`), on any host. A 64-bit
+// architecture also serves the 32-bit programs that its kernel runs. Returns 0 or an error.
+int outwards_space_create(uint32_t arch,
+                          const struct outwards_space_options *options,
+                          struct outwards_space **space);
+
+// Makes a space that starts out as `original` is, as after `fork`. Returns 0 or an error.
+int outwards_space_copy(const struct outwards_space *original, struct outwards_space **space);
+
+// Frees a space; NULL is ignored. Rules, symbols and the strings of lookups stay, for the next
+// space that maps the same files.
+void outwards_space_destroy(struct outwards_space *space);
+
 // Describes an error or the end of a walk, in a static string. Async-signal-safe.
 const char *outwards_strerror(int status);
 
@@ -258,13 +431,23 @@ int outwards_trace_context(const void *context,
 
 // Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
 // the stack pointer at least, and best also the frame pointer and the link register. The stack
-// must not change during the call; the options can bound it.
+// must not change during the call; the options can bound it. In a space that is not a core file,
+// they also give a copy of it.
 int outwards_trace_registers(const struct outwards_space *space,
                              const struct outwards_registers *registers,
                              const struct outwards_walk_options *options,
                              struct outwards_frame *frames,
                              size_t capacity,
                              size_t *count);
+
+// Like `outwards_trace`, for a sample of the process whose mappings `space` has. The first frame is
+// the sampled instruction. Any number of threads may do this at once.
+int outwards_trace_sample(const struct outwards_space *space,
+                          const struct outwards_sample *sample,
+                          const struct outwards_walk_options *options,
+                          struct outwards_frame *frames,
+                          size_t capacity,
+                          size_t *count);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -7,6 +7,7 @@ pub mod effect;
 pub mod i386;
 mod live;
 mod packing;
+mod perf;
 pub mod powerpc;
 mod processor;
 mod registers;
@@ -16,6 +17,7 @@ mod signal;
 mod x86;
 pub mod x86_64;
 
+pub use perf::PerfRegisters;
 pub use processor::Processor;
 pub(crate) use processor::with_arch;
 pub use registers::{Registers, slots_in};

@@ -20,6 +20,15 @@ pub use window::Window;
 use crate::arch::Arch;
 use alloc::sync::Arc;
 
+/// Why a snapshot lacks instructions that its process had.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hidden {
+    /// They were made at run time. Such code mostly keeps a frame pointer.
+    Generated,
+    /// Their file is unknown, missing or wrong, so any step from them would be a guess.
+    Lost,
+}
+
 /// An address space as one walk sees it. A value may remember what it has checked, so each walk
 /// takes a new one.
 pub trait Space {
@@ -28,6 +37,11 @@ pub trait Space {
 
     /// Reads instructions, up to the first that is out of reach. Returns how many bytes it read.
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize;
+
+    /// Whether there may be instructions at `address` that [`Space::read_code`] cannot give.
+    fn hidden_code(&mut self, _address: u64) -> Option<Hidden> {
+        None
+    }
 
     /// The module that owns `address`.
     fn module(&mut self, address: u64) -> Option<Module>;

@@ -3,7 +3,7 @@
 use super::rule::{Kind, Rule};
 use super::{Frame, Position, general, reading};
 use crate::arch::{Arch, slots_in};
-use crate::space::Space;
+use crate::space::{Hidden, Space};
 
 /// Whether `caller` could have called `callee`: a call precedes its address, or it is a signal
 /// trampoline or a coroutine's entry. Overwrites `scratch`.
@@ -15,14 +15,16 @@ pub fn is_caller<A: Arch>(
 ) -> bool {
     // Only an interrupted function can have its return address in a register, and so no frame.
     let is_above = caller.sp > callee.sp || (caller.sp == callee.sp && callee.is_exact);
+    let hidden = space.hidden_code(caller.instruction());
     let is_code = match space.loaded_module(caller.instruction()) {
         Some(module) => module.has_code_at(caller.instruction()),
-        None => space.read_code(caller.ip, &mut [0]) == 1,
+        None => hidden == Some(Hidden::Generated) || space.read_code(caller.ip, &mut [0]) == 1,
     };
     is_above
         && caller.sp.is_multiple_of(A::WORD.into())
         && is_code
-        && (reading::follows_call::<A>(space, caller.ip).unwrap_or(true)
+        && (hidden.is_some()
+            || reading::follows_call::<A>(space, caller.ip).unwrap_or(true)
             || general::rule_at::<A>(space, caller, scratch)
                 .is_some_and(|()| scratch.head.kind != Kind::Call))
 }
@@ -31,6 +33,7 @@ pub fn is_caller<A: Arch>(
 /// through a wild pointer.
 pub fn is_astray(space: &mut dyn Space, at: Position) -> bool {
     at.is_exact
+        && space.hidden_code(at.ip).is_none()
         && !space
             .loaded_module(at.ip)
             .is_some_and(|module| module.has_code_at(at.ip))

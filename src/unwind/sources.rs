@@ -3,7 +3,7 @@
 use super::rule::{Kind, Rule, Source};
 use super::{Position, dwarf, haskell, reading};
 use crate::arch::Arch;
-use crate::space::Space;
+use crate::space::{Hidden, Space};
 
 /// The longest signal trampoline of any processor, in bytes.
 const LONGEST_TRAMPOLINE: usize = 16;
@@ -11,6 +11,11 @@ const LONGEST_TRAMPOLINE: usize = 16;
 /// Writes the most trusted rule for a position. It depends on the code alone, not on the stack.
 #[inline(never)]
 pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    match space.hidden_code(at.instruction()) {
+        Some(Hidden::Generated) => return frame_pointer::<A>(rule),
+        Some(Hidden::Lost) => return None,
+        None => {}
+    }
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
         .or_else(|| haskell::recognise::<A>(space, at, rule))

@@ -70,6 +70,12 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         self.end.unwrap_or(End::BufferFull)
     }
 
+    /// The next frame to store, or the last one if the walk has failed.
+    #[inline]
+    pub fn position(&self) -> Position {
+        self.next
+    }
+
     /// Like [`Trace::fill`], after passing over `skip` frames.
     #[inline]
     pub fn fill_after<T: TraceEntry>(

@@ -1,7 +1,7 @@
 //! Turns the pointers that clients pass into Rust values.
 
 use super::status::{OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
-use core::ffi::c_int;
+use core::ffi::{CStr, c_char, c_int};
 
 /// No version's struct will be larger, so more means an unset field.
 const LARGEST: usize = 4096;
@@ -12,6 +12,27 @@ const LARGEST: usize = 4096;
 pub(super) unsafe fn required<'a, T>(pointer: *const T) -> Result<&'a T, c_int> {
     // SAFETY: the caller's promise.
     unsafe { pointer.as_ref() }.ok_or(OUTWARDS_ERROR_ARGUMENT)
+}
+
+/// A null pointer is an empty string.
+///
+/// # Safety
+/// Any other must be to a terminated string that is valid for `'a`.
+pub(super) unsafe fn string<'a>(pointer: *const c_char) -> &'a CStr {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.as_ref().map_or(c"", |_| CStr::from_ptr(pointer)) }
+}
+
+/// # Safety
+/// `start` must be null or readable for `size` bytes for `'a`.
+#[inline]
+pub(super) unsafe fn bytes<'a>(start: *const u8, size: usize) -> Result<&'a [u8], c_int> {
+    match size {
+        0 => Ok(&[]),
+        _ if start.is_null() || size > isize::MAX as usize => Err(OUTWARDS_ERROR_ARGUMENT),
+        // SAFETY: the caller's promise.
+        _ => Ok(unsafe { core::slice::from_raw_parts(start, size) }),
+    }
 }
 
 /// A place for a result, which need not have a value yet.
@@ -39,6 +60,9 @@ pub(super) unsafe fn sized<T>(pointer: *const T) -> Result<T, c_int> {
         let Some(&size) = pointer.cast::<usize>().as_ref() else {
             return Ok(value);
         };
+        if size == size_of::<T>() {
+            return Ok(pointer.read());
+        }
         if !(size_of::<usize>()..=LARGEST).contains(&size) {
             return Err(OUTWARDS_ERROR_UNSUPPORTED);
         }

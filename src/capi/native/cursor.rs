@@ -3,14 +3,13 @@
 use super::arguments::{output, required};
 use super::frame::outwards_frame;
 use super::registers::outwards_registers;
-use super::space::{outwards_space, require_this_process};
-use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
+use super::sample::{Start, outwards_sample};
+use super::space::outwards_space;
+use super::status::{self, OUTWARDS_OK};
 use super::trace::outwards_walk_options;
+use super::walk::{Blank, Walk};
 use crate::arch::host::{self, Caller, with_caller};
-use crate::arch::{Arch, Host, Registers};
-use crate::space::Local;
 use crate::unwind::rule::Source;
-use crate::unwind::{Cursor, Frame, TraceEntry};
 use core::ffi::{c_char, c_int, c_void};
 
 /// The frame is the one at which the walk began.
@@ -31,82 +30,21 @@ pub const OUTWARDS_SOURCE_FRAME_POINTER: c_int = 6;
 pub const OUTWARDS_SOURCE_HASKELL: c_int = 7;
 
 /// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
-/// while the frames that it has yet to reach are.
+/// while the frames that it has yet to reach are, and while its space is unchanged.
 #[repr(C)]
 pub struct outwards_cursor {
     pub opaque: [u64; 256],
 }
 
-#[repr(C)]
-struct Walk {
-    /// Tells a cursor that was set up from one that was not.
-    mark: u64,
-    cursor: Cursor<Host>,
-    process: Local,
-    source: c_int,
-    /// How many steps the next call takes before it gives a frame.
-    steps_due: usize,
-}
-
-const MARK: u64 = u64::from_be_bytes(*b"outwards");
-const _: () = assert!(size_of::<Walk>() <= size_of::<outwards_cursor>());
-
-impl Walk {
-    /// Sets up a client's cursor at the frame that `first` gives.
-    ///
-    /// # Safety
-    /// The pointers must be null or valid.
-    unsafe fn begin(
-        cursor: *mut outwards_cursor,
-        options: *const outwards_walk_options,
-        first: impl FnOnce(&outwards_walk_options) -> Result<(Registers<Host>, bool), c_int>,
-    ) -> c_int {
-        // SAFETY: the caller's promise; a cursor has room for a walk.
-        status::of(|| unsafe {
-            output(cursor.cast::<u64>())?.write(0);
-            let options = outwards_walk_options::read(options)?;
-            let (registers, is_exact) = first(&options)?;
-            cursor.cast::<Self>().write(Self {
-                mark: MARK,
-                cursor: Cursor::new(Frame::new(registers, is_exact)),
-                process: options.this_process(),
-                source: OUTWARDS_SOURCE_START,
-                steps_due: options.skip,
-            });
-            Ok(OUTWARDS_OK)
-        })
-    }
-
-    /// # Safety
-    /// `cursor` must be null or valid for `'a`.
-    unsafe fn of<'a>(cursor: *mut outwards_cursor) -> Result<&'a mut Self, c_int> {
-        // SAFETY: the caller's promise; only `begin` writes the mark.
-        unsafe {
-            (*required(cursor.cast::<u64>())? == MARK)
-                .then(|| &mut *cursor.cast())
-                .ok_or(OUTWARDS_ERROR_ARGUMENT)
-        }
-    }
-
-    fn next(&mut self) -> Result<outwards_frame, c_int> {
-        for _ in 0..core::mem::replace(&mut self.steps_due, 1) {
-            self.source = match self
-                .cursor
-                .step_by_rule(&mut self.process)
-                .map_err(status::of_end)?
-                .source
-            {
-                Source::SignalTrampoline => OUTWARDS_SOURCE_SIGNAL_FRAME,
-                Source::Registered => OUTWARDS_SOURCE_REGISTERED,
-                Source::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
-                Source::Haskell => OUTWARDS_SOURCE_HASKELL,
-                Source::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
-                Source::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
-                Source::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
-            };
-        }
-        let is_trampoline = self.cursor.is_at_signal_trampoline(&mut self.process);
-        Ok(outwards_frame::of(self.cursor.position(), is_trampoline))
+fn source_number(source: Source) -> c_int {
+    match source {
+        Source::SignalTrampoline => OUTWARDS_SOURCE_SIGNAL_FRAME,
+        Source::Registered => OUTWARDS_SOURCE_REGISTERED,
+        Source::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
+        Source::Haskell => OUTWARDS_SOURCE_HASKELL,
+        Source::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
+        Source::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
+        Source::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
     }
 }
 
@@ -127,7 +65,7 @@ unsafe extern "C" fn begin_at_caller(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    unsafe { Walk::begin(cursor, options, |_| Ok((caller.registers(), false))) }
+    status::of(|| unsafe { Blank::new(cursor, options, false)?.here(caller.registers(), false) })
 }
 
 /// Sets up a cursor for the frames that `outwards_trace_context` gives.
@@ -138,12 +76,14 @@ pub unsafe extern "C" fn outwards_cursor_init_context(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    unsafe {
-        Walk::begin(cursor, options, |options| {
-            required(context.cast::<u8>())?;
-            Ok((host::context_registers(context), options.starts_exact()))
-        })
-    }
+    status::of(|| unsafe {
+        let blank = Blank::new(cursor, options, false)?;
+        required(context.cast::<u8>())?;
+        blank.here(
+            host::context_registers(context),
+            blank.options.starts_exact(),
+        )
+    })
 }
 
 /// Sets up a cursor for the frames that `outwards_trace_registers` gives.
@@ -155,12 +95,29 @@ pub unsafe extern "C" fn outwards_cursor_init_registers(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    unsafe {
-        Walk::begin(cursor, options, |options| {
-            require_this_process(space)?;
-            Ok((required(registers)?.to_start()?, options.starts_exact()))
-        })
-    }
+    status::of(|| unsafe {
+        let blank = Blank::new(cursor, options, !space.is_null())?;
+        let registers = required(registers)?;
+        match space.as_ref() {
+            None => blank.here(registers.to_start()?, blank.options.starts_exact()),
+            Some(space) => blank.elsewhere(&Start::of_registers(space, registers, &blank.options)?),
+        }
+    })
+}
+
+/// Sets up a cursor for the frames that `outwards_trace_sample` gives. The sample's stack must
+/// outlast it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_cursor_init_sample(
+    cursor: *mut outwards_cursor,
+    space: *const outwards_space,
+    sample: *const outwards_sample,
+    options: *const outwards_walk_options,
+) -> c_int {
+    // SAFETY: the client's promises.
+    status::of(|| unsafe {
+        Blank::new(cursor, options, false)?.elsewhere(&Start::of_sample(space, sample)?)
+    })
 }
 
 /// Moves to the next frame, which at first is the innermost, stores it in `*frame` and returns 0.
@@ -172,7 +129,7 @@ pub unsafe extern "C" fn outwards_cursor_next(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (walk, frame) = unsafe { (Walk::of(cursor)?, output(frame)?) };
+        let (mut walk, frame) = unsafe { (Walk::of(cursor)?, output(frame)?) };
         frame.write(walk.next()?);
         Ok(OUTWARDS_OK)
     })
@@ -182,7 +139,7 @@ pub unsafe extern "C" fn outwards_cursor_next(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_cursor_stack_pointer(cursor: *mut outwards_cursor) -> u64 {
     // SAFETY: the client's promise.
-    unsafe { Walk::of(cursor) }.map_or(0, |walk| walk.cursor.position().sp)
+    unsafe { Walk::of(cursor) }.map_or(0, |walk| walk.position().sp)
 }
 
 /// Returns what led from the frame before to the current one (`OUTWARDS_SOURCE_`), or an error.
@@ -190,7 +147,8 @@ pub unsafe extern "C" fn outwards_cursor_stack_pointer(cursor: *mut outwards_cur
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_cursor_source(cursor: *mut outwards_cursor) -> c_int {
     // SAFETY: the client's promise.
-    status::of(|| Ok(unsafe { Walk::of(cursor) }?.source))
+    let source = unsafe { Walk::of(cursor) }.map(|walk| walk.source());
+    status::of(|| Ok(source?.map_or(OUTWARDS_SOURCE_START, source_number)))
 }
 
 /// Stores the current frame's known registers. In a frame that made a call, those are at most the
@@ -202,14 +160,8 @@ pub unsafe extern "C" fn outwards_cursor_registers(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (walk, registers) = unsafe { (Walk::of(cursor)?, output(registers)?) };
-        let frame = walk.cursor.frame(&mut walk.process);
-        let wanted = if frame.is_exact {
-            !0
-        } else {
-            Host::PRESERVED | 1 << Host::IP | 1 << Host::SP
-        };
-        registers.write(outwards_registers::new(&frame.registers, wanted));
+        let (mut walk, registers) = unsafe { (Walk::of(cursor)?, output(registers)?) };
+        registers.write(walk.registers());
         Ok(OUTWARDS_OK)
     })
 }

@@ -2,10 +2,10 @@
 
 use super::arguments::{required, store_sized};
 use super::frame::{OUTWARDS_FRAME_EXACT, outwards_frame};
-use super::space::{outwards_space, require_this_process};
+use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
 use crate::elf::Fault;
-use crate::space::{Local, Module, Space, generated};
+use crate::space::{Module, generated};
 use crate::symbols::{self, Call};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
@@ -98,14 +98,13 @@ pub unsafe extern "C" fn outwards_lookup(
     location: *mut outwards_location,
 ) -> c_int {
     status::of(|| {
-        require_this_process(space)?;
-        // SAFETY: the client's promise.
-        let frame = unsafe { required(frame) }?;
+        // SAFETY: the client's promises.
+        let (space, frame) = unsafe { (space.as_ref(), required(frame)?) };
         let address = frame
             .address
             .wrapping_sub(u64::from(frame.flags & OUTWARDS_FRAME_EXACT == 0));
-        let registered = generated::name(address);
-        let found = match Local::new().module(address) {
+        let registered = space.is_none().then(|| generated::name(address)).flatten();
+        let found = match outwards_space::module(space, address) {
             Some(module) if registered.is_none() => {
                 outwards_location::in_module(&module, address, depth)
             }

@@ -6,10 +6,14 @@
 
 mod arguments;
 mod code;
+mod core_file;
 mod cursor;
 mod frame;
 mod lookup;
+mod mapping;
 mod registers;
+mod sample;
 mod space;
 mod status;
 mod trace;
+mod walk;

@@ -1,5 +1,6 @@
 //! What the native calls return.
 
+use crate::elf::Fault;
 use crate::unwind::End;
 use core::ffi::{c_char, c_int};
 
@@ -15,6 +16,22 @@ pub const OUTWARDS_ERROR_NO_MEMORY: c_int = -3;
 pub const OUTWARDS_ERROR_MISSING_REGISTER: c_int = -4;
 /// An unwind table is unreadable or malformed.
 pub const OUTWARDS_ERROR_BAD_TABLE: c_int = -5;
+/// The architecture is unknown, or a 64-bit sample was given for a 32-bit space.
+pub const OUTWARDS_ERROR_ARCH: c_int = -6;
+/// The mapping overlaps one that the space has.
+pub const OUTWARDS_ERROR_OVERLAP: c_int = -7;
+/// A file or a folder was not found.
+pub const OUTWARDS_ERROR_FILE_MISSING: c_int = -8;
+/// A file is there, but cannot be opened or mapped.
+pub const OUTWARDS_ERROR_FILE_UNREADABLE: c_int = -9;
+/// A file is truncated, corrupt or not an ELF file.
+pub const OUTWARDS_ERROR_FILE_CORRUPT: c_int = -10;
+/// A file has another build id, or no segment at the mapping's offset.
+pub const OUTWARDS_ERROR_FILE_MISMATCH: c_int = -11;
+/// A file is for another architecture than the space.
+pub const OUTWARDS_ERROR_FILE_ARCH: c_int = -12;
+/// A file is not an ELF core file. A compressed one must be unpacked first.
+pub const OUTWARDS_ERROR_NOT_CORE: c_int = -13;
 
 /// The last frame has no caller: the trace is whole.
 pub const OUTWARDS_END_OUTERMOST: c_int = 1;
@@ -28,6 +45,10 @@ pub const OUTWARDS_END_UNREADABLE: c_int = 4;
 pub const OUTWARDS_END_NO_PROGRESS: c_int = 5;
 /// Reaching the last frame's caller takes a register that was not given or not saved.
 pub const OUTWARDS_END_UNKNOWN_REGISTER: c_int = 6;
+/// The copy of the stack, or the core file, ends before the last frame's caller.
+pub const OUTWARDS_END_STACK_TRUNCATED: c_int = 7;
+/// The last frame is in another process's code, whose mapping or file is missing or wrong.
+pub const OUTWARDS_END_NO_FILE: c_int = 8;
 
 /// Describes an error or the end of a walk, in a static string. Async-signal-safe.
 #[unsafe(no_mangle)]
@@ -43,12 +64,22 @@ pub extern "C" fn outwards_strerror(status: c_int) -> *const c_char {
             c"the instruction pointer or the stack pointer is missing"
         }
         OUTWARDS_ERROR_BAD_TABLE => c"the unwind table is unreadable or malformed",
+        OUTWARDS_ERROR_ARCH => c"the architecture is unknown, or is not that of the sample",
+        OUTWARDS_ERROR_OVERLAP => c"the mapping overlaps another",
+        OUTWARDS_ERROR_FILE_MISSING => c"the file or folder is missing",
+        OUTWARDS_ERROR_FILE_UNREADABLE => c"the file cannot be read",
+        OUTWARDS_ERROR_FILE_CORRUPT => c"the file is truncated, corrupt or not an ELF file",
+        OUTWARDS_ERROR_FILE_MISMATCH => c"the file has another build id or other segments",
+        OUTWARDS_ERROR_FILE_ARCH => c"the file is for another architecture",
+        OUTWARDS_ERROR_NOT_CORE => c"the file is not an uncompressed ELF core file",
         OUTWARDS_END_OUTERMOST => c"reached the outermost frame",
         OUTWARDS_END_BUFFER_FULL => c"the buffer is full",
         OUTWARDS_END_NO_RULE => c"no rule leads to the next frame",
         OUTWARDS_END_UNREADABLE => c"the next frame is in unreadable memory",
         OUTWARDS_END_NO_PROGRESS => c"the frames lead round in a circle",
         OUTWARDS_END_UNKNOWN_REGISTER => c"the next frame depends on an unknown register",
+        OUTWARDS_END_STACK_TRUNCATED => c"the copy of the stack is too short or truncated",
+        OUTWARDS_END_NO_FILE => c"the last frame's mapping or file is missing or wrong",
         _ => c"unknown status",
     };
     text.as_ptr()
@@ -63,6 +94,17 @@ pub(super) fn of_end(end: End) -> c_int {
         End::Unreadable => OUTWARDS_END_UNREADABLE,
         End::NoProgress => OUTWARDS_END_NO_PROGRESS,
         End::UnknownRegister => OUTWARDS_END_UNKNOWN_REGISTER,
+    }
+}
+
+pub(super) fn of_fault(fault: Fault) -> c_int {
+    match fault {
+        Fault::Starved => OUTWARDS_ERROR_NO_MEMORY,
+        Fault::Missing => OUTWARDS_ERROR_FILE_MISSING,
+        Fault::Corrupt => OUTWARDS_ERROR_FILE_CORRUPT,
+        Fault::Mismatched => OUTWARDS_ERROR_FILE_MISMATCH,
+        Fault::OtherProcessor => OUTWARDS_ERROR_FILE_ARCH,
+        Fault::Unreadable | Fault::TooLarge | Fault::Unsupported => OUTWARDS_ERROR_FILE_UNREADABLE,
     }
 }
 

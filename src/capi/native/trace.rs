@@ -3,10 +3,13 @@
 use super::arguments::{output, required, sized};
 use super::frame::outwards_frame;
 use super::registers::outwards_registers;
-use super::space::{outwards_space, require_this_process};
-use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
+use super::sample::{Start, outwards_sample, status_of_end};
+use super::space::outwards_space;
+use super::status::{
+    self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED,
+};
 use crate::arch::host::{Caller, with_caller};
-use crate::arch::{Arch, Host, Registers};
+use crate::arch::{Arch, Host, Registers, with_arch};
 use crate::capi::start;
 use crate::space::{Local, Space};
 use crate::unwind::{Frame, Trace};
@@ -30,15 +33,21 @@ pub struct outwards_walk_options {
     pub stack_start: u64,
     /// One past the highest stack address that may be read, or 0 for no limit.
     pub stack_end: u64,
+    /// With registers of another process: a copy of its memory from `stack_start` up to
+    /// `stack_end`. Otherwise NULL.
+    pub stack_copy: *const c_void,
 }
 
 impl outwards_walk_options {
     /// # Safety
     /// `options` must be null or as large as it says.
     #[inline]
-    pub(super) unsafe fn read(options: *const Self) -> Result<Self, c_int> {
-        // SAFETY: the caller's promise; all fields are integers.
+    pub(super) unsafe fn read(options: *const Self, takes_copy: bool) -> Result<Self, c_int> {
+        // SAFETY: the caller's promise; all fields are integers or pointers.
         let mut options = unsafe { sized(options) }?;
+        if !options.stack_copy.is_null() && (!takes_copy || options.stack_end == 0) {
+            return Err(OUTWARDS_ERROR_ARGUMENT);
+        }
         if options.stack_end == 0 {
             options.stack_end = u64::MAX;
         }
@@ -75,6 +84,7 @@ impl Request<'_> {
     #[inline]
     unsafe fn new(
         options: *const outwards_walk_options,
+        takes_copy: bool,
         frames: *mut outwards_frame,
         capacity: usize,
         count: *mut usize,
@@ -86,7 +96,7 @@ impl Request<'_> {
                 return Err(OUTWARDS_ERROR_ARGUMENT);
             }
             Ok(Self {
-                options: outwards_walk_options::read(options)?,
+                options: outwards_walk_options::read(options, takes_copy)?,
                 frames: start::buffer(frames, capacity),
                 count,
             })
@@ -101,6 +111,19 @@ impl Request<'_> {
     ) -> c_int {
         *self.count = trace.fill_after(space, self.options.skip, self.frames);
         status::of_end(trace.end())
+    }
+
+    #[inline]
+    fn answer_elsewhere(&mut self, start: &Start) -> Result<c_int, c_int> {
+        with_arch!(start.processor, |A| self.answer_as::<A>(start)).ok_or(OUTWARDS_ERROR_ARCH)?
+    }
+
+    #[inline(never)]
+    fn answer_as<A: Arch>(&mut self, start: &Start) -> Result<c_int, c_int> {
+        let (first, mut view) = start.begin::<A>(&self.options)?;
+        let mut trace = Trace::<A, _>::new(first, || start.registers());
+        self.answer(&mut view, &mut trace);
+        Ok(status_of_end(trace.end(), &mut view, trace.position()))
     }
 }
 
@@ -127,7 +150,7 @@ unsafe extern "C" fn trace_caller(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let mut request = unsafe { Request::new(options, frames, capacity, count) }?;
+        let mut request = unsafe { Request::new(options, false, frames, capacity, count) }?;
         Ok(request.answer(
             &mut request.options.this_process(),
             &mut start::from_caller(caller),
@@ -147,7 +170,7 @@ pub unsafe extern "C" fn outwards_trace_context(
 ) -> c_int {
     // SAFETY: the client's promises.
     status::of(|| unsafe {
-        let mut request = Request::new(options, frames, capacity, count)?;
+        let mut request = Request::new(options, false, frames, capacity, count)?;
         required(context.cast::<u8>())?;
         let trace = &mut start::from_context(context, request.options.starts_exact());
         Ok(request.answer(&mut request.options.this_process(), trace))
@@ -156,7 +179,8 @@ pub unsafe extern "C" fn outwards_trace_context(
 
 /// Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
 /// the stack pointer at least, and best also the frame pointer and the link register. The stack
-/// must not change during the call; the options can bound it.
+/// must not change during the call; the options can bound it. In a space that is not a core file,
+/// they also give a copy of it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_trace_registers(
     space: *const outwards_space,
@@ -170,16 +194,40 @@ pub unsafe extern "C" fn outwards_trace_registers(
         // SAFETY: the client's promises.
         let (mut request, registers) = unsafe {
             (
-                Request::new(options, frames, capacity, count)?,
+                Request::new(options, !space.is_null(), frames, capacity, count)?,
                 required(registers)?,
             )
         };
-        require_this_process(space)?;
+        // SAFETY: the client's promises.
+        unsafe {
+            if let Some(space) = space.as_ref() {
+                let start = Start::of_registers(space, registers, &request.options)?;
+                return request.answer_elsewhere(&start);
+            }
+        }
         let registers = registers.to_start::<Host>()?;
         let start = Frame::new(registers, request.options.starts_exact()).position();
         Ok(request.answer(
             &mut request.options.this_process(),
             &mut Trace::new(start, || registers),
         ))
+    })
+}
+
+/// Like `outwards_trace`, for a sample of the process whose mappings `space` has. The first frame is
+/// the sampled instruction. Any number of threads may do this at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_trace_sample(
+    space: *const outwards_space,
+    sample: *const outwards_sample,
+    options: *const outwards_walk_options,
+    frames: *mut outwards_frame,
+    capacity: usize,
+    count: *mut usize,
+) -> c_int {
+    // SAFETY: the client's promises.
+    status::of(|| unsafe {
+        let mut request = Request::new(options, false, frames, capacity, count)?;
+        request.answer_elsewhere(&Start::of_sample(space, sample)?)
     })
 }

@@ -4,7 +4,7 @@
 use super::copy::{self, Headers};
 use super::{Mapped, Memory};
 use crate::arch::Processor;
-use crate::elf::search::{Search, split};
+use crate::elf::search::{Search, join, split};
 use crate::elf::{Contents, ElfFile, Extent, Fault, Image, Layout, Origin, Segment};
 use crate::space::{Backing, Module};
 use crate::sys::heap::try_copy;
@@ -135,8 +135,12 @@ impl Wanted<'_> {
         let inode = self.mapped.inode * u64::from(build_id.is_empty());
         let mut found = None;
         if path != VDSO {
-            let slash: &[u8] = if root.is_empty() { b"" } else { b"/" };
-            found = attempt(&[root, slash, path].concat(), &|| self.root, inode);
+            let folder = if self.mapped.is_outside_root {
+                &[]
+            } else {
+                root
+            };
+            found = attempt(&join(&[folder, path]), &|| self.root, inode);
         }
         if let Some(pid) = self.live.and_then(|(memory, _)| memory.pid())
             && path != VDSO

@@ -26,6 +26,7 @@ pub struct Mapped<'a> {
     pub file_offset: u64,
     /// Empty, or a name such as `[heap]` or `//anon`, for anonymous memory.
     pub path: &'a [u8],
+    pub is_outside_root: bool,
     /// Empty if unknown.
     pub build_id: &'a [u8],
     /// The whole file, for one that is not on disk. It is copied.
@@ -67,6 +68,7 @@ struct Entry {
 /// Shared by the parts of a mapping that has been split, and by copies of the table.
 struct File {
     path: Box<[u8]>,
+    is_outside_root: bool,
     build_id: Box<[u8]>,
     inode: u64,
     image: Once<Option<&'static Image>>,
@@ -92,6 +94,7 @@ impl Entry {
             },
             file_offset: self.file_offset,
             path: &self.file.path,
+            is_outside_root: self.file.is_outside_root,
             build_id: &self.file.build_id,
             contents: None,
             inode: self.file.inode,
@@ -200,6 +203,7 @@ impl Mappings {
             executable: mapped.executable,
             file: Arc::new(File {
                 path: mapped.path.into(),
+                is_outside_root: mapped.is_outside_root,
                 build_id: mapped.build_id.into(),
                 inode: mapped.inode,
                 image,

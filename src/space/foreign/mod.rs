@@ -7,7 +7,9 @@
 
 mod code;
 mod copy;
+mod core_file;
 mod images;
+mod link_map;
 mod mappings;
 mod placement;
 mod proc;
@@ -15,6 +17,7 @@ mod process;
 mod snapshot;
 
 pub use crate::sys::ptrace::Stopped;
+pub use core_file::{BadCore, Core};
 pub use images::{Root, module_of_file};
 pub use mappings::{Mapped, Mappings, Refusal};
 pub use proc::{thread_registers, threads};
@@ -29,6 +32,11 @@ pub trait Memory {
     /// The bytes around `address`, if they lie in our own memory.
     fn bytes_around(&self, _address: u64) -> Option<Bytes<'_>> {
         None
+    }
+
+    /// Whether the process had memory at `address` of which there is no record.
+    fn lacks(&self, _address: u64) -> bool {
+        false
     }
 
     /// The process, if it still runs on this machine.

@@ -3,13 +3,15 @@
 use super::code::Code;
 use super::{Mappings, Memory};
 use crate::arch::Processor;
-use crate::elf::Fault;
-use crate::space::{Key, KeyRange, Module, Space, Window};
+use crate::space::{Hidden, Key, KeyRange, Module, Space, Window};
 
 /// More than any packed step adds to an address in a window.
 const HEADROOM: u64 = 1 << 20;
 /// A read this far beyond the copy of a stack is not of that stack.
 const LARGEST_FRAME: u64 = 1 << 30;
+
+/// Below this, an address is a null pointer and not a mapping that nobody told of.
+const LOWEST_MAPPING: u64 = 4096;
 
 /// Some of a process's memory.
 #[derive(Clone, Copy, Default)]
@@ -112,9 +114,9 @@ impl<'a> Snapshot<'a> {
         self.has_overrun
     }
 
-    /// Why the file that is mapped at `address` is of no use, if it is not.
-    pub fn fault(&mut self, address: u64) -> Option<Fault> {
-        self.code.fault(self.mappings.place(address, self.memory)?)
+    /// Whether `address` may be in code whose file is unknown, missing or wrong.
+    pub fn lacks_file_at(&mut self, address: u64) -> bool {
+        self.hidden_code(address) == Some(Hidden::Lost)
     }
 
     fn read_file(&mut self, address: u64, into: &mut [u8]) -> usize {
@@ -131,9 +133,13 @@ impl<'a> Snapshot<'a> {
         let is_read = memory.is_some_and(|memory| memory.read(address, into) == length)
             || self.read_file(address, into) == length;
         let distance = address.wrapping_sub(self.stack.address);
-        self.has_overrun |= !is_read
-            && self.memory.is_none()
-            && distance < LARGEST_FRAME.saturating_add(self.stack.bytes.len() as u64);
+        let is_beyond = || match self.memory {
+            Some(memory) => {
+                is_in_bounds && memory.lacks(address.wrapping_add(length as u64).wrapping_sub(1))
+            }
+            None => distance < LARGEST_FRAME.saturating_add(self.stack.bytes.len() as u64),
+        };
+        self.has_overrun |= !is_read && is_beyond();
         is_read
     }
 }
@@ -153,6 +159,16 @@ impl Space for Snapshot<'_> {
             (0, Some(memory)) => memory.read(address, into),
             (0, None) => self.stack.read(address, into),
             (count, _) => count,
+        }
+    }
+
+    fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
+        let is_unrecorded = self.memory.is_none_or(|memory| memory.lacks(address));
+        match self.mappings.place(address, self.memory) {
+            None => (is_unrecorded && address >= LOWEST_MAPPING).then_some(Hidden::Lost),
+            Some(place) if place.executable == Some(false) => None,
+            Some(place) if self.code.fault(place).is_some() => Some(Hidden::Lost),
+            Some(place) => (is_unrecorded && place.module.is_none()).then_some(Hidden::Generated),
         }
     }
 

@@ -1,0 +1,260 @@
+//! Core files, as the kernel, gdb and qemu write them.
+
+use super::link_map;
+use super::{Bytes, Mapped, Mappings, Memory, Root};
+use crate::arch::Processor;
+use crate::elf::{Extent, Fault, Layout, Segment};
+use crate::sys::{File, Mapping, side_stack};
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::ops::Range;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endian, Endianness};
+
+/// Why a core file cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadCore {
+    File(Fault),
+    NotCore,
+    UnknownProcessor,
+}
+
+impl<T: Into<Fault>> From<T> for BadCore {
+    fn from(fault: T) -> Self {
+        Self::File(fault.into())
+    }
+}
+
+/// The memory and threads of a dumped process.
+pub struct Core {
+    file: Mapping,
+    /// Its segments are in rising order.
+    layout: Layout,
+    /// Where in the file each `NT_PRSTATUS` lies.
+    statuses: Vec<Range<usize>>,
+    mapped_files: Option<Range<usize>>,
+    auxiliary: Range<usize>,
+}
+
+pub struct Thread<'a> {
+    pub id: i32,
+    pub signal: i32,
+    /// For [`crate::arch::Registers::of_status`].
+    pub registers: &'a [u8],
+}
+
+impl Core {
+    /// `program`, unless it is empty, replaces the path that the core has for the program.
+    pub fn open(path: &CStr, root: Root, program: &[u8]) -> Result<(Self, Mappings), BadCore> {
+        let file = match File::open(path)? {
+            file if file.size()? == 0 => return Err(Fault::Corrupt.into()),
+            file => Mapping::of_file(&file)?,
+        };
+        let opened = side_stack::run(|| {
+            let core = match file.bytes().get(..5) {
+                Some(b"\x7fELF\x01") => Self::parse::<FileHeader32<_>>(file),
+                Some(b"\x7fELF\x02") => Self::parse::<FileHeader64<_>>(file),
+                _ => Err(BadCore::NotCore),
+            }?;
+            let mappings = core.mappings(root, program)?;
+            Ok((core, mappings))
+        });
+        opened.ok_or(Fault::Starved)?
+    }
+
+    fn parse<Elf: FileHeader<Endian = Endianness>>(file: Mapping) -> Result<Self, BadCore> {
+        let bytes = file.bytes();
+        let header = Elf::parse(bytes)?;
+        let endian = header.endian()?;
+        if header.e_type(endian) != elf::ET_CORE {
+            return Err(BadCore::NotCore);
+        }
+        let mut layout = Layout::parse(bytes, |_, _| None).ok_or(Fault::Corrupt)?;
+        if !layout.processor().is_supported() {
+            return Err(BadCore::UnknownProcessor);
+        }
+        (layout.segments).sort_unstable_by_key(|segment| segment.memory.address);
+        let (mut statuses, mut mapped_files, mut auxiliary) = (Vec::new(), None, 0..0);
+        // Segments that overlap could list the same notes over and over.
+        let mut budget = bytes.len() as u64;
+        for segment in header.program_headers(endian, bytes)? {
+            let Some(mut notes) = segment.notes(endian, bytes)? else {
+                continue;
+            };
+            budget = (budget.checked_sub(segment.file_range(endian).1)).ok_or(Fault::Corrupt)?;
+            while let Some(note) = notes.next()? {
+                let start = note
+                    .desc()
+                    .as_ptr()
+                    .addr()
+                    .wrapping_sub(bytes.as_ptr().addr());
+                let place = start..start.wrapping_add(note.desc().len());
+                match (note.name(), note.n_type(endian)) {
+                    (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => statuses.push(place),
+                    (elf::ELF_NOTE_CORE, elf::NT_FILE) => mapped_files = Some(place),
+                    (elf::ELF_NOTE_CORE, elf::NT_AUXV) => auxiliary = place,
+                    _ => {}
+                }
+            }
+        }
+        if statuses.is_empty() {
+            return Err(Fault::Corrupt.into());
+        }
+        Ok(Self {
+            file,
+            layout,
+            statuses,
+            mapped_files,
+            auxiliary,
+        })
+    }
+
+    pub fn processor(&self) -> Processor {
+        self.layout.processor()
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.statuses.len()
+    }
+
+    /// `struct elf_prstatus` differs between processors only by word size, up to its registers.
+    pub fn thread(&self, index: usize) -> Option<Thread<'_>> {
+        const SIGNAL: usize = 12;
+        let (id, registers) = if self.layout.is_64 {
+            (32, 112)
+        } else {
+            (24, 72)
+        };
+        let (status, endian) = (self.note(self.statuses.get(index)?), self.layout.endian);
+        let registers = status.get(registers..)?;
+        Some(Thread {
+            id: endian.read_i32(*status[id..].first_chunk()?),
+            signal: endian.read_i16(*status[SIGNAL..].first_chunk()?).into(),
+            registers,
+        })
+    }
+
+    fn note(&self, place: &Range<usize>) -> &[u8] {
+        self.file.bytes().get(place.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn word_size(&self) -> usize {
+        if self.layout.is_64 { 8 } else { 4 }
+    }
+
+    /// The word at an index of an array.
+    pub(super) fn word(&self, words: &[u8], index: usize) -> Option<u64> {
+        let bytes = words.get(index.checked_mul(self.word_size())?..)?;
+        Some(match self.layout.is_64 {
+            true => self.layout.endian.read_u64(*bytes.first_chunk()?),
+            false => self.layout.endian.read_u32(*bytes.first_chunk()?).into(),
+        })
+    }
+
+    /// The value of a tag in an array of pairs, such as a dynamic segment.
+    pub(super) fn tagged(&self, pairs: &[u8], wanted: u64) -> Option<u64> {
+        let tags = (0..).map_while(|index| self.word(pairs, 2 * index));
+        let index = tags
+            .take_while(|&tag| tag != 0)
+            .position(|tag| tag == wanted)?;
+        self.word(pairs, 2 * index + 1)
+    }
+
+    pub(super) fn auxiliary(&self, tag: core::ffi::c_ulong) -> Option<u64> {
+        #[allow(clippy::useless_conversion, reason = "it is narrower on other hosts")]
+        self.tagged(self.note(&self.auxiliary), tag.into())
+    }
+
+    fn segment_at(&self, address: u64) -> Option<&Segment> {
+        let segments = &self.layout.segments;
+        let after = segments.partition_point(|segment| segment.memory.address <= address);
+        Some(&segments[after.checked_sub(1)?]).filter(|segment| segment.memory.contains(address))
+    }
+
+    /// The dumped bytes from `address` to the end of their segment.
+    pub(super) fn bytes_from(&self, address: u64) -> &[u8] {
+        (self.bytes_around(address).unwrap_or_default()).from(address)
+    }
+
+    fn mappings(&self, root: Root, program: &[u8]) -> Result<Mappings, Fault> {
+        let mut mappings = Mappings::new(self.processor(), root);
+        let mut files = match &self.mapped_files {
+            Some(note) => self.listed_files(self.note(note)).ok_or(Fault::Corrupt)?,
+            None => link_map::files(self, root, program),
+        };
+        let entry = self.auxiliary(libc::AT_ENTRY).unwrap_or(0);
+        let own = files.iter().find(|file| file.extent.contains(entry));
+        if let Some(&Mapped { path, .. }) = own.filter(|_| !program.is_empty()) {
+            for file in files.iter_mut().filter(|file| file.path == path) {
+                (file.path, file.is_outside_root) = (program, true);
+            }
+        }
+        let vdso = self.auxiliary(libc::AT_SYSINFO_EHDR);
+        files.extend(
+            vdso.and_then(|start| self.segment_at(start))
+                .map(|segment| Mapped {
+                    extent: segment.memory,
+                    path: b"[vdso]",
+                    ..Mapped::default()
+                }),
+        );
+        for file in &files {
+            // A range that makes no sense holds no code.
+            let _ = mappings.replace(file);
+        }
+        Ok(mappings)
+    }
+
+    /// `NT_FILE` has a count, a page size, a start, end and offset for each file, and the paths.
+    fn listed_files<'a>(&self, note: &'a [u8]) -> Option<Vec<Mapped<'a>>> {
+        let count = usize::try_from(self.word(note, 0)?).ok()?;
+        let page_size = self.word(note, 1)?;
+        let words = count.checked_mul(3)?.checked_add(2)?;
+        let mut paths =
+            (note.get(words.checked_mul(self.word_size())?..)?).split(|&byte| byte == 0);
+        let file = |index: usize| {
+            let field = |field: usize| self.word(note, 2 + 3 * index + field);
+            let address = field(0)?;
+            Some(Mapped {
+                extent: Extent {
+                    address,
+                    size: field(1)?.checked_sub(address)?,
+                },
+                file_offset: field(2)?.checked_mul(page_size)?,
+                path: paths.next()?,
+                executable: self.segment_at(address).map(|segment| segment.executable),
+                ..Mapped::default()
+            })
+        };
+        (0..count).map(file).collect()
+    }
+}
+
+impl Memory for Core {
+    fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        let mut count = 0;
+        while count < into.len()
+            && let Some(next) = address.checked_add(count as u64)
+            && let Some(bytes) = self.bytes_around(next)
+            && let more @ 1.. = bytes.read(next, &mut into[count..])
+        {
+            count += more;
+        }
+        count
+    }
+
+    fn bytes_around(&self, address: u64) -> Option<Bytes<'_>> {
+        let segment = self.segment_at(address)?;
+        let rest = (self.file.bytes()).get(usize::try_from(segment.file_offset).ok()?..)?;
+        Some(Bytes {
+            address: segment.memory.address,
+            bytes: &rest[..segment.file_size.min(rest.len() as u64) as usize],
+        })
+    }
+
+    fn lacks(&self, address: u64) -> bool {
+        let segment = self.segment_at(address);
+        segment.is_some_and(|segment| segment.readable) && self.bytes_from(address).is_empty()
+    }
+}
