@@ -5,6 +5,7 @@ mod flat;
 mod libdw;
 #[cfg(feature = "libgcc")]
 mod libgcc;
+mod libunwind;
 mod load;
 mod native;
 mod start;

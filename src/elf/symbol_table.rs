@@ -44,10 +44,7 @@ impl<'a> SymbolTable<'a> {
         bytes_at: impl Fn(u64) -> Option<&'a [u8]>,
     ) -> Option<Self> {
         let endian = format.endian;
-        let value = |tag| match format.is_64 {
-            true => dynamic_value::<Dyn64<_>>(dynamic, endian, tag),
-            false => dynamic_value::<Dyn32<_>>(dynamic, endian, tag),
-        };
+        let value = |tag| format.dynamic_value(dynamic, tag);
         let table = |tag| bytes_at(value(tag)?);
         let (first, end) = match table(elf::DT_GNU_HASH) {
             Some(hash) if format.is_64 => gnu_hashed::<FileHeader64<_>>(hash, endian)?,
@@ -119,6 +116,16 @@ fn entry_size(format: Format) -> usize {
 
 fn whole_items<T: Pod>(bytes: &[u8]) -> &[T] {
     object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(items, _)| items)
+}
+
+impl Format {
+    /// The value of a tag in a dynamic section.
+    pub fn dynamic_value(self, dynamic: &[u8], tag: elf::DynamicTag) -> Option<u64> {
+        match self.is_64 {
+            true => dynamic_value::<Dyn64<_>>(dynamic, self.endian, tag),
+            false => dynamic_value::<Dyn32<_>>(dynamic, self.endian, tag),
+        }
+    }
 }
 
 fn dynamic_value<D: Dyn>(dynamic: &[u8], endian: D::Endian, tag: elf::DynamicTag) -> Option<u64> {

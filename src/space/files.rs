@@ -167,11 +167,8 @@ impl Module {
         Err(Fault::Missing)
     }
 
-    /// The symbols that the module exports, from its loaded bytes.
-    pub fn dynamic_symbols(&self) -> Result<SymbolTable<'_>, Fault> {
-        if self.backing == Backing::File {
-            self.own_file()?.check_unchanged()?;
-        }
+    /// The dynamic section, and the bias that its pointers already have.
+    fn dynamic_section(&self) -> Result<(Format, &[u8], u64), Fault> {
         let layout = &self.image.layout;
         let format = Format {
             endian: layout.endian,
@@ -186,7 +183,22 @@ impl Module {
             && layout
                 .segment_at(address)
                 .is_some_and(|segment| segment.writable);
-        let bias = if is_relocated { self.bias } else { 0 };
+        Ok((format, dynamic, if is_relocated { self.bias } else { 0 }))
+    }
+
+    /// The run-time address of `DT_PLTGOT`.
+    pub fn global_offset_table(&self) -> Option<u64> {
+        let (format, dynamic, applied) = self.dynamic_section().ok()?;
+        let pointer = format.dynamic_value(dynamic, object::elf::DT_PLTGOT)?;
+        Some(pointer.wrapping_sub(applied).wrapping_add(self.bias))
+    }
+
+    /// The symbols that the module exports, from its loaded bytes.
+    pub fn dynamic_symbols(&self) -> Result<SymbolTable<'_>, Fault> {
+        if self.backing == Backing::File {
+            self.own_file()?.check_unchanged()?;
+        }
+        let (format, dynamic, bias) = self.dynamic_section()?;
         let bytes_at = |pointer: u64| {
             self.bytes_at(pointer.wrapping_sub(bias))
                 .or_else(|| self.bytes_at(pointer))

@@ -4,7 +4,7 @@
 //! Writers take turns and publish a new version of the maps; readers never wait.
 
 use super::intervals::{Entry, Intervals};
-use super::{Key, Local, LooseFde, Record, Space};
+use super::{Key, Local, LooseFde, Record, Space, read_number};
 use crate::arch::Host;
 use crate::elf::Extent;
 use crate::elf::frames::Bases;
@@ -94,6 +94,12 @@ impl Code {
             }
         }
         address == end
+    }
+
+    /// Adds the one FDE at `address`. Returns whether it could be read.
+    pub fn add_entry(&mut self, address: u64) -> bool {
+        let length = read_number::<Host>(&mut Local::new(), address, 4);
+        length.is_some_and(|length| self.add_table(address, address.saturating_add(4 + length)))
     }
 
     pub fn add_name(&mut self, code: Extent, name: &CStr) {

@@ -4,7 +4,6 @@ use crate::arch::Arch;
 use crate::elf::Extent;
 use crate::elf::frames::{Bases, Fde, FrameTable};
 use alloc::sync::Arc;
-use alloc::vec;
 use alloc::vec::Vec;
 
 /// No compiler comes near this size for one function's entry.
@@ -26,8 +25,8 @@ pub struct LooseFde {
 }
 
 impl Record {
-    /// Copies the record at `address` through `read`. `None` for a table's terminator and for
-    /// unreadable memory. Call it on a side stack.
+    /// Copies the record at `address` through `read`. `None` for a table's terminator, for
+    /// unreadable memory and when there is no room for the copy.
     pub fn copy<A: Arch>(
         address: u64,
         read: &mut dyn FnMut(u64, &mut [u8]) -> bool,
@@ -44,7 +43,9 @@ impl Record {
             return None;
         }
         let distance = number(header, 4)?;
-        let mut bytes = vec![0; (header + length) as usize];
+        let (mut bytes, size) = (Vec::new(), (header + length) as usize);
+        bytes.try_reserve_exact(size).ok()?;
+        bytes.resize(size, 0);
         if !read(address, &mut bytes) {
             return None;
         }

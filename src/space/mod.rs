@@ -1,5 +1,6 @@
 //! Where memory and modules come from.
 
+pub mod accessors;
 mod files;
 pub mod foreign;
 pub mod generated;
@@ -87,6 +88,41 @@ pub fn address_mask<A: Arch>(space: &(impl Space + ?Sized)) -> u64 {
         space.address_mask()
     } else {
         u64::MAX
+    }
+}
+
+/// Lets one copy of generic code serve every space that is off the hot path.
+impl Space for &mut dyn Space {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        (**self).read(address, into)
+    }
+
+    fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+        (**self).read_code(address, into)
+    }
+
+    fn module(&mut self, address: u64) -> Option<Module> {
+        (**self).module(address)
+    }
+
+    fn loaded_module(&mut self, address: u64) -> Option<Module> {
+        (**self).loaded_module(address)
+    }
+
+    fn loose_fde(&mut self, address: u64) -> Option<Arc<LooseFde>> {
+        (**self).loose_fde(address)
+    }
+
+    fn key(&mut self, address: u64) -> Option<Key> {
+        (**self).key(address)
+    }
+
+    fn checked_keys(&self) -> KeyRange {
+        (**self).checked_keys()
+    }
+
+    fn window(&mut self, sp: u64) -> Window {
+        (**self).window(sp)
     }
 }
 

@@ -46,6 +46,39 @@ pub fn general_registers(thread: pid_t, buffer: &mut [u8; 512]) -> Result<&[u8],
     buffer.get(..vector[1]).ok_or(Errno(libc::EIO))
 }
 
+/// Replaces what [`general_registers`] gives.
+pub fn set_general_registers(thread: pid_t, words: &[usize]) -> Result<(), Errno> {
+    let mut vector = [words.as_ptr() as usize, size_of_val(words)];
+    let (request, kind) = (libc::PTRACE_SETREGSET as usize, libc::NT_PRSTATUS as usize);
+    // SAFETY: the pair is an `iovec` that describes `words`, which the kernel only reads.
+    unsafe {
+        syscall(
+            libc::SYS_ptrace,
+            [request, thread as usize, kind, vector.as_mut_ptr() as usize],
+        )
+    }
+    .map(drop)
+}
+
+/// Writes a word through a thread that we have stopped.
+pub fn poke(thread: pid_t, address: usize, word: usize) -> Result<(), Errno> {
+    let request = libc::PTRACE_POKEDATA as usize;
+    // SAFETY: the request touches none of our memory.
+    unsafe { syscall(libc::SYS_ptrace, [request, thread as usize, address, word]) }.map(drop)
+}
+
+/// Lets a thread that we have stopped run on, still traced.
+pub fn resume(thread: pid_t) -> Result<(), Errno> {
+    // SAFETY: the request takes no pointer.
+    unsafe {
+        syscall(
+            libc::SYS_ptrace,
+            [libc::PTRACE_CONT as usize, thread as usize],
+        )
+    }
+    .map(drop)
+}
+
 /// A thread that we have attached to and stopped. When this is dropped, which the same thread of
 /// ours must do, it goes on as it was: running, stopped by job control, or about to get a signal.
 pub struct Stopped {

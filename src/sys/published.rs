@@ -68,11 +68,26 @@ impl<T: Clone + Default> Published<T> {
         self.newest
             .store(core::ptr::from_ref(newest).cast_mut(), SeqCst);
         if self.readers.load(SeqCst) == 0 {
-            let mut unused = newest.older.swap(null_mut(), Relaxed);
-            while !unused.is_null() {
-                // SAFETY: earlier readers have finished, and later ones see the newest version.
-                unused = unsafe { Box::from_raw(unused) }.older.into_inner();
-            }
+            // SAFETY: earlier readers have finished, and later ones see the newest version.
+            unsafe { Version::free(newest.older.swap(null_mut(), Relaxed)) };
         }
+    }
+}
+
+impl<T> Version<T> {
+    /// # Safety
+    /// Nobody may use `unused` or the versions before it any more.
+    unsafe fn free(mut unused: *mut Self) {
+        while !unused.is_null() {
+            // SAFETY: the caller's promise.
+            unused = unsafe { Box::from_raw(unused) }.older.into_inner();
+        }
+    }
+}
+
+impl<T> Drop for Published<T> {
+    fn drop(&mut self) {
+        // SAFETY: there are no readers left.
+        unsafe { Version::free(*self.newest.get_mut()) };
     }
 }

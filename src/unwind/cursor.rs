@@ -2,7 +2,7 @@
 
 use super::general::{self, Step};
 use super::progress::Progress;
-use super::rule::Kind;
+use super::rule::{Kind, Rule};
 use super::short::{Packed, SignalCrossings};
 use super::{End, Frame, Position, plausible};
 use crate::arch::Arch;
@@ -98,6 +98,21 @@ impl<A: Arch> Cursor<A> {
             self.behind += 1;
         }
         Ok(step)
+    }
+
+    /// Moves to the caller by a rule that the client kept.
+    pub fn apply(&mut self, space: &mut dyn Space, rule: &Rule) -> Result<Kind, End> {
+        space.window(self.here.sp);
+        let mut caller = *self.frame(space);
+        self.whole.unwind(rule, space, &mut caller)?;
+        if caller.position().ip == 0 && !caller.is_exact {
+            return Err(End::Outermost);
+        }
+        if !self.progress.allows(self.here, &caller) {
+            return Err(End::NoProgress);
+        }
+        (self.here, self.whole) = (caller.position(), caller);
+        Ok(rule.head.kind)
     }
 
     fn step_from_position(

@@ -20,11 +20,13 @@ pub mod registration;
 pub mod rule;
 mod short;
 mod sources;
+mod stored;
 mod trace;
 mod tuned;
 
 pub use cursor::Cursor;
-pub use frame::{Frame, Position};
+pub use frame::{Frame, Home, Position};
+pub use general::rule_at;
 pub use trace::{Trace, TraceEntry};
 
 /// Why a walk ended.

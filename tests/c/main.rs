@@ -3,4 +3,5 @@
 pub mod harness;
 
 mod harness_test;
+mod libunwind;
 mod stepping;

@@ -1,7 +1,9 @@
 //! The live registers of an x86-64 thread.
 
+use super::{CONTEXT_OFFSETS, X86_64};
 pub use crate::arch::live::{Caller, context_registers};
-use crate::arch::{Block, Slot};
+use crate::arch::{Block, Registers, Slot};
+use core::ffi::c_void;
 
 /// rbx, rbp and r12 to r15.
 pub const CALLER_SLOTS: [Slot; 6] = [3, 6, 12, 13, 14, 15];
@@ -35,3 +37,108 @@ macro_rules! with_caller {
     };
 }
 pub(crate) use with_caller;
+
+/// Where a `ucontext_t` has a register.
+pub fn context_offset(slot: Slot) -> Option<usize> {
+    CONTEXT_OFFSETS
+        .get(usize::from(slot))
+        .map(|&offset| offset.into())
+}
+
+/// The body of a naked function that stores its caller's general registers and floating-point
+/// modes in the `ucontext_t` that it is given, and returns 0. It makes no system call.
+macro_rules! get_context {
+    () => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".set .Loffset, 40",
+            ".irp name, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx",
+            "movq %\\name, .Loffset(%rdi)",
+            ".set .Loffset, .Loffset + 8",
+            ".endr",
+            "leaq 8(%rsp), %rax",
+            "movq %rax, 160(%rdi)",
+            "movq (%rsp), %rax",
+            "movq %rax, 168(%rdi)",
+            // `fpregs` points to `__fpregs_mem`.
+            "leaq 424(%rdi), %rax",
+            "movq %rax, 224(%rdi)",
+            "fnstcw (%rax)",
+            "stmxcsr 24(%rax)",
+            "xorl %eax, %eax",
+            "ret",
+            ".cfi_endproc",
+            options(att_syntax),
+        )
+    };
+}
+pub(crate) use get_context;
+
+/// Returns once more from the call that filled `context`, with 0.
+///
+/// # Safety
+/// As for [`jump`], and `context` must come from [`get_context`] or the C library.
+pub unsafe fn set_context(context: *const c_void) -> ! {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let modes = (*context.cast::<libc::ucontext_t>()).uc_mcontext.fpregs;
+        core::arch::asm!("fldcw [{0}]", "ldmxcsr [{0} + 24]", in(reg) modes);
+        let mut registers = context_registers(context);
+        registers.set(0, Some(0));
+        jump(&registers)
+    }
+}
+
+/// Goes on with these registers. Unknown ones become 0.
+///
+/// # Safety
+/// They must be those of a live frame, and the frames inside it must have nothing to drop.
+pub unsafe fn jump(registers: &Registers<X86_64>) -> ! {
+    /// The address goes just below the target's red zone. The other values first move below
+    /// that, since they may lie there now.
+    #[unsafe(naked)]
+    unsafe extern "C" fn load(values: &[u64; 17]) -> ! {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".cfi_undefined rip",
+            "subq $136, %rsp",
+            "movq 56(%rdi), %rax",
+            "subq $136, %rax",
+            "pushq %rax",
+            ".irp slot, 15, 14, 13, 12, 11, 10, 9, 8, 6, 5, 4, 3, 2, 1, 0",
+            "pushq 8 * \\slot(%rdi)",
+            ".endr",
+            "movq 128(%rdi), %rcx",
+            "movq %rcx, (%rax)",
+            ".irp name, rax, rdx, rcx, rbx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13, r14, r15, rsp",
+            "popq %\\name",
+            ".endr",
+            "retq $128",
+            ".cfi_endproc",
+            options(att_syntax),
+        )
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        load(&core::array::from_fn(|slot| {
+            registers.get(slot as Slot).unwrap_or(0)
+        }))
+    }
+}
+
+/// Returns from the signal handler whose trampoline has the stack pointer `sp`, with the known
+/// ones of these registers in place of those that the kernel saved.
+///
+/// # Safety
+/// As for [`jump`], and the handler must be running on this thread.
+pub unsafe fn return_from_signal(sp: u64, registers: &Registers<X86_64>) -> ! {
+    // SAFETY: the kernel left a `ucontext_t` at `sp`, and reads it back from there.
+    unsafe {
+        for (slot, offset) in (0..).zip(CONTEXT_OFFSETS) {
+            if let Some(value) = registers.get(slot) {
+                (sp as *mut u64).byte_add(offset.into()).write(value);
+            }
+        }
+        core::arch::asm!("mov rsp, {}", "syscall", in(reg) sp, in("rax") libc::SYS_rt_sigreturn, options(noreturn))
+    }
+}

@@ -1,0 +1,125 @@
+//! `unw_addr_space_t`: a table of accessors, and what has been learnt through it.
+
+use super::abi::{Accessors, INVALID, Space, UNSPECIFIED, Word};
+use super::local::{self, IterateModules};
+use crate::arch::{Arch, Host};
+use crate::space::accessors::Functions;
+use crate::sys::heap::try_box;
+use alloc::boxed::Box;
+use core::cell::UnsafeCell;
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+
+const CACHE_NONE: c_int = 0;
+/// `__LITTLE_ENDIAN` or `__BIG_ENDIAN`.
+const OWN_BYTE_ORDER: c_int = if Host::BIG_ENDIAN { 4321 } else { 1234 };
+
+pub struct AddressSpace {
+    /// `unw_get_accessors` lets the client change these.
+    accessors: UnsafeCell<Accessors>,
+    may_cache: AtomicBool,
+    functions: Functions,
+    iterate_modules: AtomicPtr<c_void>,
+}
+
+// SAFETY: a client that changes the accessors must keep other threads away meanwhile.
+unsafe impl Sync for AddressSpace {}
+
+pub static THIS_PROCESS: AddressSpace = AddressSpace::new(local::ACCESSORS);
+
+#[unsafe(export_name = symbol!("_U", local_addr_space))]
+static mut GENERIC_HANDLE: Space = &THIS_PROCESS;
+#[unsafe(export_name = symbol!("_UL", local_addr_space))]
+static mut LOCAL_HANDLE: Space = &THIS_PROCESS;
+
+impl AddressSpace {
+    const fn new(accessors: Accessors) -> Self {
+        Self {
+            accessors: UnsafeCell::new(accessors),
+            may_cache: AtomicBool::new(false),
+            functions: Functions::new(),
+            iterate_modules: AtomicPtr::new(null_mut()),
+        }
+    }
+
+    #[inline]
+    pub fn accessors(&self) -> Accessors {
+        // SAFETY: see `Sync`.
+        unsafe { *self.accessors.get() }
+    }
+
+    #[inline]
+    pub fn is_this_process(&self) -> bool {
+        core::ptr::eq(self, &THIS_PROCESS)
+    }
+
+    /// Where the accessors' answers may be kept. Keeping one takes a lock, which a walk of this
+    /// process must not.
+    pub fn cache(&self) -> Option<&Functions> {
+        (self.may_cache.load(Relaxed) && !self.is_this_process()).then_some(&self.functions)
+    }
+
+    /// The client's stand-in for `dl_iterate_phdr`.
+    #[inline]
+    pub fn iterate_modules(&self) -> Option<IterateModules> {
+        // SAFETY: the pointer is null or such a function.
+        unsafe { core::mem::transmute(self.iterate_modules.load(Relaxed)) }
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn create_addr_space(accessors: *const Accessors, byte_order: c_int) -> *mut AddressSpace {
+        // SAFETY: the client gives a table or NULL.
+        unsafe { accessors.as_ref() }
+            .filter(|_| matches!(byte_order, 0 | OWN_BYTE_ORDER))
+            .and_then(|accessors| try_box(AddressSpace::new(*accessors)))
+            .map_or(null_mut(), Box::into_raw)
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn destroy_addr_space(space: *mut AddressSpace) {
+        if !space.is_null() && !core::ptr::eq(space, &THIS_PROCESS) {
+            // SAFETY: `create_addr_space` made it, and the client has finished with it.
+            drop(unsafe { Box::from_raw(space) });
+        }
+    }
+}
+
+export! {
+    ["_U"] fn get_accessors(space: Option<&AddressSpace>) -> *mut Accessors {
+        space.map_or(null_mut(), |space| space.accessors.get())
+    }
+}
+
+export! {
+    /// Forgets every address, as libunwind does whatever the range.
+    ["_U"] fn flush_cache(space: Option<&AddressSpace>, _start: Word, _end: Word) {
+        space.inspect(|space| space.functions.forget());
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn set_caching_policy(space: Option<&AddressSpace>, policy: c_int) -> c_int {
+        space.map_or(INVALID, |space| {
+            if space.may_cache.swap(policy != CACHE_NONE, Relaxed) != (policy != CACHE_NONE) {
+                space.functions.forget();
+            }
+            0
+        })
+    }
+}
+
+export! {
+    /// The cache sizes itself. No flag is defined.
+    ["_U", "_UL"] fn set_cache_size(space: Option<&AddressSpace>, _size: usize, flag: c_int) -> c_int {
+        if space.is_some() && flag == 0 { 0 } else { UNSPECIFIED }
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn set_iterate_phdr_function(space: Option<&AddressSpace>, function: *mut c_void) {
+        space.inspect(|space| space.iterate_modules.store(function, Relaxed));
+    }
+}

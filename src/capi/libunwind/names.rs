@@ -1,0 +1,148 @@
+//! The names of procedures and of their files.
+
+use super::abi::{Argument, GetName, NO_INFO, NO_MEMORY, Space as Handle, Word};
+use super::target::Target;
+use super::walk::Walk;
+use super::{local, ptrace};
+use crate::capi::start::buffer;
+use crate::space::Module;
+use crate::symbols;
+use core::ffi::{CStr, c_char, c_int};
+
+/// A name, and an address's offset from the start of what it names.
+pub type Named = Option<(&'static CStr, u64)>;
+
+pub fn function(module: Module, address: u64) -> Named {
+    symbols::function(&module, address)
+        .map(|symbol| (symbol.name, address.wrapping_sub(symbol.start)))
+}
+
+pub fn file(module: Module, address: u64) -> Named {
+    let address = module.link_address(address);
+    let segment = module.image.layout.segment_at(address)?;
+    let offset = segment
+        .file_offset
+        .wrapping_add(address - segment.memory.address);
+    Some((module.image.path(), offset))
+}
+
+/// Stores as much of a name as fits, always terminated, and returns the code for it.
+///
+/// # Safety
+/// `text` must be null or have room for `size` bytes, and `offset` be null or writable.
+pub unsafe fn deliver(named: Named, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+    // SAFETY: the caller's promise.
+    let text = unsafe { buffer(text.cast::<u8>(), size) };
+    let name = named.map_or(&[][..], |(name, _)| name.to_bytes());
+    if let Some(room) = text.len().checked_sub(1) {
+        let kept = &name[..name.len().min(room)];
+        text[..kept.len()].write_copy_of_slice(kept);
+        text[kept.len()].write(0);
+    }
+    let Some((_, distance)) = named else {
+        return NO_INFO;
+    };
+    if !offset.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { offset.write(distance as Word) };
+    }
+    if name.len() < text.len() {
+        0
+    } else {
+        NO_MEMORY
+    }
+}
+
+/// A client's wish for a name. The pointers are as for [`deliver`].
+struct Request {
+    accessor: fn(&Target) -> Option<GetName>,
+    text: *mut c_char,
+    size: usize,
+    offset: *mut Word,
+}
+
+fn function_accessor(target: &Target) -> Option<GetName> {
+    target.accessors().get_proc_name
+}
+
+/// The releases disagree on the accessor's place in the table, so only ours are recognised.
+fn file_accessor(target: &Target) -> Option<GetName> {
+    let accessor = target.accessors().get_proc_name? as usize;
+    if accessor == ptrace::_UPT_get_proc_name as GetName as usize {
+        return Some(ptrace::_UPT_get_elf_filename);
+    }
+    let is_local = accessor == local::get_proc_name as GetName as usize;
+    (is_local || target.space.is_this_process()).then_some(local::get_elf_filename)
+}
+
+impl Request {
+    unsafe fn at(&self, target: Option<Target>, address: u64) -> c_int {
+        let &Self {
+            text, size, offset, ..
+        } = self;
+        // A client's accessor may neither terminate the text when it fails nor expect a null offset.
+        let mut unwanted = 0;
+        let offset = if offset.is_null() {
+            &raw mut unwanted
+        } else {
+            offset
+        };
+        // SAFETY: the client's promises.
+        unsafe {
+            let unnamed = deliver(None, text, size, offset);
+            match target.and_then(|target| Some((target, (self.accessor)(&target)?))) {
+                Some((target, get)) => get(
+                    target.space,
+                    address as Word,
+                    text,
+                    size,
+                    offset,
+                    target.argument,
+                ),
+                None => unnamed,
+            }
+        }
+    }
+
+    unsafe fn of_address(&self, space: Handle, ip: Word, argument: Argument) -> c_int {
+        // SAFETY: the client's promises.
+        unsafe { self.at(Target::new(space, argument).ok(), ip as u64) }
+    }
+
+    /// A return address is looked up within its call, but the offset is its own.
+    unsafe fn of_frame(&self, walk: &Walk) -> c_int {
+        let position = walk.cursor.position();
+        // SAFETY: the client's promises.
+        unsafe {
+            let code = walk.consult(|target| {
+                self.at((!walk.has_ended).then_some(target), position.instruction())
+            });
+            if !position.is_exact && matches!(code, 0 | NO_MEMORY) && !self.offset.is_null() {
+                self.offset.write(self.offset.read().wrapping_add(1));
+            }
+            code
+        }
+    }
+}
+
+macro_rules! export_names {
+    ($of_frame:ident, $of_address:ident, $accessor:ident) => {
+        export! {
+            ["_U", "_UL"] fn $of_frame(walk: &Walk, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+                // SAFETY: the client's promise.
+                unsafe { Request { accessor: $accessor, text, size, offset }.of_frame(walk) }
+            }
+        }
+        export! {
+            ["_U", "_UL"] fn $of_address(
+                space: Handle, ip: Word, text: *mut c_char, size: usize, offset: *mut Word, argument: Argument,
+            ) -> c_int {
+                // SAFETY: the client's promise.
+                unsafe { Request { accessor: $accessor, text, size, offset }.of_address(space, ip, argument) }
+            }
+        }
+    };
+}
+
+export_names!(get_proc_name, get_proc_name_by_ip, function_accessor);
+export_names!(get_elf_filename, get_elf_filename_by_ip, file_accessor);

@@ -1,0 +1,135 @@
+//! `unw_proc_info_t`, which also carries the way to a procedure's rules from one of our searches,
+//! through a client's `find_proc_info`, to the engine.
+
+use super::abi::{
+    Argument, FORMAT_TABLE, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle, Word, code,
+};
+use super::processor;
+use super::target::Target;
+use super::walk::Walk;
+use crate::arch::Host;
+use crate::elf::Image;
+use crate::space::accessors::Place;
+use crate::space::{Backing, Module, Space};
+use crate::unwind::procedure;
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
+
+// Values of `unwind_info_size` that say what `unwind_info` is. No real size is negative. Nothing
+// is owned, so nothing has to be put back.
+/// The address of an FDE in the target.
+const FDE: c_int = -0x6f75_7401;
+/// An image that is loaded in this process, with its bias in `gp`.
+const LOADED_IMAGE: c_int = FDE - 1;
+/// An image that is read from its file, with its bias in `gp`.
+const FILE_IMAGE: c_int = FDE - 2;
+
+/// Describes the procedure at `address`, as `find_proc_info` does.
+pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outcome<ProcedureInfo> {
+    let found = procedure::at::<Host>(space, address).ok_or(NO_INFO)?;
+    let mut info = ProcedureInfo {
+        start: found.code.address as Word,
+        end: found.code.end() as Word,
+        lsda: found.lsda.unwrap_or(0) as Word,
+        handler: found.personality.unwrap_or(0) as Word,
+        format: FORMAT_TABLE,
+        ..ProcedureInfo::default()
+    };
+    if !needs_rules {
+        let table = space
+            .loaded_module(address)
+            .and_then(|module| module.global_offset_table());
+        info.gp = table.unwrap_or(0) as Word;
+    } else if let Some(loose) = space.loose_fde(address) {
+        (info.unwind_info_size, info.unwind_info) = (FDE, loose.fde.address as Word);
+    } else if let Some(module) = space.module(address) {
+        info.unwind_info_size = match module.backing {
+            Backing::Memory => LOADED_IMAGE,
+            Backing::File => FILE_IMAGE,
+        };
+        (info.unwind_info, info.gp) = (
+            core::ptr::from_ref(module.image) as Word,
+            module.bias as Word,
+        );
+    }
+    Ok(info)
+}
+
+/// Where the rules of a procedure are, if [`describe`] said so.
+///
+/// # Safety
+/// Only `describe` may have written one of its marks.
+pub unsafe fn place(info: &ProcedureInfo) -> Option<Place> {
+    let backing = match info.unwind_info_size {
+        FDE => return Some(Place::Fde(info.unwind_info as u64)),
+        LOADED_IMAGE => Backing::Memory,
+        FILE_IMAGE => Backing::File,
+        _ => return None,
+    };
+    Some(Place::Module(Module {
+        // SAFETY: the caller's promise; images are never freed.
+        image: unsafe { (info.unwind_info as *const Image).as_ref() }?,
+        bias: info.gp as u64,
+        backing,
+    }))
+}
+
+/// Stores a procedure's description for a client, and returns the code for it.
+///
+/// # Safety
+/// `info` must be null or writable.
+pub unsafe fn deliver(found: Outcome<ProcedureInfo>, info: *mut ProcedureInfo) -> c_int {
+    // SAFETY: the caller's promise.
+    let info = unsafe { info.cast::<MaybeUninit<ProcedureInfo>>().as_mut() };
+    code(found.and_then(|found| info.map(|info| _ = info.write(found)).ok_or(INVALID)))
+}
+
+impl Walk {
+    fn procedure(&mut self) -> Outcome<ProcedureInfo> {
+        let position = self.cursor.position();
+        // From here to the next step, libunwind's answer is about the trampoline itself.
+        self.is_signal_frame = !self.has_ended
+            && self.with_space(|cursor, mut space| cursor.is_at_signal_trampoline(&mut space));
+        let (ip, found) = if self.has_ended {
+            (0, Err(NO_INFO))
+        } else {
+            (
+                position.ip as Word,
+                self.consult(|target| target.procedure(position.instruction(), false)),
+            )
+        };
+        match found {
+            Err(_) if processor::INVENTS_PROCEDURES => Ok(ProcedureInfo {
+                start: ip,
+                end: ip.wrapping_add(1),
+                ..ProcedureInfo::default()
+            }),
+            found => found,
+        }
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn get_proc_info(walk: &mut Walk, info: *mut ProcedureInfo) -> c_int {
+        // SAFETY: the client's promise.
+        unsafe { deliver(walk.procedure(), info) }
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn get_proc_info_by_ip(space: Handle, ip: Word, info: *mut ProcedureInfo, argument: Argument) -> c_int {
+        // SAFETY: the client's promise.
+        unsafe {
+            let target = Target::new(space, argument);
+            deliver(target.and_then(|target| target.procedure(ip as u64, false)), info)
+        }
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn is_plt_entry(walk: &mut Walk) -> c_int {
+        let mut code = [0; 16];
+        let count = walk.with_space(|cursor, space| space.read_code(cursor.position().ip, &mut code));
+        processor::is_plt_entry(&code[..count]).into()
+    }
+}

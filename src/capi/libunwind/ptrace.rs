@@ -1,0 +1,253 @@
+//! `_UPT_*`: the accessors of a thread that the client has stopped with ptrace.
+
+use super::abi::{
+    Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
+    Word, code,
+};
+use super::walk::Walk;
+use super::{names, procedures, processor};
+use crate::arch::{Arch, Host, Registers};
+use crate::space::foreign::{Process, Remote};
+use crate::space::{Module, Space};
+use crate::sys::heap::try_box;
+use crate::sys::ptrace;
+use alloc::boxed::Box;
+use core::ffi::{c_char, c_int, c_void};
+use core::ptr::null_mut;
+
+pub const ACCESSORS: Accessors = Accessors {
+    find_proc_info: Some(_UPT_find_proc_info),
+    put_unwind_info: Some(_UPT_put_unwind_info),
+    get_dyn_info_list_addr: Some(_UPT_get_dyn_info_list_addr),
+    access_mem: Some(_UPT_access_mem),
+    access_reg: Some(_UPT_access_reg),
+    access_fpreg: Some(_UPT_access_fpreg),
+    resume: Some(_UPT_resume),
+    get_proc_name: Some(_UPT_get_proc_name),
+};
+
+/// Programs hold copies of this, so it is recognised by its contents.
+#[unsafe(no_mangle)]
+static mut _UPT_accessors: Accessors = ACCESSORS;
+
+/// An `elf_gregset_t`.
+type Status = [Word; Host::STATUS_REGISTERS.len()];
+
+/// The argument of the accessors.
+pub struct Traced {
+    process: Process,
+    /// The registers with which the latest walk began, and by which its stop is recognised.
+    stop: Option<Status>,
+    /// Whether the call in progress is known to be made during that stop.
+    is_same_stop: bool,
+}
+
+impl Traced {
+    /// # Safety
+    /// `argument` must be null or from `_UPT_create`, and not otherwise in use.
+    pub unsafe fn of<'a>(argument: Argument) -> Outcome<&'a mut Self> {
+        // SAFETY: the caller's promise.
+        unsafe { argument.cast::<Self>().as_mut() }.ok_or(INVALID)
+    }
+
+    /// Fails unless the thread is stopped, and of the host's processor.
+    fn status(&self) -> Outcome<Status> {
+        let mut buffer = [0; _];
+        let bytes = ptrace::general_registers(self.process.pid(), &mut buffer).ok();
+        let bytes = bytes.filter(|bytes| bytes.len() == size_of::<Status>());
+        let (words, _) = bytes.ok_or(BAD_REGISTER)?.as_chunks();
+        Ok(core::array::from_fn(|index| {
+            Word::from_ne_bytes(words[index])
+        }))
+    }
+
+    /// Forgets the memory of earlier stops, and gives the registers of this one.
+    pub fn begin_walk(&mut self) -> Outcome<Registers<Host>> {
+        self.process.has_run();
+        let status = *self.stop.insert(self.status()?);
+        let values = status.map(|word| word as u64);
+        Ok(Host::STATUS_REGISTERS.iter().copied().zip(values).collect())
+    }
+
+    /// The process as the latest walk sees it.
+    pub fn space(&mut self) -> Remote<'_, 'static> {
+        self.process.space()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.status().is_ok()
+    }
+
+    /// Lets the accessors trust what the latest walk has seen, if the thread has not moved since.
+    pub fn trust_walk(&mut self) {
+        self.is_same_stop = self.status().is_ok_and(|status| self.stop == Some(status));
+    }
+
+    pub fn distrust_walk(&mut self) {
+        self.is_same_stop = false;
+    }
+
+    /// The process as it is now. A client can call an accessor at any stop.
+    fn fresh_space(&mut self) -> Remote<'_, 'static> {
+        if !self.is_same_stop {
+            self.process.has_run();
+        }
+        self.process.space()
+    }
+
+    fn access_register(&self, number: c_int, value: &mut Word, is_write: bool) -> Outcome {
+        let slot = processor::slot(number).ok_or(BAD_REGISTER)?;
+        let index = Host::STATUS_REGISTERS.iter().position(|&each| each == slot);
+        let mut status = self.status()?;
+        let register = &mut status[index.ok_or(BAD_REGISTER)?];
+        if !is_write {
+            *value = *register;
+            return Ok(());
+        }
+        *register = *value;
+        ptrace::set_general_registers(self.process.pid(), &status).or(Err(BAD_REGISTER))
+    }
+
+    fn access_memory(&mut self, address: Word, value: &mut Word, is_write: bool) -> Outcome {
+        let thread = self.process.pid();
+        if is_write {
+            self.process.has_run();
+            return ptrace::poke(thread, address, *value).or(Err(INVALID));
+        }
+        *value = Word::from_ne_bytes(ptrace::peek(thread, address as u64).or(Err(INVALID))?);
+        Ok(())
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _UPT_create(thread: libc::pid_t) -> *mut Traced {
+    let traced = Traced {
+        process: Process::new(thread),
+        stop: None,
+        is_same_stop: false,
+    };
+    try_box(traced).map_or(null_mut(), Box::into_raw)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _UPT_destroy(traced: Option<Box<Traced>>) {
+    drop(traced);
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn _UPT_find_proc_info(
+    _: Handle,
+    ip: Word,
+    info: *mut ProcedureInfo,
+    needs_rules: c_int,
+    traced: Argument,
+) -> c_int {
+    let describe = |traced: &mut Traced| {
+        procedures::describe(&mut traced.fresh_space(), ip as u64, needs_rules != 0)
+    };
+    // SAFETY: the client's promises.
+    unsafe { procedures::deliver(Traced::of(traced).and_then(describe), info) }
+}
+
+/// A description owns nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn _UPT_put_unwind_info(_: Handle, _: *mut ProcedureInfo, _: Argument) {}
+
+/// As in libunwind, which finds the list only on Itanium.
+#[unsafe(no_mangle)]
+pub extern "C" fn _UPT_get_dyn_info_list_addr(_: Handle, _: *mut Word, _: Argument) -> c_int {
+    NO_INFO
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn _UPT_access_mem(
+    _: Handle,
+    address: Word,
+    value: *mut Word,
+    is_write: c_int,
+    traced: Argument,
+) -> c_int {
+    // SAFETY: the client's promises.
+    code(unsafe {
+        Traced::of(traced)
+            .and_then(|traced| traced.access_memory(address, &mut *value, is_write != 0))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn _UPT_access_reg(
+    _: Handle,
+    number: c_int,
+    value: *mut Word,
+    is_write: c_int,
+    traced: Argument,
+) -> c_int {
+    // SAFETY: the client's promises.
+    code(unsafe {
+        Traced::of(traced)
+            .and_then(|traced| traced.access_register(number, &mut *value, is_write != 0))
+    })
+}
+
+/// No walk follows a floating-point register.
+#[unsafe(no_mangle)]
+pub extern "C" fn _UPT_access_fpreg(
+    _: Handle,
+    _: c_int,
+    _: *mut c_void,
+    _: c_int,
+    _: Argument,
+) -> c_int {
+    BAD_REGISTER
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn _UPT_resume(_: Handle, _: *mut Walk, traced: Argument) -> c_int {
+    // SAFETY: the client's promise.
+    code(unsafe { Traced::of(traced) }.and_then(|traced| {
+        traced.process.has_run();
+        ptrace::resume(traced.process.pid()).or(Err(INVALID))
+    }))
+}
+
+/// # Safety
+/// As for [`Traced::of`].
+unsafe fn module(traced: Argument, ip: Word) -> Option<Module> {
+    // SAFETY: the caller's promise.
+    unsafe { Traced::of(traced) }
+        .ok()?
+        .fresh_space()
+        .module(ip as u64)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn _UPT_get_proc_name(
+    _: Handle,
+    ip: Word,
+    text: *mut c_char,
+    size: usize,
+    offset: *mut Word,
+    traced: Argument,
+) -> c_int {
+    // SAFETY: the client's promises.
+    unsafe {
+        let named = module(traced, ip).and_then(|module| names::function(module, ip as u64));
+        names::deliver(named, text, size, offset)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn _UPT_get_elf_filename(
+    _: Handle,
+    ip: Word,
+    text: *mut c_char,
+    size: usize,
+    offset: *mut Word,
+    traced: Argument,
+) -> c_int {
+    // SAFETY: the client's promises.
+    unsafe {
+        let named = module(traced, ip).and_then(|module| names::file(module, ip as u64));
+        names::deliver(named, text, size, offset)
+    }
+}

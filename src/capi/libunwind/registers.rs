@@ -1,0 +1,204 @@
+//! Reading and writing a frame's registers, and resuming it.
+
+use super::abi::{BAD_REGISTER, INVALID, Outcome, READ_ONLY_REGISTER, Word, code, outcome};
+use super::processor;
+use super::walk::Walk;
+use crate::arch::{Arch, Host, Registers, Slot, slots_in};
+use crate::space::Space;
+use crate::unwind::rule::Rule;
+use crate::unwind::{Home, Position, procedure, rule_at};
+use core::ffi::{c_char, c_int};
+use core::mem::MaybeUninit;
+
+/// `unw_save_loc_t` without its last member, which some releases lack.
+#[repr(C)]
+struct SaveLocation {
+    kind: c_int,
+    place: SavePlace,
+}
+
+#[repr(C)]
+union SavePlace {
+    address: Word,
+    register: c_int,
+}
+
+const SAVED_NOWHERE: c_int = 0;
+const SAVED_IN_MEMORY: c_int = 1;
+const SAVED_IN_REGISTER: c_int = 2;
+
+impl Walk {
+    #[inline(always)]
+    fn register(&mut self, number: c_int) -> Outcome<Word> {
+        match processor::slot(number).ok_or(BAD_REGISTER)? {
+            Host::IP if self.has_ended => Ok(0),
+            Host::IP => Ok(self.cursor.position().ip as Word),
+            Host::SP => Ok(self.cursor.position().sp as Word),
+            slot => self.other_register(slot),
+        }
+    }
+
+    #[inline(never)]
+    fn other_register(&mut self, slot: Slot) -> Outcome<Word> {
+        match self.value_and_home(slot) {
+            (Some(value), _) => Ok(value as Word),
+            (None, Home::Register(original)) => self.target.access_register(original, None),
+            (None, _) => Err(BAD_REGISTER),
+        }
+    }
+
+    fn value_and_home(&mut self, slot: Slot) -> (Option<u64>, Home) {
+        self.with_space(|cursor, space| {
+            let frame = cursor.frame(space);
+            (frame.registers.get(slot), frame.home(slot))
+        })
+    }
+
+    /// Changes the register where it is kept too, so that the frame sees it when its callee returns.
+    fn set_register(&mut self, number: c_int, value: Word) -> Outcome {
+        let slot = processor::slot(number).ok_or(BAD_REGISTER)?;
+        if processor::READ_ONLY_SLOTS >> slot & 1 != 0 {
+            return Err(READ_ONLY_REGISTER);
+        }
+        let (_, home) = self.value_and_home(slot);
+        match home {
+            _ if processor::EXCEPTION_SLOTS >> slot & 1 != 0 => value,
+            Home::Memory(address) => self.target.access_memory(address, Some(value))?,
+            Home::Register(original) => self.target.access_register(original, Some(value))?,
+            Home::Nowhere => value,
+        };
+        let mut is_exact = self.cursor.position().is_exact;
+        if slot == Host::IP {
+            is_exact |= self.prepare_for_address(value as u64, home);
+        }
+        self.with_space(|cursor, space| {
+            cursor.edit(space, |frame| {
+                frame.registers.set(slot, Some(value as u64));
+                frame.is_exact = is_exact;
+            })
+        });
+        Ok(())
+    }
+
+    /// Notes what the frame leaves behind when it moves to `address`. Returns whether that is the
+    /// start of a function which a client picks with a fresh cursor, and so no return address.
+    fn prepare_for_address(&mut self, address: u64, home: Home) -> bool {
+        let from = self.cursor.position();
+        self.has_ended = false;
+        if home == Home::Register(Host::IP) {
+            return self.with_space(|_, mut space| procedure::start::<Host>(&mut space, address))
+                == Some(address);
+        }
+        if address != from.ip && self.abandoned_arguments == 0 {
+            self.abandoned_arguments = self.with_space(|_, space| arguments_size(space, from));
+        }
+        false
+    }
+
+    /// A register that is still where the walk began is, to a client of the local names, in the
+    /// context.
+    fn save_location(&mut self, number: c_int, shows_context: bool) -> SaveLocation {
+        let home =
+            processor::slot(number).map_or(Home::Nowhere, |slot| self.value_and_home(slot).1);
+        let mut place = SavePlace { address: 0 };
+        let kind = match home {
+            Home::Memory(address) => {
+                place.address = address as Word;
+                Some(SAVED_IN_MEMORY)
+            }
+            Home::Register(slot) if shows_context && self.target.space.is_this_process() => {
+                processor::context_offset(slot).map(|offset| {
+                    place.address = self.target.argument as Word + offset;
+                    SAVED_IN_MEMORY
+                })
+            }
+            Home::Register(slot) => processor::number(slot).map(|number| {
+                place.register = number;
+                SAVED_IN_REGISTER
+            }),
+            Home::Nowhere => None,
+        };
+        SaveLocation {
+            kind: kind.unwrap_or(SAVED_NOWHERE),
+            place,
+        }
+    }
+
+    /// The registers with which the frame goes on.
+    pub fn resumed_registers(&mut self) -> Registers<Host> {
+        self.fetch_registers();
+        let mut registers = self.with_space(|cursor, space| cursor.frame(space).registers);
+        let sp = self.cursor.position().sp;
+        registers.set(Host::SP, sp.checked_add(self.abandoned_arguments.into()));
+        registers
+    }
+
+    fn resume(&mut self) -> Outcome {
+        let target = self.target;
+        let resume = target.accessors().resume.ok_or(INVALID)?;
+        if self.has_ended {
+            return Err(INVALID);
+        }
+        if !target.space.is_this_process() {
+            let registers = self.resumed_registers();
+            for slot in
+                slots_in(registers.known()).filter(|&slot| processor::number(slot).is_some())
+            {
+                target.access_register(slot, registers.get(slot).map(|value| value as Word))?;
+            }
+        }
+        // SAFETY: the client's promise when it set the cursor up.
+        outcome(unsafe { resume(target.space, self, target.argument) })
+    }
+}
+
+#[inline(never)]
+fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
+    let mut rule = Rule::blank();
+    rule_at::<Host>(space, at, &mut rule).map_or(0, |()| rule.head.arguments_size)
+}
+
+export! {
+    ["_U", "_UL"] fn get_reg(walk: &mut Walk, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
+        code(walk.register(number).map(|found| _ = value.write(found)))
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn set_reg(walk: &mut Walk, number: c_int, value: Word) -> c_int {
+        code(walk.set_register(number, value))
+    }
+}
+
+export! {
+    ["_U"] fn get_save_loc(walk: &mut Walk, number: c_int, location: &mut MaybeUninit<SaveLocation>) -> c_int {
+        location.write(walk.save_location(number, false));
+        0
+    }
+}
+
+export! {
+    ["_UL"] fn get_save_loc(walk: &mut Walk, number: c_int, location: &mut MaybeUninit<SaveLocation>) -> c_int {
+        location.write(walk.save_location(number, true));
+        0
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn resume(walk: &mut Walk) -> c_int {
+        code(walk.resume())
+    }
+}
+
+export! {
+    ["_U"] fn is_fpreg(number: c_int) -> c_int {
+        processor::is_floating_point(number).into()
+    }
+}
+
+export! {
+    ["_U"] fn regname(number: c_int) -> *const c_char {
+        let name = usize::try_from(number).ok().and_then(|index| processor::REGISTER_NAMES.get(index));
+        name.unwrap_or(&c"???").as_ptr()
+    }
+}

@@ -1,0 +1,85 @@
+//! Register states: rules that a client stores and later applies itself.
+
+use super::abi::{BAD_FRAME, INVALID, NO_INFO, Word};
+use super::processor::STATE_BYTES;
+use super::walk::{Walk, step_in};
+use crate::arch::Host;
+use crate::unwind::dwarf::{Entry, with_entry};
+use crate::unwind::rule::Rule;
+use core::ffi::{c_int, c_void};
+
+/// Begins a state. A stored rule follows.
+const HAS_RULE: u8 = 0xa5;
+/// Begins the state of a rule that is too large to store. Applying it looks the rule up again.
+const LOOK_UP: u8 = 0x5a;
+
+#[repr(C, align(8))]
+struct State([u8; STATE_BYTES]);
+
+type Callback = unsafe extern "C" fn(*mut c_void, *mut State, usize, Word, Word) -> c_int;
+
+/// Gives `visit` each interval of an entry until it fails, and returns its last code.
+fn visit_states(entry: &Entry, visit: impl Fn(&mut State, u64, u64) -> c_int) -> c_int {
+    let (mut start, mut code) = (entry.code().address, 0);
+    let mut rule = Rule::blank();
+    while start < entry.code().end() && code >= 0 {
+        let Some(range) = entry
+            .rule_at::<Host>(start, &mut rule)
+            .filter(|range| range.end > start)
+        else {
+            return BAD_FRAME;
+        };
+        let mut state = State([0; _]);
+        state.0[0] = rule.store(&mut state.0[1..]).map_or(LOOK_UP, |()| HAS_RULE);
+        code = visit(&mut state, start, range.end);
+        start = range.end;
+    }
+    code
+}
+
+impl Walk {
+    fn apply(&mut self, state: &[u8; STATE_BYTES]) -> c_int {
+        match state {
+            [HAS_RULE, stored @ ..] => self.apply_stored(stored),
+            [LOOK_UP, ..] => self.advance(&step_in),
+            _ => INVALID,
+        }
+    }
+
+    /// Apart, so that its rule and a step's never take stack together.
+    #[inline(never)]
+    fn apply_stored(&mut self, stored: &[u8]) -> c_int {
+        let mut rule = Rule::blank();
+        match rule.load(stored) {
+            Some(()) => self.advance(&|cursor, space| cursor.apply(space, &rule)),
+            None => INVALID,
+        }
+    }
+
+    /// # Safety
+    /// `callback` must be safe to call with `token`.
+    unsafe fn iterate_states(&mut self, callback: Callback, token: *mut c_void) -> c_int {
+        // SAFETY: the caller's promise.
+        let visit = |state: &mut State, start, end| unsafe {
+            callback(token, state, STATE_BYTES, start as Word, end as Word)
+        };
+        let found = self.with_space(|cursor, space| {
+            let address = cursor.position().instruction();
+            with_entry::<Host, _>(space, address, |entry| Some(visit_states(entry, visit)))
+        });
+        found.unwrap_or(NO_INFO)
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn reg_states_iterate(walk: *const Walk, callback: Option<Callback>, token: *mut c_void) -> c_int {
+        // SAFETY: the client's promises. The copy leaves its cursor free for the callback to use.
+        callback.map_or(INVALID, |callback| unsafe { walk.read().iterate_states(callback, token) })
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn apply_reg_state(walk: &mut Walk, state: Option<&[u8; STATE_BYTES]>) -> c_int {
+        state.map_or(INVALID, |state| walk.apply(state))
+    }
+}

@@ -1,0 +1,307 @@
+//! `unw_cursor_t`: setting one up, and stepping it.
+
+use super::abi::{
+    Argument, BAD_FRAME, BAD_REGISTER, INVALID, Outcome, Space as Handle, UNSPECIFIED, Word, code,
+};
+use super::address_space::THIS_PROCESS;
+use super::ptrace::{self, Traced};
+use super::target::Target;
+use super::{local, processor};
+use crate::arch::{Arch, Host, Registers, slots_in};
+use crate::space::{Local, Space};
+use crate::unwind::rule::Kind;
+use crate::unwind::{Cursor, End, Frame, Home, Position};
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
+
+/// `UNW_INIT_SIGNAL_FRAME`
+const SIGNAL_FRAME: c_int = 1;
+
+/// What a client's cursor holds. It owns nothing, so the client may copy or abandon it.
+#[derive(Clone, Copy)]
+pub struct Walk {
+    pub cursor: Cursor<Host>,
+    pub target: Target,
+    route: Route,
+    process: Local,
+    /// The last signal trampoline that the walk crossed.
+    pub trampoline: Option<Position>,
+    /// Bytes to pop on resuming, because the frame will not go on after its call.
+    pub abandoned_arguments: u32,
+    /// The answer of `unw_is_signal_frame`.
+    pub is_signal_frame: bool,
+    /// Whether a step found no caller. The instruction pointer then reads as 0.
+    pub has_ended: bool,
+}
+
+const _: () = assert!(size_of::<Walk>() <= processor::CURSOR_WORDS * size_of::<Word>());
+
+/// How a walk reaches memory and tables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Local,
+    /// As `Local`, up to the first frame in code that only the client's list of modules may know.
+    LocalWhileKnown,
+    /// The argument is from `_UPT_create`.
+    Traced,
+    Accessors,
+}
+
+/// A step, as the engine takes it.
+type Advance<'a> = &'a dyn Fn(&mut Cursor<Host>, &mut dyn Space) -> Result<Kind, End>;
+
+#[inline(never)]
+pub fn step_in(cursor: &mut Cursor<Host>, mut space: &mut dyn Space) -> Result<Kind, End> {
+    cursor.step(&mut space)
+}
+
+impl Walk {
+    #[inline(always)]
+    fn new(target: Target, route: Route, registers: Registers<Host>, is_exact: bool) -> Self {
+        Self {
+            cursor: Cursor::new(Frame::new(registers, is_exact)),
+            target,
+            route,
+            process: Local::new(),
+            trampoline: None,
+            abandoned_arguments: 0,
+            is_signal_frame: false,
+            has_ended: false,
+        }
+    }
+
+    /// # Safety
+    /// `context` must be null or a `unw_context_t`.
+    #[inline]
+    unsafe fn begin_locally(cursor: Blank, context: Argument, is_exact: bool) -> Outcome {
+        let cursor = cursor.filter(|_| !context.is_null()).ok_or(INVALID)?;
+        let target = Target {
+            space: &THIS_PROCESS,
+            argument: context,
+        };
+        if !target.accessors().walks_like(&local::ACCESSORS) {
+            return Self::begin_through_accessors(cursor, target, is_exact);
+        }
+        let route = match THIS_PROCESS.iterate_modules() {
+            None => Route::Local,
+            Some(_) => Route::LocalWhileKnown,
+        };
+        // SAFETY: the caller's promise.
+        let registers = unsafe { processor::context_registers(context) };
+        cursor.write(Self::new(target, route, registers, is_exact));
+        Ok(())
+    }
+
+    /// Other registers are asked for when they are needed: perf complains of each that a sample
+    /// lacks.
+    #[inline(never)]
+    fn begin_through_accessors(
+        cursor: &mut MaybeUninit<Self>,
+        target: Target,
+        is_exact: bool,
+    ) -> Outcome {
+        let mut registers = Registers::UNKNOWN;
+        let read = |slot| target.access_register(slot, None).map(|word| word as u64);
+        registers.set(Host::IP, Some(read(Host::IP)?));
+        registers.set(Host::SP, Some(read(Host::SP)?));
+        registers.set(Host::FP, read(Host::FP).ok());
+        cursor.write(Self::new(target, Route::Accessors, registers, is_exact));
+        Ok(())
+    }
+
+    /// Runs `job` on the engine's cursor and its view of the target.
+    pub fn with_space<R>(&mut self, job: impl FnOnce(&mut Cursor<Host>, &mut dyn Space) -> R) -> R {
+        let (mut job, mut result) = (Some(job), MaybeUninit::uninit());
+        self.enter(&mut |cursor, space| {
+            if let Some(job) = job.take() {
+                result.write(job(cursor, space));
+            }
+        });
+        // SAFETY: `enter` makes its call exactly once.
+        unsafe { result.assume_init() }
+    }
+
+    /// Returns the code for memory that `job` could not read.
+    fn enter(&mut self, job: &mut dyn FnMut(&mut Cursor<Host>, &mut dyn Space)) -> c_int {
+        self.choose_route();
+        if let Some(traced) = self.traced() {
+            job(&mut self.cursor, &mut traced.space());
+            INVALID
+        } else if self.route == Route::Accessors {
+            let mut view = self.target.view();
+            job(&mut self.cursor, &mut view);
+            view.failure().unwrap_or(UNSPECIFIED)
+        } else {
+            job(&mut self.cursor, &mut self.process);
+            UNSPECIFIED
+        }
+    }
+
+    fn traced<'a>(&self) -> Option<&'a mut Traced> {
+        // SAFETY: the route says what the argument is, and a handle serves one call at a time.
+        (self.route == Route::Traced).then(|| unsafe { Traced::of(self.target.argument) }.ok())?
+    }
+
+    /// Puts a question about the current frame to the accessors.
+    pub fn consult<R>(&self, ask: impl FnOnce(Target) -> R) -> R {
+        self.traced().into_iter().for_each(Traced::trust_walk);
+        let answer = ask(self.target);
+        self.traced().into_iter().for_each(Traced::distrust_walk);
+        answer
+    }
+
+    fn choose_route(&mut self) {
+        let address = self.cursor.position().instruction();
+        if self.route == Route::LocalWhileKnown && self.process.loaded_module(address).is_none() {
+            self.route = Route::Accessors;
+        }
+    }
+
+    #[inline(always)]
+    fn step(&mut self) -> c_int {
+        if self.route != Route::Local {
+            return self.step_elsewhere();
+        }
+        let from = self.cursor.position();
+        let result = self.cursor.step(&mut self.process);
+        self.conclude(from, result, UNSPECIFIED)
+    }
+
+    #[inline(never)]
+    fn step_elsewhere(&mut self) -> c_int {
+        self.choose_route();
+        if self.route != Route::Accessors {
+            return self.advance(&step_in);
+        }
+        let (target, from) = (self.target, self.cursor.position());
+        let mut view = target.view();
+        if let Err(code) = view.require_answer(from.instruction())
+            && !self
+                .cursor
+                .is_at_signal_trampoline(&mut (&mut view as &mut dyn Space))
+        {
+            return code;
+        }
+        let mut result = step_in(&mut self.cursor, &mut view);
+        if result == Err(End::UnknownRegister) && self.fetch_registers() {
+            result = step_in(&mut self.cursor, &mut view);
+        }
+        self.conclude(from, result, view.failure().unwrap_or(UNSPECIFIED))
+    }
+
+    /// Takes a step, and returns what `unw_step` would.
+    pub fn advance(&mut self, step: Advance) -> c_int {
+        let (from, mut result) = (self.cursor.position(), Err(End::NoRule));
+        let mut unreadable = self.enter(&mut |cursor, space| result = step(cursor, space));
+        if result == Err(End::UnknownRegister) && self.fetch_registers() {
+            unreadable = self.enter(&mut |cursor, space| result = step(cursor, space));
+        }
+        self.conclude(from, result, unreadable)
+    }
+
+    #[inline(always)]
+    fn conclude(&mut self, from: Position, result: Result<Kind, End>, unreadable: c_int) -> c_int {
+        self.is_signal_frame = result == Ok(Kind::Signal);
+        if self.is_signal_frame {
+            self.trampoline = Some(from);
+        }
+        match result {
+            Ok(_) => 1,
+            Err(end) => self.end(end, unreadable),
+        }
+    }
+
+    #[cold]
+    fn end(&mut self, end: End, unreadable: c_int) -> c_int {
+        // A walk through blocks that were read before the thread went away is not known to be whole.
+        if self.traced().is_some_and(|traced| !traced.is_stopped()) {
+            return unreadable;
+        }
+        self.has_ended = end == End::Outermost;
+        match end {
+            End::Outermost | End::NoRule | End::BufferFull => 0,
+            End::Unreadable => unreadable,
+            End::NoProgress => BAD_FRAME,
+            End::UnknownRegister => BAD_REGISTER,
+        }
+    }
+
+    /// Asks the accessors for each register that is still where the walk began and was not read
+    /// yet. Returns whether that gave any.
+    #[cold]
+    pub fn fetch_registers(&mut self) -> bool {
+        let target = self.target;
+        let mut has_gained = false;
+        self.with_space(|cursor, space| {
+            cursor.edit(space, |frame| {
+                for slot in slots_in(!frame.registers.known()) {
+                    if let Home::Register(original) = frame.home(slot)
+                        && let Ok(value) = target.access_register(original, None)
+                    {
+                        frame.registers.set(slot, Some(value as u64));
+                        has_gained = true;
+                    }
+                }
+            })
+        });
+        has_gained
+    }
+}
+
+/// A cursor that has yet to be set up.
+type Blank<'a> = Option<&'a mut MaybeUninit<Walk>>;
+
+export! {
+    ["_U", "_UL"] fn init_local(cursor: Blank, context: Argument) -> c_int {
+        // SAFETY: the client's promise.
+        code(unsafe { Walk::begin_locally(cursor, context, false) })
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn init_local2(cursor: Blank, context: Argument, flag: c_int) -> c_int {
+        if !matches!(flag, 0 | SIGNAL_FRAME) {
+            return INVALID;
+        }
+        // SAFETY: the client's promise.
+        code(unsafe { Walk::begin_locally(cursor, context, flag == SIGNAL_FRAME) })
+    }
+}
+
+/// # Safety
+/// As for [`Target::new`].
+unsafe fn begin_remotely(cursor: Blank, space: Handle, argument: Argument) -> Outcome {
+    // SAFETY: the caller's promise. This process's accessors take a context, and ptrace's a handle.
+    unsafe {
+        let target = Target::new(space, argument)?;
+        if target.space.is_this_process() {
+            return Walk::begin_locally(cursor, argument, true);
+        }
+        let cursor = cursor.ok_or(INVALID)?;
+        if !target.accessors().walks_like(&ptrace::ACCESSORS) {
+            return Walk::begin_through_accessors(cursor, target, true);
+        }
+        let registers = Traced::of(argument)?.begin_walk()?;
+        cursor.write(Walk::new(target, Route::Traced, registers, true));
+        Ok(())
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn init_remote(cursor: Blank, space: Handle, argument: Argument) -> c_int {
+        // SAFETY: the client's promise.
+        code(unsafe { begin_remotely(cursor, space, argument) })
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn step(walk: &mut Walk) -> c_int {
+        walk.step()
+    }
+}
+
+export! {
+    ["_U", "_UL"] fn is_signal_frame(walk: &Walk) -> c_int {
+        walk.is_signal_frame.into()
+    }
+}
