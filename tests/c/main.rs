@@ -2,6 +2,10 @@
 
 pub mod harness;
 
+mod abi;
+mod engine;
+mod examples;
 mod harness_test;
+mod install;
 mod libunwind;
 mod stepping;

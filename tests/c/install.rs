@@ -1,0 +1,179 @@
+//! The archive and `make install`, used as a program outside the checkout would.
+
+use crate::harness::{Build, Link, Run, make, scratch, source};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+fn with_archive() -> Build {
+    Build::program("install/archive.cc").link(Link::Archive)
+}
+
+#[test]
+fn the_archive_links_into_programs_that_throw() {
+    for flags in [
+        &[][..],
+        &["-static", "-Wl,--eh-frame-hdr"],
+        &["-Wl,--gc-sections"],
+    ] {
+        with_archive().flags(flags).build().run().succeeds();
+    }
+    // With a private libgcc, `pthread_exit` aborts in any C++ program.
+    let private = with_archive().flags(["-static-libgcc", "-static-libstdc++"]);
+    private
+        .build()
+        .run()
+        .args(["exception", "names"])
+        .succeeds();
+}
+
+mod unemulated {
+    use super::*;
+
+    #[test]
+    fn the_archive_links_beside_another_rust_archive() {
+        Run::tool("rustc")
+            .args(["--edition=2024", "--crate-type=staticlib"])
+            .arg(source("install/other.rs"))
+            .succeeds();
+        let other = scratch().join("libother.a");
+        let build = with_archive().flag("-DRUST");
+        build.clone().flag(&other).build().run().succeeds();
+        build.source(&other).build().run().succeeds();
+    }
+
+    #[test]
+    fn a_staged_installation_keeps_to_its_folders() {
+        let stage = scratch().join("stage");
+        for _ in 0..2 {
+            make()
+                .args(["all", "install", "PREFIX=/usr", "LIBDIR=/usr/lib64"])
+                .arg(setting("DESTDIR", &stage))
+                .succeeds();
+        }
+        let usr = stage.join("usr");
+        for file in [
+            "include/outwards.h",
+            "include/outwards/libdw.h",
+            "lib64/cmake/outwards/outwardsConfig.cmake",
+            "lib64/liboutwards.a",
+            "lib64/liboutwards.so",
+            "lib64/liboutwards.so.0",
+            "lib64/outwards/libunwind.so.8",
+            "lib64/outwards/pkgconfig/libunwind.pc",
+            "share/man/man3/outwards.3",
+        ] {
+            let metadata = fs::metadata(usr.join(file)).expect(file);
+            assert_eq!(metadata.permissions().mode() & 0o666, 0o644, "{file}");
+        }
+        for searched in ["include", "lib64", "lib64/pkgconfig"] {
+            for entry in fs::read_dir(usr.join(searched)).unwrap() {
+                let name = entry.unwrap().file_name().into_string().unwrap();
+                assert!(!name.contains("unwind"), "{name} shadows the system's");
+            }
+        }
+        let pc = fs::read_to_string(usr.join("lib64/pkgconfig/outwards.pc")).unwrap();
+        assert!(
+            pc.starts_with("prefix=/usr\nlibdir=${prefix}/lib64\n"),
+            "{pc}"
+        );
+
+        let libdir = usr.join("lib64");
+        let client = Run::tool("cc")
+            .args(["-o", "client", "-I"])
+            .arg(usr.join("include"))
+            .arg(source("install/client.c"))
+            .arg("-L")
+            .arg(&libdir);
+        client.arg("-loutwards").succeeds();
+        check_client("./client", &libdir);
+    }
+
+    fn setting(name: &str, path: &Path) -> String {
+        format!("{name}={}", path.display())
+    }
+
+    fn check_client(program: &str, libdir: &Path) {
+        let run = Run::program(scratch().join(program)).env("LD_LIBRARY_PATH", libdir);
+        assert_eq!(run.succeeds(), "main\n");
+    }
+
+    #[cfg(feature = "all-tests")]
+    mod tools {
+        use super::*;
+        use crate::harness::root;
+        use std::path::PathBuf;
+
+        fn install(make: Run) -> PathBuf {
+            let prefix = scratch().join("the prefix");
+            let make = make.args(["all", "install"]);
+            make.arg(setting("PREFIX", &prefix)).succeeds();
+            prefix
+        }
+
+        /// `eval` reads pkg-config's quoting, as the shell of a Makefile does.
+        fn build_with_pkg_config(pc_dir: &Path, file: &str, flags: &str) {
+            Run::tool("sh")
+                .args(["-c", &format!(r#"eval "cc -o client \"\$0\" {flags}""#)])
+                .arg(source(file))
+                .env("PKG_CONFIG_PATH", pc_dir)
+                .succeeds();
+        }
+
+        fn check_with_pkg_config(prefix: &Path) {
+            let libdir = prefix.join("lib");
+            for flags in [
+                "$(pkg-config --cflags --libs outwards)",
+                "-static $(pkg-config --static --cflags --libs outwards)",
+            ] {
+                build_with_pkg_config(&libdir.join("pkgconfig"), "install/client.c", flags);
+                check_client("client", &libdir);
+            }
+        }
+
+        #[test]
+        fn pkg_config_finds_it() {
+            check_with_pkg_config(&install(make()));
+        }
+
+        #[test]
+        fn cmake_finds_it_after_a_move() {
+            let moved = scratch().join("moved");
+            fs::rename(install(make()), &moved).unwrap();
+            Run::tool("cmake")
+                .args(["-B", ".", "-S"])
+                .arg(source("install"))
+                .arg(setting("-DCMAKE_PREFIX_PATH", &moved))
+                .succeeds();
+            Run::tool("cmake").args(["--build", "."]).succeeds();
+            check_client("shared", Path::new(""));
+            fs::remove_dir_all(moved).unwrap();
+            check_client("static", Path::new(""));
+        }
+
+        fn install_from(tree: &Path) -> PathBuf {
+            install(make().current_dir(tree).env_remove("CARGO_TARGET_DIR"))
+        }
+
+        #[test]
+        fn it_installs_from_a_clone() {
+            let url = format!("file://{}", root().display());
+            let clone = Run::tool("git").args(["clone", "--depth=1", &url, "clone"]);
+            clone.succeeds();
+            check_with_pkg_config(&install_from(&scratch().join("clone")));
+        }
+
+        #[test]
+        fn it_installs_from_the_packaged_crate() {
+            Run::tool(env!("CARGO"))
+                .args(["package", "--no-verify", "--allow-dirty", "--target-dir"])
+                .arg(scratch())
+                .current_dir(root())
+                .succeeds();
+            let name = concat!("outwards-", env!("CARGO_PKG_VERSION"));
+            let unpack = Run::tool("tar").args(["xf", &format!("package/{name}.crate")]);
+            unpack.succeeds();
+            check_with_pkg_config(&install_from(&scratch().join(name)));
+        }
+    }
+}
