@@ -203,7 +203,7 @@ static void explicit_registers_and_bounds(void)
     CHECK_PTR(seen_from_inside.frames[2].address, chain_address(0));
     struct result whole = walk_parked(start, end);
     check_is_tail(&whole, &seen_from_inside, 0);
-    CHECK_EQ(whole.end, OUTWARDS_END_OUTERMOST);
+    CHECK_EQ(whole.count, 2 + CHAIN_LENGTH + 1);
 
     /* What lies beyond the bound is overwritten, so reading it would give a wrong frame. */
     CHECK_EQ(walk_parked(end - 8, end).count, 1);

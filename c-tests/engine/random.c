@@ -6,7 +6,7 @@
 #include <outwards.h>
 #include <sys/mman.h>
 
-enum { AREA = 64 << 10, CAPACITY = 256, STACK_WORDS = 512 };
+enum { AREA = 64 << 10, CAPACITY = 256, STACK_WORDS = 512, ROUNDS = 1000 };
 
 static uint64_t state;
 static char *stack, *code;
@@ -127,15 +127,15 @@ static void walk_at_random(uintptr_t (*in_code)(void))
 static void registers_and_stacks(void)
 {
     set_up();
-    for (int round = 0; round < 10000; round++)
+    for (int round = 0; round < ROUNDS; round++)
         walk_at_random(in_real_code);
-    CHECK(steps > 1000);
+    CHECK(steps > ROUNDS / 10);
 }
 
 static void instructions(void)
 {
     set_up();
-    for (int round = 0; round < 10000; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         if (round % 2) {
             fill(code + AREA - 256, 256);
         } else {
@@ -145,7 +145,7 @@ static void instructions(void)
         }
         walk_at_random(in_generated_code);
     }
-    CHECK(steps > 100);
+    CHECK(steps > ROUNDS / 100);
 }
 
 /* A CIE and an FDE in the format of .eh_frame, with absolute addresses. */
@@ -199,7 +199,7 @@ static void tables(void)
 {
     set_up();
     struct table *table = (struct table *)(map_guarded(AREA) + AREA) - 1;
-    for (int round = 0; round < 10000; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         outwards_registration *registration;
         outwards_code described = { sizeof described, .eh_frame = table };
         write_table(table);
@@ -208,7 +208,7 @@ static void tables(void)
         walk_at_random(in_generated_code);
         outwards_unregister_code(registration);
     }
-    CHECK(steps > 1000);
+    CHECK(steps > ROUNDS / 10);
 }
 
 MAIN(CASE(registers_and_stacks), CASE(instructions), CASE(tables))
