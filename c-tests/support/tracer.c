@@ -2,6 +2,12 @@
 #include "tracer.h"
 
 #include <outwards.h>
+#include <unwind.h>
+
+#ifdef __x86_64__
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#endif
 
 /* Not every C library has <execinfo.h>. */
 int backtrace(void **frames, int capacity);
@@ -49,6 +55,45 @@ static NOINLINE int through_cursor(void **frames, int capacity)
     return count;
 }
 
+#ifdef UNW_LOCAL_ONLY
+static NOINLINE int through_unw_step(void **frames, int capacity)
+{
+    unw_context_t context;
+    unw_cursor_t cursor;
+    unw_word_t address;
+    int count = 0;
+    note_stack_pointer();
+    unw_getcontext(&context);
+    CHECK_EQ(unw_init_local(&cursor, &context), 0);
+    do {
+        CHECK_EQ(unw_get_reg(&cursor, UNW_REG_IP, &address), 0);
+        frames[count++] = (void *)address;
+    } while (count < capacity && unw_step(&cursor) > 0);
+    return count;
+}
+#endif
+
+struct filling {
+    void **frames;
+    int count, capacity;
+};
+
+static _Unwind_Reason_Code store_frame(struct _Unwind_Context *context, void *data)
+{
+    struct filling *filling = data;
+    filling->frames[filling->count++] = (void *)_Unwind_GetIP(context);
+    return filling->count < filling->capacity ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static NOINLINE int through_unwind_backtrace(void **frames, int capacity)
+{
+    struct filling filling = { frames, 0, capacity };
+    note_stack_pointer();
+    _Unwind_Backtrace(store_frame, &filling);
+    /* As in libgcc, a frame at address 0 follows the outermost one. */
+    return filling.count - (filling.count > 0 && !frames[filling.count - 1]);
+}
+
 typedef int adapter(void **frames, int capacity);
 
 static adapter *chosen_adapter(void)
@@ -60,6 +105,10 @@ static adapter *chosen_adapter(void)
         { "backtrace", through_backtrace },
         { "native", through_native },
         { "cursor", through_cursor },
+#ifdef UNW_LOCAL_ONLY
+        { "unw_step", through_unw_step },
+#endif
+        { "_Unwind_Backtrace", through_unwind_backtrace },
     };
     static adapter *_Atomic chosen;
     const char *name = chosen ? NULL : getenv("TRACER");

@@ -55,6 +55,7 @@ mod unemulated {
         for file in [
             "include/outwards.h",
             "include/outwards/libdw.h",
+            "include/outwards/libunwind/libunwind.h",
             "lib64/cmake/outwards/outwardsConfig.cmake",
             "lib64/liboutwards.a",
             "lib64/liboutwards.so",
@@ -134,6 +135,24 @@ mod unemulated {
         #[test]
         fn pkg_config_finds_it() {
             check_with_pkg_config(&install(make()));
+        }
+
+        #[test]
+        fn libunwind_programs_get_it_when_they_ask() {
+            let folder = install(make()).join("lib/outwards");
+            let flags = "$(pkg-config --cflags --libs libunwind-generic)";
+            for (pc_dir, library_dir, expected) in [
+                (&*folder.join("pkgconfig"), &*folder, "main on outwards\n"),
+                (Path::new(""), &folder, "main on outwards\n"),
+                (Path::new(""), Path::new(""), "main on libunwind\n"),
+            ] {
+                build_with_pkg_config(pc_dir, "install/unwinder.c", flags);
+                let client = Run::program(scratch().join("client"));
+                assert_eq!(
+                    client.env("LD_LIBRARY_PATH", library_dir).succeeds(),
+                    expected
+                );
+            }
         }
 
         #[test]

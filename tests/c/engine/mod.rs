@@ -4,11 +4,16 @@
 
 mod tables;
 
-use crate::harness::{Artifact, Build, scratch};
+use crate::harness::{Artifact, Build, scratch, target};
 use std::fs;
 
-/// The interfaces that `c-tests/support/tracer.c` knows.
-const TRACERS: &[&str] = &["backtrace", "native", "cursor"];
+/// The interfaces that `c-tests/support/tracer.c` has for the target, its default first.
+fn tracers() -> impl Iterator<Item = &'static str> {
+    let libunwind = (target::arch() == "x86_64").then_some("unw_step");
+    ["backtrace", "native", "cursor", "_Unwind_Backtrace"]
+        .into_iter()
+        .chain(libunwind)
+}
 
 const NO_TABLES: [&str; 3] = [
     "-fno-asynchronous-unwind-tables",
@@ -17,7 +22,7 @@ const NO_TABLES: [&str; 3] = [
 ];
 
 fn run_with_each_tracer(program: &Artifact) {
-    for tracer in TRACERS {
+    for tracer in tracers() {
         program.run().env("TRACER", tracer).succeeds();
     }
 }
@@ -99,7 +104,7 @@ fn before_and_after_main() {
     build_relays_of_two_sizes(&[]);
     let early = Build::shared_object("engine/fixtures/early.c").build();
     let program = program("lifetime.c").flag(&early).build();
-    for tracer in TRACERS {
+    for tracer in tracers() {
         assert_eq!(
             program.run().env("TRACER", tracer).succeeds(),
             "library constructor\nconstructor\nthread destructor\n\
@@ -142,7 +147,7 @@ mod unemulated {
         }
         let program = program("memory.c").build();
         program.run().succeeds();
-        for tracer in &TRACERS[1..] {
+        for tracer in tracers().skip(1) {
             let run = program.run().env("TRACER", tracer);
             run.args(["bounded_cache", "exhausted"]).succeeds();
         }

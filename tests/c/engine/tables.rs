@@ -1,6 +1,6 @@
 //! Every form in which a module can keep its unwind rules.
 
-use super::{NO_TABLES, TRACERS, program, relay};
+use super::{NO_TABLES, program, relay, tracers};
 use crate::harness::{Artifact, Build, Link, Run, scratch, target};
 use object::{Object, ObjectSection};
 use std::fs;
@@ -13,7 +13,7 @@ const DEBUG_FRAME: &str = ".debug_frame";
 const FAR_SEGMENT: [&str; 2] = ["-DSECTION=\".far\"", "-Wl,--section-start=.far=0x10000000"];
 
 fn check(program: &Artifact, library: &Path, source: &str) {
-    for tracer in TRACERS {
+    for tracer in tracers() {
         let run = program.run().env("TRACER", tracer);
         run.env("LIBRARY", library).env("SOURCE", source).succeeds();
     }
