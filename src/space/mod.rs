@@ -39,6 +39,11 @@ pub trait Space {
     /// Reads instructions, up to the first that is out of reach. Returns how many bytes it read.
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize;
 
+    /// Whether reading calls a client's function, which must not run on the side stack.
+    fn calls_client(&self) -> bool {
+        false
+    }
+
     /// Whether there may be instructions at `address` that [`Space::read_code`] cannot give.
     fn hidden_code(&mut self, _address: u64) -> Option<Hidden> {
         None
@@ -99,6 +104,10 @@ impl Space for &mut dyn Space {
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
         (**self).read_code(address, into)
+    }
+
+    fn calls_client(&self) -> bool {
+        (**self).calls_client()
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {

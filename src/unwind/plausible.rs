@@ -1,20 +1,22 @@
 //! Judges inferred rules by what is on the stack. Tables are believed; these have to be checked.
 
-use super::rule::{Kind, Rule};
+use super::rule::{Kind, Rule, Source};
 use super::{Frame, Position, general, reading};
 use crate::arch::{Arch, slots_in};
 use crate::space::{Hidden, Space};
 
 /// Whether `caller` could have called `callee`: a call precedes its address, or it is a signal
-/// trampoline or a coroutine's entry. Overwrites `scratch`.
+/// trampoline or a coroutine's entry. `rule` is the one that gave the caller, and is overwritten.
 pub fn is_caller<A: Arch>(
     space: &mut dyn Space,
     callee: Position,
     caller: Position,
-    scratch: &mut Rule,
+    rule: &mut Rule,
 ) -> bool {
     // Only an interrupted function can have its return address in a register, and so no frame.
     let is_above = caller.sp > callee.sp || (caller.sp == callee.sp && callee.is_exact);
+    // A frame pointer that is none may lead to a function pointer, which looks like such an entry.
+    let was_read = rule.head.source == Source::Instructions;
     let hidden = space.hidden_code(caller.instruction());
     let is_code = match space.loaded_module(caller.instruction()) {
         Some(module) => module.has_code_at(caller.instruction()),
@@ -25,8 +27,9 @@ pub fn is_caller<A: Arch>(
         && is_code
         && (hidden.is_some()
             || reading::follows_call::<A>(space, caller.ip).unwrap_or(true)
-            || general::rule_at::<A>(space, caller, scratch)
-                .is_some_and(|()| scratch.head.kind != Kind::Call))
+            || general::rule_at::<A>(space, caller, rule).is_some_and(|()| {
+                rule.head.kind == Kind::Signal || (rule.head.kind == Kind::Outermost && was_read)
+            }))
 }
 
 /// Whether the frame was interrupted where no module has code, so that it may have come there

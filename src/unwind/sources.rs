@@ -19,6 +19,7 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
         .or_else(|| haskell::recognise::<A>(space, at, rule))
+        .or_else(|| coroutine_entry::<A>(space, at, rule))
         .or_else(|| reading::rule_at::<A>(space, at, rule))
         .or_else(|| frame_pointer::<A>(rule))
 }
@@ -62,6 +63,19 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
     if let Some(function) = blank_from {
         reading::correct::<A>(space, function, at, rule);
     }
+    Some(())
+}
+
+/// `makecontext` and its like make a coroutine return to the first instruction of a function.
+#[inline(never)]
+fn coroutine_entry<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    if at.is_exact || reading::follows_call::<A>(space, at.ip)? {
+        return None;
+    }
+    let source = dwarf::with_entry::<A, _>(space, at.ip, |entry| {
+        (entry.code().address == at.ip).then_some(entry.source)
+    })?;
+    rule.reset(Kind::Outermost, source, A::IP);
     Some(())
 }
 

@@ -156,6 +156,18 @@ fn crashes_in_code_without_tables_and_calls_through_wild_pointers() {
     }
 }
 
+#[test]
+fn generated_code_and_frame_pointers() {
+    if target::arch() != "x86_64" {
+        return eprintln!("not run: the generated code is for x86-64");
+    }
+    Build::program("stepping/generated.c")
+        .flags(NO_TABLES)
+        .build()
+        .run()
+        .succeeds();
+}
+
 #[cfg(feature = "all-tests")]
 mod with_more_packages {
     use super::*;

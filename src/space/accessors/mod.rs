@@ -160,6 +160,10 @@ impl Space for Accessed<'_> {
         self.copy(address, into).0
     }
 
+    fn calls_client(&self) -> bool {
+        true
+    }
+
     fn module(&mut self, address: u64) -> Option<Module> {
         match self.function(address)?.tables {
             Tables::Module(module) => Some(module),

@@ -74,7 +74,7 @@ fn nearest_branch(reader: &mut Reader, address: u64, last: u64) -> Option<(u64, 
 }
 
 fn branch_ending_at(reader: &mut Reader, end: u64, target: u64) -> Option<u64> {
-    let start = lead_in::before(&mut reader.code, end).last?;
+    let start = lead_in::before(&mut reader.code, end, lead_in::LONG).last?;
     match reader.code.instruction(start)?.flow {
         Flow::Branch(to, _) | Flow::Jump(Target::Address(to)) if to == target => Some(start),
         _ => None,

@@ -7,8 +7,9 @@ use super::code::Code;
 use super::path::{Path, Trail};
 use crate::arch::effect::Flow;
 
-/// How many bytes are looked at.
-const WINDOW: u64 = 112;
+/// How many bytes hold a long prologue, and how many a call with its target.
+pub const LONG: u64 = 112;
+pub const SHORT: u64 = 40;
 /// Decoding that starts within an instruction falls into step within this many bytes.
 pub const SETTLING: u64 = 24;
 
@@ -21,10 +22,11 @@ pub struct LeadIn {
     pub last: Option<u64>,
 }
 
-pub fn before(code: &mut Code, address: u64) -> LeadIn {
+/// Looks at `window` bytes.
+pub fn before(code: &mut Code, address: u64, window: u64) -> LeadIn {
     let set = code.set;
-    let start = boundary(code, address, WINDOW);
-    let settled = address.saturating_sub(WINDOW - SETTLING);
+    let start = boundary(code, address, window);
+    let settled = address.saturating_sub(window - SETTLING);
     let mut run = Path::new(set, start);
     let (mut branch, mut last) = (None, None);
     let frame = |run: &Path| (run.machine.sp(), run.machine.get(set.frame_pointer));
@@ -33,11 +35,14 @@ pub fn before(code: &mut Code, address: u64) -> LeadIn {
             break;
         };
         last = Some(run.at);
-        let trusted = run.at >= settled;
+        if run.at < settled {
+            run.at += u64::from(instruction.length);
+            continue;
+        }
         run.execute(&instruction);
         match instruction.flow {
-            Flow::Next | Flow::Idle if trusted => {}
-            Flow::Branch(target, _) if trusted => branch = Some((target, frame(&run))),
+            Flow::Next | Flow::Idle => {}
+            Flow::Branch(target, _) => branch = Some((target, frame(&run))),
             // The call that `address` returns from.
             Flow::Call(_) if run.at == address => {}
             _ => (run, branch) = (Path::new(set, run.at), None),

@@ -7,6 +7,7 @@ mod callee;
 mod calls;
 mod code;
 mod cold;
+mod copied;
 mod entry;
 mod lead_in;
 mod machine;
@@ -102,7 +103,13 @@ impl<'a> Reader<'a> {
     }
 
     fn forwards(&mut self, address: u64, in_call: bool) -> Option<(Recipe, Confidence)> {
-        let lead_in = lead_in::before(&mut self.code, address);
+        let is_brief = in_call && self.effort == Effort::Brief;
+        let window = if is_brief {
+            lead_in::SHORT
+        } else {
+            lead_in::LONG
+        };
+        let lead_in = lead_in::before(&mut self.code, address, window);
         let mut search = Search::new(Goal::Return, BUDGET);
         if let Some(way) = lead_in.other_way {
             search.start(lead_in.path.fork(way, cost::LEAD_IN));

@@ -1,8 +1,9 @@
 //! Reading as the walker sees it: a source of rules.
 
+use super::code::ReadBytes;
 use super::machine::{self, Value};
 use super::recipe::Recipe;
-use super::{BUDGET, Confidence, Effort, Reader, entry};
+use super::{BUDGET, Confidence, Effort, Reader, copied, entry};
 use crate::arch::{Arch, Slot, slots_in};
 use crate::space::Space;
 use crate::sys::side_stack;
@@ -84,13 +85,13 @@ fn with_reader<A: Arch>(
     } else {
         Effort::Brief
     };
-    side_stack::run(|| {
-        job(&mut Reader::new(
-            set,
-            &mut |at, into| space.read_code(at, into),
-            effort,
-        ))
-    })?
+    let mut on_side_stack =
+        |bytes: ReadBytes| side_stack::run(|| job(&mut Reader::new(set, bytes, effort)))?;
+    if space.calls_client() {
+        copied::with_copies(space, &mut on_side_stack)
+    } else {
+        on_side_stack(&mut |address, into| space.read_code(address, into))
+    }
 }
 
 fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {

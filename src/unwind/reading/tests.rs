@@ -5,6 +5,8 @@ use super::recipe::Recipe;
 use super::{Effort, Reader};
 use crate::arch::effect::InstructionSet;
 use crate::arch::{Arch, aarch64::Aarch64, i386::I386, x86_64::X86_64};
+use crate::space::{Key, KeyRange, Module, Space};
+use crate::unwind::{Position, rule::Rule};
 
 const START: u64 = 0x10_0000;
 const SP: u8 = X86_64::SP;
@@ -169,6 +171,50 @@ fn vector_instructions_unknown_to_the_decoder_are_stepped_over() {
     // kmovd %k0,%ebx; vprotd $14,%xmm4,%xmm5; kmovq 8(%rsp),%k1; ret
     let recipe = read("> c5fb93d8 8fe878c2ec0e c4e1f8904c2408 c3");
     assert_eq!((recipe.cfa, recipe.registers[0].0), (sum(SP, 8), BP));
+}
+
+#[test]
+fn code_from_a_client_is_read_in_copies() {
+    struct Client {
+        code: Vec<u8>,
+        thread_sp: u64,
+    }
+    impl Space for Client {
+        fn read(&mut self, _: u64, _: &mut [u8]) -> bool {
+            false
+        }
+        fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+            let here = psm::stack_pointer() as u64;
+            assert!(here.abs_diff(self.thread_sp) < 1 << 16, "on another stack");
+            memory(&self.code)(address, into)
+        }
+        fn calls_client(&self) -> bool {
+            true
+        }
+        fn module(&mut self, _: u64) -> Option<Module> {
+            None
+        }
+        fn key(&mut self, _: u64) -> Option<Key> {
+            None
+        }
+        fn checked_keys(&self) -> KeyRange {
+            KeyRange::NONE
+        }
+    }
+    // Several blocks of `inc %eax`, then pop %rbx; ret
+    let mut client = Client {
+        code: assemble(&("ffc0 ".repeat(2000) + "5b c3")).0,
+        thread_sp: psm::stack_pointer() as u64,
+    };
+    let at = Position {
+        ip: START + 500,
+        sp: 0,
+        fp: 0,
+        is_exact: true,
+    };
+    let mut rule = Rule::blank();
+    super::rule_at::<X86_64>(&mut client, at, &mut rule).unwrap();
+    assert_eq!(rule.head.cfa.offset, 16);
 }
 
 #[test]
