@@ -110,6 +110,14 @@ impl Space for &mut dyn Space {
         (**self).calls_client()
     }
 
+    fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
+        (**self).hidden_code(address)
+    }
+
+    fn address_mask(&self) -> u64 {
+        (**self).address_mask()
+    }
+
     fn module(&mut self, address: u64) -> Option<Module> {
         (**self).module(address)
     }
