@@ -147,13 +147,8 @@ mod tests {
 
     #[test]
     fn agrees_with_a_search_of_every_range() {
-        let mut seed = 1_u64;
-        let mut random = |below: u64| {
-            seed = seed
-                .wrapping_mul(6364136223846793005)
-                .wrapping_add(1442695040888963407);
-            (seed >> 33) % below
-        };
+        let mut generator = fastrand::Rng::with_seed(1);
+        let mut random = |below: u64| generator.u64(..below);
         for round in 0..600 {
             let (base, scale) = [(0, 1), (u64::MAX - 300, 1), (0, u64::MAX / 300)][round % 3];
             let at = |position: u64| base + position * scale;

@@ -5,8 +5,10 @@ use core::fmt::{self, Write};
 
 /// Longer names, mangled or demangled, are left as they are.
 const MAX_LENGTH: usize = 64 << 10;
-/// Levels of the C++ grammar. The deepest nesting then takes less than half the side stack.
-const MAX_DEPTH: u32 = 256;
+/// Levels of the C++ grammar. Parsing takes up to 4.5 KiB of the 1 MiB side stack for each, and
+/// printing, which goes deeper through back-references, under 1 KiB.
+const MAX_PARSING_DEPTH: u32 = 128;
+const MAX_PRINTING_DEPTH: u32 = 384;
 
 /// `None` for a name that is not mangled, is malformed or is past a limit. Allocates.
 pub fn demangle(name: &[u8]) -> Option<String> {
@@ -32,8 +34,8 @@ fn cpp(name: &[u8]) -> Option<String> {
     if !name.starts_with(b"_Z") {
         return None;
     }
-    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_DEPTH);
-    let printing = cpp_demangle::DemangleOptions::new().recursion_limit(MAX_DEPTH);
+    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_PARSING_DEPTH);
+    let printing = cpp_demangle::DemangleOptions::new().recursion_limit(MAX_PRINTING_DEPTH);
     let mut text = Bounded::default();
     let symbol = cpp_demangle::Symbol::new_with_options(name, &parsing).ok()?;
     symbol.structured_demangle(&mut text, &printing).ok()?;
