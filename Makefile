@@ -34,11 +34,11 @@ STATICLIB_DIR := $(CARGO_TARGET_DIR)/staticlib
 STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
-.PHONY: all shared archive demo test test-all bench chart examples headers record-abi lint install
+.PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install
 .PHONY: test-cross clean FORCE
 .DELETE_ON_ERROR:
 
-all: shared archive
+all: shared archive dwfl
 	@touch $(OUT)/.built
 
 shared:
@@ -51,10 +51,16 @@ archive: $(OUT)/liboutwards.a
 $(STATICLIB): shared FORCE
 	CARGO_BUILD_BUILD_DIR=$(abspath $(CARGO_TARGET_DIR)) \
 	    $(CARGO) rustc --release --lib --crate-type staticlib --no-default-features \
-	    --target-dir $(STATICLIB_DIR)
+	    --features dwfl --target-dir $(STATICLIB_DIR)
 
 $(OUT)/liboutwards.a: $(STATICLIB) scripts/finish-archive
 	CC='$(TARGET_CC)' scripts/finish-archive $(STATICLIB) $(OUT)/liboutwards.so $@
+
+dwfl: $(OUT)/liboutwards-dwfl.so
+	@test -L $<.0 || ln -s $(<F) $<.0
+
+$(OUT)/liboutwards-dwfl.so: $(STATICLIB) scripts/link-dwfl
+	CC='$(TARGET_CC)' scripts/link-dwfl $(STATICLIB) $@
 
 EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -Iinclude -o $@ $< \
     -L$(OUT) -loutwards -Wl,-rpath,'$$ORIGIN/../$(RELEASE)'
@@ -84,6 +90,7 @@ TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
 
 bench:
 	$(TRACES_BENCH) $(WORKLOADS)
+	$(CARGO) bench --profile test --bench dwfl
 
 chart:
 	$(TRACES_BENCH) --chart

@@ -3,7 +3,7 @@
 //! The public interface is the C headers in `include/`. Each module below imports only those
 //! listed after it, and `unwind` and `symbols` do not know each other.
 #![cfg_attr(not(test), no_std)]
-#![cfg_attr(not(feature = "libgcc"), allow(dead_code))]
+#![cfg_attr(not(feature = "libgcc"), allow(dead_code, unused_imports))]
 
 extern crate alloc;
 

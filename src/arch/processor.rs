@@ -47,6 +47,10 @@ impl Processor {
         self.0 >> 16 & 0xff == 2
     }
 
+    pub const fn is_big_endian(self) -> bool {
+        self.0 >> 24 == 2
+    }
+
     pub fn is_supported(self) -> bool {
         with_arch!(self, |A| A::WORD).is_some()
     }
@@ -59,6 +63,6 @@ impl Processor {
             elf::EM_PPC64 => elf::EM_PPC,
             same => same,
         };
-        Self::new(machine, false, self.0 >> 24 == 2)
+        Self::new(machine, false, self.is_big_endian())
     }
 }

@@ -1,11 +1,14 @@
 //! Every exported symbol, one module for each interface. These check and convert arguments, and
 //! hold no algorithm.
 
+#[cfg(feature = "dwfl")]
+mod dwfl;
 mod flat;
 mod libdw;
 #[cfg(feature = "libgcc")]
 mod libgcc;
 mod libunwind;
 mod load;
+mod loader;
 mod native;
 mod start;

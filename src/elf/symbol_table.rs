@@ -70,11 +70,11 @@ impl<'a> SymbolTable<'a> {
     }
 
     pub fn name(&self, offset: u32) -> Option<&'a [u8]> {
-        Some(
-            CStr::from_bytes_until_nul(self.strings.get(offset as usize..)?)
-                .ok()?
-                .to_bytes(),
-        )
+        self.terminated_name(offset).map(CStr::to_bytes)
+    }
+
+    pub fn terminated_name(&self, offset: u32) -> Option<&'a CStr> {
+        CStr::from_bytes_until_nul(self.strings.get(offset as usize..)?).ok()
     }
 
     /// The strings, for a search that need not know whose they are.

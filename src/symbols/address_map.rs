@@ -66,6 +66,12 @@ impl<T> AddressMap<T> {
 
     #[inline]
     pub fn get(&self, address: u64) -> Option<&T> {
+        self.step(address).map(|(_, value)| value)
+    }
+
+    /// The value at `address`, and where it begins.
+    #[inline]
+    pub fn step(&self, address: u64) -> Option<&(u64, T)> {
         let [from, to] = self
             .buckets
             .get(self.grid.bucket(address)..)?
@@ -76,7 +82,7 @@ impl<T> AddressMap<T> {
                 .steps
                 .get(from..to)?
                 .partition_point(|step| step.0 <= address);
-        Some(&self.steps.get(passed.checked_sub(1)?)?.1)
+        self.steps.get(passed.checked_sub(1)?)
     }
 }
 

@@ -19,6 +19,8 @@ struct Function {
     start: u64,
     size: u64,
     binding: elf::SymbolBind,
+    #[cfg(feature = "dwfl")]
+    kind_and_section: (elf::SymbolType, elf::SymbolSection),
     is_dynamic: bool,
     name_offset: u32,
     name: Lazy<Name>,
@@ -85,6 +87,30 @@ impl Functions {
             start: function.start,
             size: function.size,
         })
+    }
+
+    #[cfg(feature = "dwfl")]
+    pub fn entry(
+        &'static self,
+        module: &Module,
+        address: u64,
+    ) -> Result<super::verbatim::Entry, Fault> {
+        let function = self.find(module, address)?;
+        let in_file = || self.full()?.terminated_name(function.name_offset);
+        let name = match (!function.is_dynamic).then(in_file).flatten() {
+            Some(versioned) if versioned.to_bytes().contains(&b'@') => versioned,
+            _ => self.name(module, function)?.raw(),
+        };
+        let (kind, section) = function.kind_and_section;
+        let symbol = RawSymbol {
+            value: function.start,
+            size: function.size,
+            name: function.name_offset,
+            kind,
+            binding: function.binding,
+            section,
+        };
+        Ok(super::verbatim::Entry { name, symbol })
     }
 
     fn find(&self, module: &Module, address: u64) -> Result<&Function, Fault> {
@@ -154,6 +180,8 @@ impl Functions {
                         start,
                         size,
                         binding,
+                        #[cfg(feature = "dwfl")]
+                        kind_and_section: (symbol.kind, symbol.section),
                         is_dynamic,
                         name_offset: name,
                         name: Lazy::default(),

@@ -14,6 +14,8 @@ mod haskell;
 mod memo;
 mod name;
 mod scans;
+#[cfg(feature = "dwfl")]
+pub mod verbatim;
 
 use core::ffi::CStr;
 

@@ -13,6 +13,8 @@ pub struct ThreadState {
     pub(super) signal_stack_start: AtomicUsize,
     pub(super) signal_stack_end: AtomicUsize,
     ticket: AtomicUsize,
+    #[cfg(feature = "dwfl")]
+    pub dwfl_error: AtomicUsize,
 }
 
 // support.c reserves the storage. A dlopened library gets it from a small reserve that all share.

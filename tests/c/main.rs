@@ -3,9 +3,11 @@
 pub mod harness;
 
 mod abi;
+mod dwfl;
 mod engine;
 mod examples;
 mod harness_test;
 mod install;
+mod libgcc;
 mod libunwind;
 mod stepping;

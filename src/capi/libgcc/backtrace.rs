@@ -50,14 +50,14 @@ impl Context {
         if self.is_beyond_outermost {
             procedure::frame_address::<Host>(&mut self.space, here).unwrap_or(here.sp)
         } else {
-            here.sp
+            here.sp.wrapping_add(Host::CFA_BIAS.into())
         }
     }
 
     pub fn register(&mut self, slot: Slot) -> Option<u64> {
         match slot {
             Host::IP => Some(self.ip),
-            Host::SP => Some(self.cfa()),
+            Host::SP => Some(self.cfa().wrapping_sub(Host::CFA_BIAS.into())),
             _ => self.cursor.frame(&mut self.space).registers.get(slot),
         }
     }

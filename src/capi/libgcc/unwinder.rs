@@ -7,13 +7,12 @@
 use super::definitions::{Definitions, Name};
 use crate::arch::Host;
 use crate::arch::host::{Caller, with_caller};
-use crate::space::{Local, Module, Space, local};
+use crate::capi::loader::{Library, is_ours, next_definition};
+use crate::space::{Local, Space, local};
 use crate::sys::Once;
 use crate::sys::heap::try_box;
-use crate::sys::syscall::keeping_errno;
 use crate::unwind::{Cursor, Frame};
 use core::ffi::{CStr, c_int, c_void};
-use core::mem::MaybeUninit;
 
 /// An accessor is called within a few frames of its context's.
 const DEEPEST_CONTEXT: usize = 256;
@@ -120,15 +119,11 @@ impl Unwinder {
             .filter(|_| bindings.exported.get(Name::RaiseException).is_some())
             .and_then(|module| Self::having(name, &bindings.exported, module.bias as usize))
             .or_else(|| {
-                let ask = || keeping_errno(|| ask_loader(code, name, libgcc_flags));
+                let ask = || ask_loader(code, name, libgcc_flags);
                 let found = slot(bindings).get_or_try_init(|| ask().and_then(try_box).ok_or(()));
                 Self::having(name, found.ok()?, 0)
             })
     }
-}
-
-fn is_ours(module: &Module) -> bool {
-    module.owns(is_ours as *const () as u64)
 }
 
 fn is_startup(address: u64) -> bool {
@@ -168,63 +163,11 @@ extern "C" fn search_frames(caller: &Caller, variable: usize) -> usize {
 fn ask_loader(code: u64, name: Name, libgcc_flags: c_int) -> Option<Definitions> {
     let among_dependencies = || Library::around(code as usize)?.find(name.symbol());
     let in_libgcc = || Library::open(LIBGCC, libgcc_flags);
-    let library = lookup(libc::RTLD_NEXT, name.symbol())
+    let library = next_definition(name.symbol())
         .or_else(|| (!is_startup(code)).then(among_dependencies)?)
         .and_then(Library::around)
         .or_else(in_libgcc)?;
     let definitions = Definitions::new(|symbol| library.find(symbol).unwrap_or(0));
     core::mem::forget(library);
     Some(definitions)
-}
-
-/// A definition that is not ours. A failure's message is taken so that the host never sees it.
-fn lookup(scope: *mut c_void, symbol: &CStr) -> Option<usize> {
-    // SAFETY: the scope is a handle or a constant that stands for one, and the name is terminated.
-    let address = unsafe { libc::dlsym(scope, symbol.as_ptr()) } as usize;
-    if address == 0 {
-        // SAFETY: it has no precondition.
-        unsafe { libc::dlerror() };
-        return None;
-    }
-    let module = Local::new().loaded_module(address as u64);
-    (!module.as_ref().is_some_and(is_ours)).then_some(address)
-}
-
-/// A handle from the loader.
-struct Library(*mut c_void);
-
-impl Library {
-    fn open(path: &CStr, flags: c_int) -> Option<Self> {
-        // SAFETY: the path is terminated. Only libgcc is ever loaded anew.
-        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) };
-        if handle.is_null() {
-            // SAFETY: it has no precondition.
-            unsafe { libc::dlerror() };
-            return None;
-        }
-        Some(Self(handle))
-    }
-
-    fn around(address: usize) -> Option<Self> {
-        let mut info = MaybeUninit::uninit();
-        // SAFETY: `dladdr` fills `info` unless it returns 0, and names each module that it knows.
-        let path = unsafe {
-            if libc::dladdr(address as *const c_void, info.as_mut_ptr()) == 0 {
-                return None;
-            }
-            CStr::from_ptr(info.assume_init().dli_fname)
-        };
-        Self::open(path, libc::RTLD_NOLOAD)
-    }
-
-    fn find(&self, symbol: &CStr) -> Option<usize> {
-        lookup(self.0, symbol)
-    }
-}
-
-impl Drop for Library {
-    fn drop(&mut self) {
-        // SAFETY: the handle is open, and is not used again.
-        unsafe { libc::dlclose(self.0) };
-    }
 }

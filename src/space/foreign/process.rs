@@ -108,6 +108,11 @@ impl Process {
     pub fn has_run(&mut self) {
         self.freshness = Freshness::Nothing;
         self.confirmed.clear();
+        self.forget_memory();
+    }
+
+    /// For a client that says itself when the mappings are to be read again.
+    pub fn forget_memory(&mut self) {
         self.code = Code::new(self.code.processor);
         (self.blocks.iter_mut()).for_each(|block| block.address = None);
     }
@@ -134,6 +139,21 @@ impl Process {
         self.has_run();
         self.read_maps(true)?;
         Ok(self.mappings.modules(Some(&self.memory)))
+    }
+
+    /// Each mapping as it is now, lowest first. Unlike [`Process::modules`], this opens no file.
+    #[cfg(feature = "dwfl")]
+    pub fn mapped(&mut self) -> Result<impl Iterator<Item = super::Mapped<'_>>, Errno> {
+        self.has_run();
+        self.read_maps(true)?;
+        let lines = self.maps.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(proc::parse_mapping))
+    }
+
+    /// The module of the mapping around `address`, which need not lie in one of its segments.
+    #[cfg(feature = "dwfl")]
+    pub fn module_mapped_at(&mut self, address: u64) -> Option<Module> {
+        self.with_place(address, |_, place| place.module)
     }
 
     /// With `must_reopen`, files are looked at again even if the text is as it was.

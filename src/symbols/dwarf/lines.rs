@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Range;
 
-use gimli::{ColumnType, DebugLine, DebugLineOffset, IncompleteLineProgram, LineProgramHeader};
+use gimli::{ColumnType, DebugLine, DebugLineOffset, IncompleteLineProgram};
 
 use super::DwarfFile;
 use super::sections::Slice;
@@ -81,8 +81,14 @@ impl Program {
             .map_or_else(|| self.file.string(value), |unit| unit.string(value))
     }
 
-    fn path(&self, header: &LineProgramHeader<Slice>, file: u64) -> Result<CString, Fault> {
-        let entry = header.file(file).ok_or(Fault::Corrupt)?;
+    /// The compiler's working folder, the file's own if that is another, and its name.
+    fn path_parts(
+        &self,
+        file: u32,
+    ) -> Result<(&'static [u8], Option<&'static [u8]>, &'static [u8]), Fault> {
+        let parsed = self.parse()?;
+        let header = parsed.header();
+        let entry = header.file(file.into()).ok_or(Fault::Corrupt)?;
         let folder = |index| {
             header
                 .directory(index)
@@ -92,12 +98,18 @@ impl Program {
             Some(unit) if header.version() < 5 => unit.folder()?,
             _ => folder(0)?,
         };
-        let own = Some(folder(entry.directory_index())?).filter(|&own| own != compiled_in);
-        let parts = [
+        let own = (entry.directory_index() != 0).then(|| folder(entry.directory_index()));
+        Ok((
             compiled_in,
-            own.unwrap_or_default(),
+            own.transpose()?,
             self.string(entry.path_name())?,
-        ];
+        ))
+    }
+
+    fn path(&self, file: u32) -> Result<CString, Fault> {
+        let (compiled_in, own, name) = self.path_parts(file)?;
+        let own = own.filter(|&own| own != compiled_in);
+        let parts = [compiled_in, own.unwrap_or_default(), name];
         let from = parts
             .iter()
             .rposition(|part| part.starts_with(b"/"))
@@ -111,6 +123,8 @@ pub struct LineTable {
     rows: AddressMap<Position>,
     /// By file number. Most files only declare types, so paths are joined when asked for.
     paths: Box<[Lazy<CString>]>,
+    #[cfg(feature = "dwfl")]
+    verbatim_paths: Lazy<Box<[Lazy<CString>]>>,
 }
 
 /// A run of rows with rising addresses.
@@ -143,6 +157,8 @@ impl LineTable {
             program,
             rows: AddressMap::new(rows),
             paths,
+            #[cfg(feature = "dwfl")]
+            verbatim_paths: Lazy::default(),
         })
     }
 
@@ -165,6 +181,28 @@ impl LineTable {
         self.resolve(*self.rows.get(address).ok_or(Fault::Missing)?)
     }
 
+    #[cfg(feature = "dwfl")]
+    pub fn row(&'static self, address: u64) -> Result<crate::symbols::verbatim::Row, Fault> {
+        let step = self.rows.step(address).filter(|_| self.covers(address));
+        let &(start, Position { file, line, column }) = step.ok_or(Fault::Missing)?;
+        let blank = || Ok(self.paths.iter().map(|_| Lazy::default()).collect());
+        let paths = self.verbatim_paths.get(blank)?;
+        let file = paths.get(file as usize).ok_or(Fault::Corrupt)?.get(|| {
+            let (compiled_in, own, name) = self.program.path_parts(file)?;
+            let path = match own.unwrap_or(compiled_in) {
+                folder if folder.is_empty() || name.starts_with(b"/") => name.into(),
+                folder => [folder, b"/", name].concat(),
+            };
+            CString::new(path).map_err(|_| Fault::Corrupt)
+        })?;
+        Ok(crate::symbols::verbatim::Row {
+            start,
+            file,
+            line,
+            column,
+        })
+    }
+
     #[inline]
     pub fn resolve(&'static self, position: Position) -> Result<Line, Fault> {
         let Position { file, line, column } = position;
@@ -182,9 +220,7 @@ impl LineTable {
     fn path(&'static self, file: u32) -> Result<&'static CStr, Fault> {
         let Self { program, paths, .. } = self;
         let path = paths.get(file as usize).ok_or(Fault::Corrupt)?.get(|| {
-            let path = program
-                .parse()
-                .and_then(|parsed| program.path(parsed.header(), file.into()));
+            let path = program.path(file);
             path.map_err(|fault| program.file.note(fault, "a source file's name in"))
         });
         Ok(path?)

@@ -52,3 +52,12 @@ pub fn archive() -> &'static Path {
     });
     &ARCHIVE
 }
+
+/// `liboutwards-dwfl.so`.
+pub fn dwfl_library() -> &'static Path {
+    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        make().arg("dwfl").succeeds();
+        release_dir().join("liboutwards-dwfl.so")
+    });
+    &LIBRARY
+}

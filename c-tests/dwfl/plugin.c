@@ -1,0 +1,3 @@
+void in_plugin(void)
+{
+}

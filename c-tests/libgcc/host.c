@@ -1,0 +1,24 @@
+/* A C program, so unwinders arrive late. Each argument is a plugin to switch to, "global" to put
+ * that in the global scope, "close", or a scenario of unwinds.cc. */
+#include "support.h"
+
+#include <dlfcn.h>
+
+int main(UNUSED int argc, char **argv)
+{
+    int (*run_scenario)(const char *) = NULL;
+    const char *path = NULL;
+    void *plugin = NULL;
+    CHECK(!dlopen("libgcc_s.so.1", RTLD_NOLOAD | RTLD_LAZY));
+    while (*++argv) {
+        if (strchr(*argv, '/'))
+            run_scenario = load_symbol(path = *argv, "run_scenario", &plugin);
+        else if (strcmp(*argv, "global") == 0)
+            REQUIRE(dlopen(path, RTLD_NOW | RTLD_GLOBAL));
+        else if (strcmp(*argv, "close") == 0)
+            REQUIRE(dlclose(plugin) == 0);
+        else
+            CHECK_EQ(run_scenario(*argv), 0);
+        CHECK(!dlerror());
+    }
+}

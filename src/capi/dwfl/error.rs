@@ -1,0 +1,127 @@
+//! Each thread's last error. Our codes lie above libdw's, so that either kind finds its message.
+
+use super::elfutils::{self, forward};
+use crate::sys::syscall::Errno;
+use crate::sys::thread::ThreadState;
+use crate::unwind::End;
+use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::Ordering::Relaxed;
+
+/// Plus the place of an error in the list below.
+const FIRST_OWN: c_int = 0x0100_0000;
+/// Plus a value of `errno`.
+const FIRST_SYSTEM: c_int = 0x0101_0000;
+
+macro_rules! errors {
+    ($($variant:ident = $message:literal,)*) => {
+        #[derive(Clone, Copy)]
+        pub enum Error {
+            $($variant,)*
+            System(Errno),
+        }
+
+        enum Place { $($variant,)* }
+
+        const MESSAGES: &[&CStr] = &[$($message,)*];
+
+        impl Error {
+            fn code(self) -> c_int {
+                match self {
+                    $(Self::$variant => FIRST_OWN + Place::$variant as c_int,)*
+                    Self::System(Errno(number)) => FIRST_SYSTEM + (number & 0xffff),
+                }
+            }
+        }
+    };
+}
+
+errors! {
+    NoMemory = c"out of memory",
+    BadArgument = c"invalid argument",
+    UnknownHandle = c"the handle is not this library's, and libdw is not loaded",
+    InUse = c"the session is in the middle of another call",
+    NoFile = c"the module's file is missing or unreadable, or is not ELF",
+    NoDebugInformation = c"the module has no debug information",
+    NoLine = c"no source line covers the address",
+    NoProcessor = c"no reported module is for a supported processor",
+    NotAttached = c"the session is not attached to a process",
+    AlreadyAttached = c"the session is attached to a process already",
+    BadRegister = c"the processor has no such register",
+    UnknownRegister = c"a register's value is not known in this frame",
+    NoRule = c"no unwind rule covers the address",
+    Unreadable = c"the stack could not be read",
+    NoProgress = c"the stack leads round in a circle",
+    Callback = c"a callback of the client failed",
+}
+
+impl Error {
+    /// Makes this the thread's last error, and returns `None`.
+    pub fn set<T>(self) -> Option<T> {
+        let last = &ThreadState::current().dwfl_error;
+        last.store(self.code() as usize, Relaxed);
+        None
+    }
+
+    /// Like [`Error::set`], unless the client's callback has left an error that says more.
+    pub fn set_if_none<T>(self) -> Option<T> {
+        match ThreadState::current().dwfl_error.load(Relaxed) {
+            0 => self.set(),
+            _ => None,
+        }
+    }
+
+    /// What the calls that read `/proc` return: an `errno`, or else -1.
+    pub fn status(self) -> c_int {
+        match self {
+            Self::System(Errno(number)) => number,
+            _ => -1,
+        }
+    }
+
+    pub fn of_end(end: End) -> Option<Self> {
+        match end {
+            End::Outermost => None,
+            End::Unreadable => Some(Self::Unreadable),
+            End::NoProgress => Some(Self::NoProgress),
+            End::UnknownRegister => Some(Self::UnknownRegister),
+            _ => Some(Self::NoRule),
+        }
+    }
+}
+
+pub fn take() -> c_int {
+    let last = &ThreadState::current().dwfl_error;
+    let code = last.load(Relaxed);
+    last.store(0, Relaxed);
+    code as c_int
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn dwfl_errno() -> c_int {
+    let ours = take();
+    let theirs = elfutils::is_in_use().then(|| forward!(dwfl_errno() -> c_int));
+    if ours != 0 {
+        ours
+    } else {
+        theirs.flatten().unwrap_or(0)
+    }
+}
+
+/// Both 0 and -1 stand for the last error, which is then forgotten. If there is none, 0 gives NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn dwfl_errmsg(given: c_int) -> *const c_char {
+    let code = match given {
+        0 | -1 => dwfl_errno(),
+        code => code,
+    };
+    let message = match code {
+        0 if given == 0 => return core::ptr::null(),
+        0 => Some(c"no error".as_ptr()),
+        // SAFETY: any number may be asked for.
+        FIRST_SYSTEM.. => Some(unsafe { libc::strerror(code - FIRST_SYSTEM) }.cast_const()),
+        FIRST_OWN.. => (MESSAGES.get((code - FIRST_OWN) as usize)).map(|text| text.as_ptr()),
+        _ if elfutils::is_in_use() => forward!(dwfl_errmsg(code: c_int) -> *const c_char),
+        _ => None,
+    };
+    message.unwrap_or(c"unknown error".as_ptr())
+}

@@ -1,0 +1,202 @@
+//! Symbols and source lines.
+
+use super::error::Error;
+use super::handle::{Handle, Pointer, export, give};
+use super::module::Reported;
+use super::session::Session;
+use crate::symbols::verbatim::{self, Entry};
+use crate::sys::heap::try_box;
+use alloc::boxed::Box;
+use core::ffi::{c_char, c_int};
+use core::ptr::{null, null_mut};
+use hashbrown::HashMap;
+use rustc_hash::FxBuildHasher;
+
+/// A `Dwfl_Line`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Line {
+    start: u64,
+    file: *const c_char,
+    line: u32,
+    column: u32,
+}
+
+/// A symbol, and the bias of its module.
+type Found = (Entry, u64);
+
+/// What a module has been asked.
+#[derive(Default)]
+pub struct Answers {
+    symbols: Recent<Found>,
+    lines: Recent<Pointer>,
+    /// Each line that the client has a handle to.
+    handles: HashMap<Line, Box<Handle<Line>>, FxBuildHasher>,
+}
+
+impl Answers {
+    pub fn forget(&mut self) {
+        self.symbols.0.clear();
+        self.lines.0.clear();
+    }
+}
+
+/// Answers by address. When there are many, it starts again.
+struct Recent<T>(HashMap<u64, T, FxBuildHasher>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<T: Copy> Recent<T> {
+    const MOST: usize = 50_000;
+
+    fn keep(&mut self, address: u64, answer: T) -> T {
+        if self.0.len() >= Self::MOST {
+            self.0.clear();
+        }
+        if self.0.try_reserve(1).is_ok() {
+            self.0.insert(address, answer);
+        }
+        answer
+    }
+}
+
+#[inline]
+fn symbol(reported: &Reported, address: u64) -> Option<Found> {
+    #[inline(never)]
+    fn search(reported: &Reported, answers: &mut Answers, address: u64) -> Option<Found> {
+        let module = reported.module()?;
+        let entry = verbatim::entry(&module, address)?;
+        Some(answers.symbols.keep(address, (entry, module.bias)))
+    }
+    let mut answers = reported.answers.try_borrow_mut().ok()?;
+    let known = answers.symbols.0.get(&address).copied();
+    known.or_else(|| search(reported, &mut answers, address))
+}
+
+#[inline]
+fn line(reported: &Reported, address: u64) -> Option<Pointer> {
+    let mut answers = reported.answers.try_borrow_mut().ok()?;
+    let known = answers.lines.0.get(&address).copied();
+    known.or_else(|| search_line(reported, &mut answers, address))
+}
+
+#[inline(never)]
+fn search_line(reported: &Reported, answers: &mut Answers, address: u64) -> Option<Pointer> {
+    let module = reported.module()?;
+    let row = verbatim::row(&module, address).or_else(|| match verbatim::has_lines(&module) {
+        true => Error::NoLine.set(),
+        false => Error::NoDebugInformation.set(),
+    })?;
+    let line = Line {
+        start: row.start.wrapping_add(module.bias),
+        file: row.file.as_ptr(),
+        line: row.line,
+        column: row.column,
+    };
+    let handles = &mut answers.handles;
+    let handle = (handles.try_reserve(1).ok())
+        .and_then(|()| try_box(Handle::new(line)))
+        .map(|new| handles.entry(line).or_insert(new).pointer())
+        .or_else(|| Error::NoMemory.set())?;
+    Some(answers.lines.keep(address, handle))
+}
+
+/// `GElf_Sym`
+#[repr(C)]
+pub struct ElfSymbol {
+    name: u32,
+    info: u8,
+    other: u8,
+    section: u16,
+    value: u64,
+    size: u64,
+}
+
+/// Stores the symbol with `shift` added to its value, and returns its name.
+///
+/// # Safety
+/// The places must be null or writable.
+unsafe fn give_symbol(
+    Entry { name, symbol }: Entry,
+    shift: u64,
+    place: *mut ElfSymbol,
+    section: *mut u32,
+) -> *const c_char {
+    // SAFETY: the caller's promise.
+    unsafe {
+        give(section, || symbol.section.0.into());
+        give(place, || ElfSymbol {
+            name: symbol.name,
+            info: (symbol.binding | symbol.kind).0,
+            other: 0,
+            section: symbol.section.0,
+            value: symbol.value.wrapping_add(shift),
+            size: symbol.size,
+        });
+    }
+    name.as_ptr()
+}
+
+export!(fn dwfl_module_addrname(module: Reported, address: u64) -> *const c_char, or null(), {
+    symbol(module, address).map_or(null(), |(entry, _)| entry.name.as_ptr())
+});
+
+export!(fn dwfl_module_addrsym(
+    module: Reported,
+    address: u64,
+    place: *mut ElfSymbol,
+    section: *mut u32,
+) -> *const c_char, or null(), {
+    // SAFETY: the client gives a place for each result, or null.
+    let store = |(entry, bias)| unsafe { give_symbol(entry, bias, place, section) };
+    symbol(module, address).map_or(null(), store)
+});
+
+export!(fn dwfl_module_addrinfo(
+    module: Reported,
+    address: u64,
+    offset: *mut u64,
+    place: *mut ElfSymbol,
+    section: *mut u32,
+    elf: *mut Pointer,
+    bias_place: *mut u64,
+) -> *const c_char, or null(), {
+    // SAFETY: the client gives a place for each result, or null.
+    symbol(module, address).map_or(null(), |(entry, bias)| unsafe {
+        give(offset, || address.wrapping_sub(bias).wrapping_sub(entry.symbol.value));
+        give(elf, null_mut);
+        give(bias_place, || bias);
+        give_symbol(entry, 0, place, section)
+    })
+});
+
+export!(fn dwfl_module_getsrc(module: Reported, address: u64) -> Pointer, or null_mut(), {
+    line(module, address).unwrap_or_default()
+});
+
+export!(fn dwfl_getsrc(session: Session, address: u64) -> Pointer, or null_mut(), {
+    let module = session.module_at(address);
+    module.and_then(|module| line(module, address)).unwrap_or_default()
+});
+
+export!(fn dwfl_lineinfo(
+    line: Line,
+    start: *mut u64,
+    number: *mut c_int,
+    column: *mut c_int,
+    file_time: *mut u64,
+    file_size: *mut u64,
+) -> *const c_char, or null(), {
+    // SAFETY: the client gives a place for each result, or null.
+    unsafe {
+        give(start, || line.start);
+        give(number, || line.line as c_int);
+        give(column, || line.column as c_int);
+        give(file_time, || 0);
+        give(file_size, || 0);
+    }
+    line.file
+});

@@ -1,0 +1,14 @@
+//! The part of elfutils' libdwfl that backtrace code uses. Only `liboutwards-dwfl.so` exports it.
+
+mod elfutils;
+mod error;
+mod frames;
+mod handle;
+mod lookup;
+mod module;
+mod session;
+mod spaces;
+mod threads;
+
+/// `DWARF_CB_OK`: a callback wants the next item.
+const GO_ON: core::ffi::c_int = 0;

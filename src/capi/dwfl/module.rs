@@ -1,0 +1,171 @@
+//! A `Dwfl_Module`: a run of mappings of one file. The file is looked at when it is first needed.
+
+use super::error::Error;
+use super::handle::{Handle, Pointer, export, give};
+use super::lookup::Answers;
+use super::session::Session;
+use crate::elf::Extent;
+use crate::space::Module;
+use crate::space::foreign::Mapped;
+use crate::sys::File;
+use alloc::boxed::Box;
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::vec::Vec;
+use core::cell::{Cell, RefCell};
+use core::ffi::{CStr, c_char, c_int};
+use core::ptr::{null, null_mut};
+use libc::pid_t;
+
+pub struct Reported {
+    session: *const Session,
+    pub name: CString,
+    pub extent: Extent,
+    inode: u64,
+    /// Where its first executable mapping starts.
+    code: Option<u64>,
+    pub user_data: Cell<Pointer>,
+    module: Cell<Option<Module>>,
+    pub answers: RefCell<Answers>,
+}
+
+impl Reported {
+    /// The modules among a process's mappings. Call it on a side stack.
+    pub fn list<'a>(
+        session: &Session,
+        pid: pid_t,
+        mappings: impl Iterator<Item = Mapped<'a>>,
+    ) -> Vec<Box<Handle<Self>>> {
+        let is_file = |it: &Mapped| it.inode != 0 && it.path.starts_with(b"/");
+        let files: Vec<_> = mappings
+            .filter(|it| is_file(it) || it.path == b"[vdso]")
+            .collect();
+        let runs = files.chunk_by(|a, b| (a.inode, a.path) == (b.inode, b.path));
+        let module = |run: &[Mapped]| {
+            let (first, last) = (run.first()?, run.last()?);
+            let name = match is_file(first) {
+                true => first.path.into(),
+                false => format!("[vdso: {pid}]").into_bytes(),
+            };
+            let code = run.iter().find(|it| it.executable == Some(true));
+            Some(Box::new(Handle::new(Self {
+                session,
+                name: CString::new(name).ok()?,
+                extent: Extent {
+                    size: last.extent.end().checked_sub(first.extent.address)?,
+                    ..first.extent
+                },
+                inode: first.inode,
+                code: code.map(|it| it.extent.address),
+                user_data: Cell::new(null_mut()),
+                module: Cell::new(None),
+                answers: RefCell::default(),
+            })))
+        };
+        runs.filter_map(module).collect()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.extent, self.inode, &self.name) == (other.extent, other.inode, &other.name)
+    }
+
+    /// A file may have been rewritten and loaded again in its old place.
+    pub fn doubt(&self) {
+        self.module.set(None);
+        if let Ok(mut answers) = self.answers.try_borrow_mut() {
+            answers.forget();
+        }
+    }
+
+    pub fn has_code(&self) -> bool {
+        self.code.is_some()
+    }
+
+    /// The engine's module. If there is none, the error is set.
+    #[inline]
+    pub fn module(&self) -> Option<Module> {
+        self.module.get().or_else(|| self.find())
+    }
+
+    #[cold]
+    fn find(&self) -> Option<Module> {
+        // SAFETY: a session is boxed, and owns its modules.
+        let session = unsafe { &*self.session };
+        let address = self.code.unwrap_or(self.extent.address);
+        let found = session.with_process(|process| process.module_mapped_at(address));
+        self.module.set(found);
+        found.or_else(|| Error::NoFile.set())
+    }
+
+    /// The separate file that has the module's debug information.
+    fn debug_file(&self) -> Option<&'static CStr> {
+        let module = self.module()?;
+        let path = module.dwarf_file().ok()?.path();
+        (Ok(path.to_bytes()) != module.file_path()).then_some(path)
+    }
+}
+
+export!(fn dwfl_module_info(
+    module: Reported,
+    user_data: *mut *mut Pointer,
+    start: *mut u64,
+    end: *mut u64,
+    dwarf_bias: *mut u64,
+    symbol_bias: *mut u64,
+    main_file: *mut *const c_char,
+    debug_file: *mut *const c_char,
+) -> *const c_char, or null(), {
+    let bias = || module.module().map_or(u64::MAX, |module| module.bias);
+    let is_file = module.inode != 0;
+    // SAFETY: the client gives a place for each result, or null.
+    unsafe {
+        give(user_data, || module.user_data.as_ptr());
+        give(start, || module.extent.address);
+        give(end, || module.extent.end());
+        give(dwarf_bias, bias);
+        give(symbol_bias, bias);
+        give(main_file, || if is_file { module.name.as_ptr() } else { null() });
+        give(debug_file, || module.debug_file().map_or(null(), CStr::as_ptr));
+    }
+    module.name.as_ptr()
+});
+
+/// Opens a file for the client, and gives it a copy of the name from `malloc`.
+///
+/// # Safety
+/// `copy` must be null or writable.
+unsafe fn open_for_client(path: Option<&CStr>, copy: *mut *mut c_char) -> c_int {
+    let opened = path.and_then(|path| Some((path, File::open(path).ok()?)));
+    opened.map_or(-1, |(path, file)| {
+        // SAFETY: the caller's promise; the path is terminated.
+        unsafe { give(copy, || libc::strdup(path.as_ptr())) };
+        core::mem::ManuallyDrop::new(file).descriptor()
+    })
+}
+
+export!(fn dwfl_linux_proc_find_elf(
+    module: Reported,
+    _user_data: *mut Pointer,
+    _name: *const c_char,
+    _start: u64,
+    file_name: *mut *mut c_char,
+    _elf: *mut Pointer,
+) -> c_int, or -1, {
+    let path = (module.inode != 0).then_some(&*module.name);
+    // SAFETY: the client gives a place for the name.
+    unsafe { open_for_client(path, file_name) }
+});
+
+export!(fn dwfl_standard_find_debuginfo(
+    module: Reported,
+    _user_data: *mut Pointer,
+    _name: *const c_char,
+    _start: u64,
+    _main_file: *const c_char,
+    _link: *const c_char,
+    _checksum: u32,
+    file_name: *mut *mut c_char,
+) -> c_int, or -1, {
+    // SAFETY: the client gives a place for the name.
+    unsafe { open_for_client(module.debug_file(), file_name) }
+});

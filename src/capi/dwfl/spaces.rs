@@ -1,0 +1,139 @@
+//! The spaces that a session walks in. The client's callbacks may use the session, so none of
+//! them runs while its process is borrowed.
+
+use super::handle::Pointer;
+use super::session::Session;
+use crate::arch::{Arch, Host, Processor};
+use crate::space::foreign::Remote;
+use crate::space::{Key, KeyRange, Local, Module, Space};
+
+pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
+
+/// Stack and data from the client, one word of the target at a time.
+#[derive(Clone, Copy)]
+pub struct ClientMemory {
+    pub read: Option<ReadWord>,
+    pub session: Pointer,
+    pub argument: Pointer,
+    pub processor: Processor,
+}
+
+impl ClientMemory {
+    #[inline]
+    fn read(&self, processor: Processor, address: u64, into: &mut [u8]) -> bool {
+        let size = if processor.is_64() { 8 } else { 4 };
+        let Some(read) = self.read else { return false };
+        into.chunks_mut(size).enumerate().all(|(index, part)| {
+            let (address, mut word) = (address.wrapping_add((index * size) as u64), 0);
+            // SAFETY: the client gave the function and its argument.
+            let is_read = unsafe { read(self.session, address, &mut word, self.argument) };
+            let bytes = match processor.is_big_endian() {
+                true => (word << (64 - 8 * size)).to_be_bytes(),
+                false => word.to_le_bytes(),
+            };
+            part.copy_from_slice(&bytes[..part.len()]);
+            is_read
+        })
+    }
+}
+
+/// The process that we run in. Its modules come from the loader, which is faster than the files.
+pub struct Own {
+    local: Local,
+    memory: ClientMemory,
+}
+
+impl Own {
+    pub fn new(memory: ClientMemory) -> Self {
+        Self {
+            local: Local::new(),
+            memory,
+        }
+    }
+}
+
+impl Space for Own {
+    #[inline]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        self.memory.read(Host::PROCESSOR, address, into)
+    }
+
+    fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+        self.local.read_code(address, into)
+    }
+
+    fn module(&mut self, address: u64) -> Option<Module> {
+        self.local.module(address)
+    }
+
+    fn loaded_module(&mut self, address: u64) -> Option<Module> {
+        self.local.loaded_module(address)
+    }
+
+    fn key(&mut self, address: u64) -> Option<Key> {
+        self.local.key(address)
+    }
+
+    #[inline]
+    fn checked_keys(&self) -> KeyRange {
+        self.local.checked_keys()
+    }
+
+    #[inline]
+    fn address_mask(&self) -> u64 {
+        self.local.address_mask()
+    }
+}
+
+/// Another process, with the modules that were reported.
+pub struct Foreign<'a> {
+    session: &'a Session,
+    memory: Option<ClientMemory>,
+}
+
+impl<'a> Foreign<'a> {
+    pub fn new(session: &'a Session, processor: Processor, memory: Option<ClientMemory>) -> Self {
+        session.with_process(|process| {
+            process.forget_memory();
+            process.set_processor(processor);
+            Some(())
+        });
+        Self { session, memory }
+    }
+
+    #[inline]
+    fn with<R>(&self, look: impl FnOnce(Remote) -> R) -> Option<R> {
+        (self.session).with_process(|process| Some(look(process.space())))
+    }
+}
+
+impl Space for Foreign<'_> {
+    #[inline]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        match &self.memory {
+            Some(memory) => memory.read(memory.processor, address, into),
+            None => self.with(|mut it| it.read(address, into)) == Some(true),
+        }
+    }
+
+    fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+        self.with(|mut it| it.read_code(address, into)).unwrap_or(0)
+    }
+
+    fn module(&mut self, address: u64) -> Option<Module> {
+        self.with(|mut it| it.module(address))?
+    }
+
+    fn loaded_module(&mut self, address: u64) -> Option<Module> {
+        self.with(|mut it| it.loaded_module(address))?
+    }
+
+    fn key(&mut self, address: u64) -> Option<Key> {
+        self.with(|mut it| it.key(address))?
+    }
+
+    #[inline]
+    fn checked_keys(&self) -> KeyRange {
+        self.with(|it| it.checked_keys()).unwrap_or(KeyRange::NONE)
+    }
+}

@@ -1,0 +1,94 @@
+//! Entries of the symbol and line tables as the file has them, for libdwfl's interface. Nothing
+//! here is remembered by address.
+
+use core::ffi::CStr;
+
+use object::elf;
+
+use super::{dwarf, functions, look_up};
+use crate::elf::{Fault, Optional, RawSymbol, SymbolTable};
+use crate::space::Module;
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    /// With its `@VERSION`, if the table has one. It may point into the module's file.
+    pub name: &'static CStr,
+    pub symbol: RawSymbol,
+}
+
+/// A row of a line table.
+#[derive(Clone, Copy)]
+pub struct Row {
+    /// A link-time address.
+    pub start: u64,
+    /// Relative to the compiler's working folder, unless the table says more.
+    pub file: &'static CStr,
+    /// 0 for code that belongs to no line.
+    pub line: u32,
+    pub column: u32,
+}
+
+/// The symbol that holds `address`, be it code or data.
+pub fn entry(module: &Module, address: u64) -> Option<Entry> {
+    let is_code = module.has_code_at(address);
+    look_up(module, address, |address| {
+        match functions(module)?.entry(module, address) {
+            Err(Fault::Missing) if !is_code => variable(module, address),
+            found => found,
+        }
+    })
+    .or_else(|| {
+        let exported = super::exported(module, address).filter(|_| !is_code)?;
+        let symbol = RawSymbol {
+            value: module.link_address(exported.start),
+            size: exported.size,
+            ..object_at(
+                &module.dynamic_symbols().ok()?,
+                module.link_address(address),
+            )?
+        };
+        Some(Entry {
+            name: exported.name,
+            symbol,
+        })
+    })
+}
+
+/// Traces never ask for data, so it has no index.
+fn variable(module: &Module, address: u64) -> Result<Entry, Fault> {
+    let (file, table) = module.full_symbols().optional()?.ok_or(Fault::Missing)?;
+    file.check_unchanged()?;
+    let symbol = object_at(&table, address).ok_or(Fault::Missing)?;
+    let name = table.terminated_name(symbol.name).ok_or(Fault::Corrupt)?;
+    Ok(Entry { name, symbol })
+}
+
+/// The closest one, and among aliases the first of the most public.
+fn object_at(table: &SymbolTable, address: u64) -> Option<RawSymbol> {
+    let holds = |symbol: &RawSymbol| {
+        address.wrapping_sub(symbol.value) < symbol.size
+            && symbol.kind != elf::STT_TLS
+            && symbol.section != elf::SHN_UNDEF
+    };
+    let rank = |it: &RawSymbol| {
+        let publicity = (it.binding != elf::STB_LOCAL, it.binding != elf::STB_WEAK);
+        (it.value, publicity)
+    };
+    let mut best: Option<RawSymbol> = None;
+    table.for_each(holds, |symbol| {
+        if best.is_none_or(|best| rank(&symbol) > rank(&best)) {
+            best = Some(symbol);
+        }
+    });
+    best
+}
+
+pub fn row(module: &Module, address: u64) -> Option<Row> {
+    look_up(module, address, |address| {
+        dwarf(module)?.lines(address)?.row(address)
+    })
+}
+
+pub fn has_lines(module: &Module) -> bool {
+    dwarf(module).is_ok()
+}

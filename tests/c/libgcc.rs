@@ -1,0 +1,184 @@
+//! libgcc's backtrace family, and exceptions in the programs that it is preloaded into.
+
+use crate::harness::{Artifact, Build, Link, Run, shared_library, target};
+
+/// Without the C library's part, which needs libgcc's own unwinder.
+fn exception_scenarios() -> Vec<&'static str> {
+    let generated = (target::arch() == "x86_64").then_some("generated");
+    ["throw", "walk"].into_iter().chain(generated).collect()
+}
+
+fn all_scenarios() -> Vec<&'static str> {
+    [exception_scenarios(), vec!["exit", "cancel", "once"]].concat()
+}
+
+fn program() -> Build {
+    Build::program("libgcc/unwinds.cc").flag("-DPROGRAM")
+}
+
+fn plugin(name: &str) -> Build {
+    Build::shared_object("libgcc/unwinds.cc").name(name)
+}
+
+fn host() -> Artifact {
+    Build::program("libgcc/host.c").link(Link::Preload).build()
+}
+
+#[test]
+fn needs_only_the_c_library() {
+    let dynamic = Run::tool("readelf").arg("-d").arg(shared_library());
+    let dynamic = dynamic.succeeds();
+    let needed: Vec<_> = dynamic.lines().filter(|it| it.contains("NEEDED")).collect();
+    assert!(
+        matches!(needed[..], [only] if only.contains("[libc.")),
+        "{needed:?}"
+    );
+}
+
+#[test]
+fn same_values_as_libgcc() {
+    for flag in ["-O0", "-O2"] {
+        let program = Build::program("libgcc/differential.cc").flag(flag);
+        program.build().run().succeeds();
+    }
+}
+
+#[test]
+fn exceptions_in_a_program() {
+    for link in [Link::Shared, Link::Preload] {
+        let program = program().link(link).build();
+        program.run().args(all_scenarios()).succeeds();
+    }
+}
+
+#[test]
+fn exceptions_beside_the_archive() {
+    for flags in [
+        &["-static"][..],
+        &["-static-libgcc", "-static-libstdc++"],
+        &[],
+    ] {
+        let program = program().link(Link::Archive).flags(flags);
+        let program = program.flag("-Wl,--eh-frame-hdr,-u,outwards_trace").build();
+        let scenarios = ["throw", "walk"];
+        program.run().args(scenarios).succeeds();
+    }
+}
+
+#[test]
+fn exceptions_in_a_plugin() {
+    let (host, plugin) = (host(), plugin("plugin.so").build());
+    for first in all_scenarios() {
+        let run = host.run().arg(&plugin).arg(first).args(all_scenarios());
+        run.arg("close").arg(&plugin).arg("throw").succeeds();
+    }
+    let run = host.run().arg(&plugin).arg("throw");
+    run.env("THROW_WHILE_LOADING", "1").timeout(30).succeeds();
+}
+
+/// Its private unwinder makes contexts that the shared libstdc++ hands to us.
+#[test]
+fn a_plugin_with_its_own_libgcc() {
+    let plugin = plugin("plugin.so").flag("-static-libgcc").build();
+    host().run().arg(&plugin).arg("throw").succeeds();
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64 {
+    use super::*;
+
+    #[test]
+    fn each_form_of_registration() {
+        plugin("unwinds.so").build();
+        let program = Build::program("libgcc/registration.c").build();
+        program.run().succeeds();
+    }
+}
+
+mod unemulated {
+    use super::*;
+    use crate::harness::source;
+
+    #[test]
+    fn rusts_standard_library() {
+        let compiler = Run::tool(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+        let compiler = compiler.args(["--edition=2024", "-O", "-g"]);
+        compiler.arg(source("libgcc/standard.rs")).succeeds();
+        let run = || Run::tool("./standard").env("RUST_BACKTRACE", "1");
+        let stock = run().succeeds();
+        assert_eq!(stock.matches("standard::descend").count(), 20, "{stock}");
+
+        let ours = run().preload().env("LD_DEBUG", "bindings").output();
+        assert!(ours.status.success(), "{ours}");
+        assert_eq!(ours.stdout, stock);
+        let is_ours =
+            |line: &str| line.contains("liboutwards") && line.contains("_Unwind_Backtrace");
+        assert!(ours.stderr.lines().any(is_ours));
+    }
+}
+
+#[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
+mod llvm {
+    use super::*;
+    use std::path::{Path, PathBuf};
+    use std::sync::LazyLock;
+
+    /// Debian's package conflicts with libunwind-dev, so it is unpacked into the build folder.
+    static LIBUNWIND: LazyLock<PathBuf> = LazyLock::new(|| {
+        let version = Run::tool("llvm-config").arg("--version").succeeds();
+        let major = version.split('.').next().unwrap();
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("llvm-libunwind");
+        let library = folder.join(format!("usr/lib/llvm-{major}/lib/libunwind.so.1"));
+        if !library.exists() {
+            let unpack = r#"apt-get download "libunwind-$0" && dpkg -x libunwind-*.deb "$1""#;
+            let shell = Run::tool("sh").args(["-c", unpack, major]);
+            shell.arg(&folder).succeeds();
+        }
+        library
+    });
+
+    fn on_llvm(build: Build) -> Artifact {
+        let build = build.flags(["-DONE_FDE", "-Wl,--no-as-needed"]);
+        let build = build
+            .flag(&*LIBUNWIND)
+            .flags(["-Xlinker", "-rpath", "-Xlinker"]);
+        build.flag(LIBUNWIND.parent().unwrap()).build()
+    }
+
+    #[test]
+    fn in_a_program() {
+        let program = on_llvm(program().link(Link::Preload));
+        program.run().args(exception_scenarios()).succeeds();
+    }
+
+    /// The shared libstdc++ binds to it, though libgcc is among its own dependencies.
+    #[test]
+    fn in_a_plugin() {
+        let (host, plugin) = (host(), on_llvm(plugin("llvm.so")));
+        host.run()
+            .arg(&plugin)
+            .args(exception_scenarios())
+            .succeeds();
+    }
+
+    #[test]
+    fn beside_a_plugin_on_libgcc() {
+        let own_runtime =
+            |name| plugin(name).flags(["-static-libstdc++", "-Wl,--exclude-libs,ALL"]);
+        let (host, llvm) = (
+            host(),
+            on_llvm(own_runtime("llvm.so").flag("-static-libgcc")),
+        );
+        let gcc = own_runtime("gcc.so").build();
+        for [first, second] in [[&llvm, &gcc], [&gcc, &llvm]] {
+            let mut run = host.run().arg(first).arg("throw");
+            for plugin in [second, first, second] {
+                run = run.arg(plugin).args(exception_scenarios());
+            }
+            run.arg("global")
+                .arg(first)
+                .args(exception_scenarios())
+                .succeeds();
+        }
+    }
+}
