@@ -57,6 +57,8 @@ mod unemulated {
             "include/outwards/libdw.h",
             "include/outwards/libunwind/libunwind.h",
             "lib64/cmake/outwards/outwardsConfig.cmake",
+            "lib64/liboutwards-dwfl.so",
+            "lib64/liboutwards-dwfl.so.0",
             "lib64/liboutwards.a",
             "lib64/liboutwards.so",
             "lib64/liboutwards.so.0",

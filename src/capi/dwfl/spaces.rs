@@ -5,7 +5,7 @@ use super::handle::Pointer;
 use super::session::Session;
 use crate::arch::{Arch, Host, Processor};
 use crate::space::foreign::Remote;
-use crate::space::{Key, KeyRange, Local, Module, Space};
+use crate::space::{Hidden, Key, KeyRange, Local, Module, Space};
 
 pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 
@@ -60,6 +60,10 @@ impl Space for Own {
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
         self.local.read_code(address, into)
+    }
+
+    fn calls_client(&self) -> bool {
+        true
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {
@@ -118,6 +122,14 @@ impl Space for Foreign<'_> {
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
         self.with(|mut it| it.read_code(address, into)).unwrap_or(0)
+    }
+
+    fn calls_client(&self) -> bool {
+        self.memory.is_some()
+    }
+
+    fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
+        self.with(|mut it| it.hidden_code(address))?
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {

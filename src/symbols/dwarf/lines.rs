@@ -24,6 +24,13 @@ pub struct Position {
 }
 
 impl Position {
+    /// Ends a sequence. All zeros would also be a row without a line in DWARF 5's first file.
+    const END: Self = Self {
+        file: u32::MAX,
+        line: 0,
+        column: u32::MAX,
+    };
+
     /// Numbers too large for a field read as absent.
     pub fn new(file: u64, line: u64, column: u64) -> Self {
         Self {
@@ -173,7 +180,7 @@ impl LineTable {
     pub fn covers(&self, address: u64) -> bool {
         self.rows
             .get(address)
-            .is_some_and(|&row| row != Position::default())
+            .is_some_and(|&row| row != Position::END)
     }
 
     #[inline]
@@ -255,7 +262,7 @@ fn run(
         if row.end_sequence() {
             let addresses = rows.get(complete).map_or(address, |first| first.0)..address;
             if file.code.is_live(&addresses) {
-                rows.push((address, Position::default()));
+                rows.push((address, Position::END));
                 sequences.push(Sequence {
                     addresses,
                     rows: complete..rows.len(),
