@@ -105,7 +105,13 @@ fn layouts_and_constants_are_recorded() {
     let described = Build::shared_object(&all)
         .flags(["-gdwarf-4", "-fno-eliminate-unused-debug-types"])
         .build();
-    let mut lines = layouts(&fs::read(&described).unwrap());
+    let found = layouts(&fs::read(&described).unwrap());
+    // A struct that begins with its own size may grow.
+    let may_change = |line: &String| {
+        line.split_once(": ")
+            .is_some_and(|(name, _)| found.contains(&format!("{name}.size: at 0")))
+    };
+    let mut lines: Lines = found.iter().filter(|l| !may_change(l)).cloned().collect();
 
     let macros = Build::object(&all).flags(["-E", "-dM"]).build();
     let macros = fs::read_to_string(&macros).unwrap();
