@@ -1,5 +1,5 @@
 # make            the libraries, in target/release
-# make demo       builds and runs an example
+# make demo       shows the report of a program that crashes
 # make test       the tests that need only Rust and a C/C++ compiler
 # make test-all   every test; .ci/packages lists what they need
 # make test-cross the C tests on other processors and C libraries; TARGET= picks one
@@ -76,8 +76,13 @@ $(EXAMPLES)/%: examples/%.c shared
 $(EXAMPLES)/%.so: examples/%.c shared
 	$(EXAMPLE_CC) -shared -fPIC
 
-demo: $(EXAMPLES)/trace
-	$(EXAMPLES)/trace
+# This one knows nothing of the library.
+$(EXAMPLES)/crash: examples/crash.c
+	mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -o $@ $<
+
+# The program must die of SIGSEGV, as it does without the library.
+demo: $(EXAMPLES)/crash shared
+	ulimit -c 0; LD_PRELOAD=$(OUT)/liboutwards.so OUTWARDS_SIGNALS=fatal $<; test $$? -eq 139
 
 test:
 	$(CARGO) test

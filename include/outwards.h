@@ -52,6 +52,22 @@
 // The mapping is known not to be executable. No such mapping is needed for unwinding.
 #define OUTWARDS_MAPPING_DATA 2
 
+// For people: numbered and aligned, with recursion folded. A terminal also gets a source line,
+// and colour unless `NO_COLOR` is set.
+#define OUTWARDS_FORMAT_TEXT 0
+
+// One object on one line, which `outwards_print_stored` reads.
+#define OUTWARDS_FORMAT_JSON 1
+
+// Valgrind's `at` and `by` lines.
+#define OUTWARDS_FORMAT_VALGRIND 2
+
+// Valgrind's `stack` and `frame` elements.
+#define OUTWARDS_FORMAT_XML 3
+
+// Goes on past `main` or the thread's first function.
+#define OUTWARDS_PRINT_ALL_FRAMES 1
+
 // The link register, on processors that have one.
 #define OUTWARDS_REGISTER_LINK 60
 
@@ -69,6 +85,12 @@
 
 // `PERF_SAMPLE_REGS_ABI_64`
 #define OUTWARDS_SAMPLE_ABI_64 2
+
+// Stands for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE`, `SIGABRT`, `SIGTRAP` and `SIGSYS`.
+#define OUTWARDS_FATAL_SIGNALS 0
+
+// Adds the traces of all other threads to a report.
+#define OUTWARDS_REPORT_ALL_THREADS 65536
 
 // An architecture is `e_machine | EI_CLASS << 16 | EI_DATA << 24` of its ELF files.
 #define OUTWARDS_ARCH_X86_64 16908350
@@ -130,6 +152,18 @@
 
 // A file is not an ELF core file. A compressed one must be unpacked first.
 #define OUTWARDS_ERROR_NOT_CORE -13
+
+// Writing to the file descriptor failed.
+#define OUTWARDS_ERROR_OUTPUT -14
+
+// The text is not one JSON report, or is too large.
+#define OUTWARDS_ERROR_NOT_REPORT -15
+
+// The report's format is that of a later version of the library.
+#define OUTWARDS_ERROR_REPORT_VERSION -16
+
+// The system refused a signal handler, or it has been put in front of four others already.
+#define OUTWARDS_ERROR_HANDLER -17
 
 // The last frame has no caller: the trace is whole.
 #define OUTWARDS_END_OUTERMOST 1
@@ -305,6 +339,30 @@ typedef struct outwards_mapping {
   uint64_t flags;
 } outwards_mapping;
 
+// How to print. Set `size` and leave zero what you do not need. NULL stands for all zeros.
+typedef struct outwards_print_options {
+  // `sizeof(outwards_print_options)`
+  size_t size;
+  // An `OUTWARDS_FORMAT_` value.
+  uint32_t format;
+  // `OUTWARDS_PRINT_` bits.
+  uint32_t flags;
+} outwards_print_options;
+
+// How to report signals. Set `size` and leave zero what you do not need. NULL stands for all zeros.
+typedef struct outwards_report_options {
+  // `sizeof(outwards_report_options)`
+  size_t size;
+  // An `OUTWARDS_FORMAT_` value.
+  uint32_t format;
+  // `OUTWARDS_PRINT_` and `OUTWARDS_REPORT_` bits.
+  uint32_t flags;
+  // A file to append to, with `%p` for the process id and `%%` for `%`. It is copied.
+  const char *path;
+  // Without a path: the file descriptor to write to, or 0 for standard error.
+  int64_t descriptor;
+} outwards_report_options;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -393,6 +451,43 @@ int outwards_space_add_mapping(struct outwards_space *space,
 // Takes a range of addresses out of any mappings that it overlaps, as `munmap` does. Returns 0 or
 // an error.
 int outwards_space_remove_mapping(struct outwards_space *space, uint64_t start, uint64_t length);
+
+// Names `count` frames and prints them to a file descriptor. `end` is what the walk returned, so
+// that a short trace says so, or 0 if that is unknown. Writing waits and raises signals as
+// `write` does. Returns 0 or an error. Async-signal-safe for this process, the first call included.
+int outwards_print(const struct outwards_space *space,
+                   const struct outwards_frame *frames,
+                   size_t count,
+                   int end,
+                   const struct outwards_print_options *options,
+                   int descriptor);
+
+// Prints a stored JSON report or trace of `size` bytes, 64 MiB at most, with the names that can
+// be found now. Each module is looked for by its build id: among the `file_count` programs,
+// libraries or debug files at the paths in `files`, and then in the usual places. Returns 0, also
+// when names are still missing, or an error. Not async-signal-safe.
+int outwards_print_stored(const char *json,
+                          size_t size,
+                          const char *const *files,
+                          size_t file_count,
+                          const struct outwards_print_options *options,
+                          int descriptor);
+
+// Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
+// ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
+// present handler is still called, and a fault that it recovers from is not reported. Call this
+// again after something has replaced the handler. For `SIGSEGV` it also does what
+// `outwards_prepare_thread` does. Returns 0 or an error. Not async-signal-safe.
+int outwards_report_on_signal(int number);
+
+// Says how signals are reported from now on, in place of the environment's settings. It turns on
+// none. Returns 0 or an error. Not async-signal-safe.
+int outwards_set_report_options(const struct outwards_report_options *options);
+
+// Gives the calling thread an alternate signal stack, unless it has one, so that an overflow of
+// its stack can be reported. That is freed when the thread ends. Returns 0 or an error. Not
+// async-signal-safe.
+int outwards_prepare_thread(void);
 
 // Returns the architecture of a space (`OUTWARDS_ARCH_`).
 uint32_t outwards_space_arch(const struct outwards_space *space);

@@ -1,12 +1,29 @@
-//! What happens when the library is loaded.
+//! What happens when the library is loaded, and when the process exits.
 
+use crate::arch::host::with_caller;
+use crate::report::{crash, execinfo};
 use crate::space::local;
+use core::ffi::{c_char, c_int};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = on_load;
+static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char) = on_load;
 
-extern "C" fn on_load() {
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: unsafe extern "C" fn() = on_exit;
+
+/// Only glibc passes the arguments.
+extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
     local::set_up();
     super::flat::warm_up();
+    if cfg!(target_env = "gnu") {
+        execinfo::note_arguments(argv.expose_provenance());
+    }
+    crash::set_up();
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn on_exit() {
+    with_caller!(crash::before_exit)
 }

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "dwfl")]
 mod dwfl;
+mod execinfo;
 mod flat;
 mod libdw;
 #[cfg(feature = "libgcc")]

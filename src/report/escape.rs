@@ -14,9 +14,7 @@ impl Display for Printable<'_> {
         };
         for chunk in self.0.utf8_chunks() {
             for character in chunk.valid().chars() {
-                if character.is_control()
-                    || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-                {
+                if is_unsafe(character) {
                     escape(out, character.encode_utf8(&mut [0; 4]).as_bytes())?;
                 } else {
                     out.write_char(character)?;
@@ -26,4 +24,9 @@ impl Display for Printable<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether a terminal or an editor would act on the character instead of showing it.
+pub(super) fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

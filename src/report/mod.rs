@@ -1,3 +1,24 @@
 //! Traces as text, and the crash handler.
+//!
+//! Frames go through `fold` into a `model`, `naming` fills it in, and one of the `formats` writes
+//! it to an `output`. All of that runs on the side stack.
 
+pub mod crash;
 pub mod escape;
+pub mod execinfo;
+mod fold;
+mod formats;
+mod model;
+mod naming;
+mod output;
+mod print;
+mod settings;
+mod signals;
+mod start_up;
+mod stored;
+
+pub use model::Frame;
+pub use naming::Modules;
+pub use print::{Failure, Style, print_trace};
+pub use settings::{Destination, Format, Settings};
+pub use stored::print_stored;

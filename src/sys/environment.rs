@@ -12,6 +12,15 @@ unsafe extern "C" {
 ///
 /// `setenv` moves the environment to the heap, so unlike `getenv` this checks what it reads.
 pub fn variable(name: &str) -> Option<Vec<u8>> {
+    find(name, |value| value.collect())
+}
+
+/// Whether the variable has a value that is not empty. Does not allocate.
+pub fn is_set(name: &str) -> bool {
+    find(name, |value| value.next().is_some()) == Some(true)
+}
+
+fn find<R>(name: &str, read: impl FnOnce(&mut dyn Iterator<Item = u8>) -> R) -> Option<R> {
     if auxiliary(libc::AT_SECURE) != 0 {
         return None;
     }
@@ -30,7 +39,7 @@ pub fn variable(name: &str) -> Option<Vec<u8>> {
             .chain(*b"=")
             .all(|wanted| bytes.next() == Some(wanted))
         {
-            return Some(bytes.collect());
+            return Some(read(&mut bytes));
         }
         slot = slot.wrapping_add(1);
     }

@@ -10,15 +10,22 @@ pub struct File(c_int);
 impl File {
     /// Opens a file for reading. A FIFO or a terminal at `path` neither blocks nor takes hold.
     pub fn open(path: &CStr) -> Result<Self, Errno> {
-        let flags = libc::O_RDONLY
-            | libc::O_CLOEXEC
-            | libc::O_NONBLOCK
-            | libc::O_NOCTTY
-            | libc::O_LARGEFILE;
+        Self::open_for(path, libc::O_RDONLY)
+    }
+
+    /// Opens a file for writing at its end, and creates it if need be.
+    pub fn append(path: &CStr) -> Result<Self, Errno> {
+        Self::open_for(path, libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT)
+    }
+
+    fn open_for(path: &CStr, access: c_int) -> Result<Self, Errno> {
+        let flags =
+            access | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_LARGEFILE;
         let arguments = [
             libc::AT_FDCWD as usize,
             path.as_ptr() as usize,
             flags as usize,
+            0o666,
         ];
         // SAFETY: the path is terminated.
         unsafe { syscall(libc::SYS_openat, arguments) }.map(|descriptor| Self(descriptor as c_int))

@@ -1,7 +1,9 @@
 //! The operating system, reached in ways that are safe in a signal handler: nothing here waits
 //! for a lock, calls `malloc` or changes `errno`.
 
+pub mod actions;
 mod chain;
+pub mod clock;
 pub mod environment;
 mod file;
 pub mod heap;
@@ -9,13 +11,16 @@ pub mod lock;
 #[cfg(any(test, not(target_has_atomic = "64")))]
 mod lossy;
 mod mapping;
+pub mod output;
 pub mod probe;
 pub mod ptrace;
 pub mod published;
 pub mod side_stack;
+pub mod signal_stack;
 pub mod signals;
 pub mod stacks;
 pub mod syscall;
+pub mod tasks;
 pub mod thread;
 
 pub use chain::Chain;

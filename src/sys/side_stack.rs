@@ -46,13 +46,30 @@ pub fn run<R>(job: impl FnOnce() -> R) -> Option<R> {
     result
 }
 
+/// Like [`run`], but if the thread is on a side stack already and `job` is abandoned, the job
+/// around it goes on.
+pub fn attempt<R>(job: impl FnOnce() -> R) -> Option<R> {
+    let (mut job, mut result) = (Some(job), None);
+    let mut job: &mut dyn FnMut() = &mut || result = job.take().map(|job| job());
+    match current() {
+        Some(stack) => {
+            let outer = stack.escape.load(Relaxed);
+            // SAFETY: the stack is this thread's, and nothing unwinds out of the job.
+            unsafe { outwards_sys_attempt(call, (&raw mut job).cast(), stack.escape.as_ptr()) };
+            stack.escape.store(outer, Relaxed);
+        }
+        None => run_erased(job),
+    }
+    result
+}
+
 /// Maps a stack now, so that a later [`run`] needs no new memory. Returns whether there is one.
 pub fn reserve() -> bool {
     run(|| ()).is_some()
 }
 
 /// Ends the job that is running on this side stack. Returns if the thread is not on one.
-pub(super) fn abandon_job() {
+pub fn abandon_job() {
     if let Some(stack) = current() {
         // SAFETY: `escape` belongs to the call at the base of this stack; `run` tells jobs that
         // their frames may be discarded.
@@ -60,12 +77,12 @@ pub(super) fn abandon_job() {
     }
 }
 
-fn run_erased(mut job: &mut dyn FnMut()) {
-    extern "C" fn call(job: *mut c_void) {
-        // SAFETY: the pointer is to `run_erased`'s argument, which outlives this call.
-        unsafe { (*job.cast::<&mut dyn FnMut()>())() }
-    }
+extern "C" fn call(job: *mut c_void) {
+    // SAFETY: the pointer is to a variable of this type, which outlives this call.
+    unsafe { (*job.cast::<&mut dyn FnMut()>())() }
+}
 
+fn run_erased(mut job: &mut dyn FnMut()) {
     if current().is_some() {
         return job();
     }

@@ -27,6 +27,44 @@ impl Drop for Blocked {
     }
 }
 
+/// Blocks one signal until something sets the mask again, as the return from a handler does.
+pub fn block(number: c_int) {
+    change(libc::SIG_BLOCK, &only(number));
+}
+
+pub fn unblock(number: c_int) {
+    change(libc::SIG_UNBLOCK, &only(number));
+}
+
+/// Whether the signal is blocked, and waits for this thread or its process.
+pub fn is_pending(number: c_int) -> bool {
+    let mut pending: Mask = [0; _];
+    let arguments = [pending.as_mut_ptr() as usize, size_of::<Mask>()];
+    // SAFETY: the set has the size that is passed.
+    let _ = unsafe { syscall(libc::SYS_rt_sigpending, arguments) };
+    pending.iter().zip(only(number)).any(|(a, b)| a & b != 0)
+}
+
+/// Takes a pending signal away. The thread's own goes before the process's.
+pub fn discard(number: c_int) {
+    let (set, no_time) = (only(number), [0 as core::ffi::c_long; 2]);
+    let (set, no_time) = (set.as_ptr() as usize, no_time.as_ptr() as usize);
+    // SAFETY: the set has the size that is passed, and the time is a `timespec`.
+    let _ = unsafe {
+        syscall(
+            libc::SYS_rt_sigtimedwait,
+            [set, 0, no_time, size_of::<Mask>()],
+        )
+    };
+}
+
+fn only(number: c_int) -> Mask {
+    let bit = (number as u32).wrapping_sub(1);
+    core::array::from_fn(|word| {
+        c_ulong::from(word as u32 == bit / c_ulong::BITS) << (bit % c_ulong::BITS)
+    })
+}
+
 /// Returns the earlier mask.
 fn change(how: c_int, mask: &Mask) -> Option<Mask> {
     let mut before: Mask = [0; _];

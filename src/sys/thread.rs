@@ -15,6 +15,8 @@ pub struct ThreadState {
     ticket: AtomicUsize,
     #[cfg(feature = "dwfl")]
     pub dwfl_error: AtomicUsize,
+    /// Where the crash handler last described a signal that it passed on. It may be stale.
+    pub passed_signal: AtomicUsize,
 }
 
 // support.c reserves the storage. A dlopened library gets it from a small reserve that all share.

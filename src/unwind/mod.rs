@@ -42,3 +42,14 @@ pub enum End {
     /// The rule needs a register that was not given or not saved.
     UnknownRegister,
 }
+
+impl End {
+    pub const ALL: [Self; 6] = [
+        Self::Outermost,
+        Self::BufferFull,
+        Self::NoRule,
+        Self::Unreadable,
+        Self::NoProgress,
+        Self::UnknownRegister,
+    ];
+}

@@ -10,4 +10,5 @@ mod harness_test;
 mod install;
 mod libgcc;
 mod libunwind;
+mod report;
 mod stepping;

@@ -24,12 +24,14 @@ pub(super) unsafe fn string<'a>(pointer: *const c_char) -> &'a CStr {
 }
 
 /// # Safety
-/// `start` must be null or readable for `size` bytes for `'a`.
+/// `start` must be null or readable for `size` items for `'a`.
 #[inline]
-pub(super) unsafe fn bytes<'a>(start: *const u8, size: usize) -> Result<&'a [u8], c_int> {
+pub(super) unsafe fn items<'a, T>(start: *const T, size: usize) -> Result<&'a [T], c_int> {
     match size {
         0 => Ok(&[]),
-        _ if start.is_null() || size > isize::MAX as usize => Err(OUTWARDS_ERROR_ARGUMENT),
+        _ if start.is_null() || size > isize::MAX as usize / size_of::<T>() => {
+            Err(OUTWARDS_ERROR_ARGUMENT)
+        }
         // SAFETY: the caller's promise.
         _ => Ok(unsafe { core::slice::from_raw_parts(start, size) }),
     }

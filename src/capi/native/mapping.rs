@@ -1,6 +1,6 @@
 //! The mappings of another process.
 
-use super::arguments::{bytes, required, sized, string};
+use super::arguments::{items, required, sized, string};
 use super::space::outwards_space;
 use super::status::{
     self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_ERROR_OVERLAP,
@@ -71,8 +71,8 @@ pub unsafe extern "C" fn outwards_space_add_mapping(
         let (path, build_id, contents) = unsafe {
             (
                 string(given.path).to_bytes(),
-                bytes(given.build_id, given.build_id_size)?,
-                bytes(given.contents.cast(), given.contents_size)?,
+                items(given.build_id, given.build_id_size)?,
+                items(given.contents.cast(), given.contents_size)?,
             )
         };
         let is_data = given.flags & OUTWARDS_MAPPING_DATA != 0;

@@ -1,6 +1,6 @@
 //! Walks in another process: from perf's samples, or from registers.
 
-use super::arguments::{bytes, required, sized};
+use super::arguments::{items, required, sized};
 use super::registers::outwards_registers;
 use super::space::outwards_space;
 use super::status::{
@@ -60,11 +60,11 @@ impl<'a> Start<'a> {
         let (space, sample, values, stack) = unsafe {
             let sample = sized(required(sample.cast::<usize>()).map(|_| sample)?)?;
             let size = sample.mask.count_ones() as usize * size_of::<u64>();
-            let values = bytes(
+            let values = items(
                 sample.registers.cast(),
                 if sample.abi == 0 { 0 } else { size },
             )?;
-            let stack = bytes(sample.stack.cast(), sample.stack_size)?;
+            let stack = items(sample.stack.cast(), sample.stack_size)?;
             (required(space)?, sample, values, stack)
         };
         let recorded = space.mappings.processor();
@@ -103,7 +103,7 @@ impl<'a> Start<'a> {
             processor: space.mappings.processor(),
             given: Given::Registers(registers),
             // SAFETY: the caller's promise.
-            stack: unsafe { bytes(options.stack_copy.cast(), size.unwrap_or(usize::MAX)) }?,
+            stack: unsafe { items(options.stack_copy.cast(), size.unwrap_or(usize::MAX)) }?,
         })
     }
 

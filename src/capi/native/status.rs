@@ -32,6 +32,14 @@ pub const OUTWARDS_ERROR_FILE_MISMATCH: c_int = -11;
 pub const OUTWARDS_ERROR_FILE_ARCH: c_int = -12;
 /// A file is not an ELF core file. A compressed one must be unpacked first.
 pub const OUTWARDS_ERROR_NOT_CORE: c_int = -13;
+/// Writing to the file descriptor failed.
+pub const OUTWARDS_ERROR_OUTPUT: c_int = -14;
+/// The text is not one JSON report, or is too large.
+pub const OUTWARDS_ERROR_NOT_REPORT: c_int = -15;
+/// The report's format is that of a later version of the library.
+pub const OUTWARDS_ERROR_REPORT_VERSION: c_int = -16;
+/// The system refused a signal handler, or it has been put in front of four others already.
+pub const OUTWARDS_ERROR_HANDLER: c_int = -17;
 
 /// The last frame has no caller: the trace is whole.
 pub const OUTWARDS_END_OUTERMOST: c_int = 1;
@@ -72,6 +80,10 @@ pub extern "C" fn outwards_strerror(status: c_int) -> *const c_char {
         OUTWARDS_ERROR_FILE_MISMATCH => c"the file has another build id or other segments",
         OUTWARDS_ERROR_FILE_ARCH => c"the file is for another architecture",
         OUTWARDS_ERROR_NOT_CORE => c"the file is not an uncompressed ELF core file",
+        OUTWARDS_ERROR_OUTPUT => c"writing failed",
+        OUTWARDS_ERROR_NOT_REPORT => c"the text is not one JSON report of at most 64 MiB",
+        OUTWARDS_ERROR_REPORT_VERSION => c"the report needs a later version of outwards",
+        OUTWARDS_ERROR_HANDLER => c"the signal handler cannot be installed",
         OUTWARDS_END_OUTERMOST => c"reached the outermost frame",
         OUTWARDS_END_BUFFER_FULL => c"the buffer is full",
         OUTWARDS_END_NO_RULE => c"no rule leads to the next frame",
@@ -106,6 +118,10 @@ pub(super) fn of_fault(fault: Fault) -> c_int {
         Fault::OtherProcessor => OUTWARDS_ERROR_FILE_ARCH,
         Fault::Unreadable | Fault::TooLarge | Fault::Unsupported => OUTWARDS_ERROR_FILE_UNREADABLE,
     }
+}
+
+pub(super) fn to_end(status: c_int) -> Option<End> {
+    End::ALL.into_iter().find(|&end| of_end(end) == status)
 }
 
 /// Runs the body of a call, whose early returns are statuses too.

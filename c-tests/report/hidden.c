@@ -1,0 +1,5 @@
+/* A frame in a library of its own. */
+void call_back(void (*function)(void))
+{
+    function();
+}

@@ -1,0 +1,137 @@
+//! Traces and stored reports as text.
+
+use super::arguments::{items, sized};
+use super::frame::{OUTWARDS_FRAME_EXACT, OUTWARDS_FRAME_SIGNAL_TRAMPOLINE, outwards_frame};
+use super::space::outwards_space;
+use super::status::{
+    self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_ERROR_NOT_REPORT,
+    OUTWARDS_ERROR_OUTPUT, OUTWARDS_ERROR_REPORT_VERSION, OUTWARDS_ERROR_UNSUPPORTED, OUTWARDS_OK,
+};
+use crate::report::{self, Failure, Format, Frame, Modules, Style};
+use core::ffi::{CStr, c_char, c_int};
+
+/// For people: numbered and aligned, with recursion folded. A terminal also gets a source line,
+/// and colour unless `NO_COLOR` is set.
+pub const OUTWARDS_FORMAT_TEXT: u32 = 0;
+/// One object on one line, which `outwards_print_stored` reads.
+pub const OUTWARDS_FORMAT_JSON: u32 = 1;
+/// Valgrind's `at` and `by` lines.
+pub const OUTWARDS_FORMAT_VALGRIND: u32 = 2;
+/// Valgrind's `stack` and `frame` elements.
+pub const OUTWARDS_FORMAT_XML: u32 = 3;
+
+/// Goes on past `main` or the thread's first function.
+pub const OUTWARDS_PRINT_ALL_FRAMES: u32 = 1;
+
+/// How to print. Set `size` and leave zero what you do not need. NULL stands for all zeros.
+#[repr(C)]
+pub struct outwards_print_options {
+    /// `sizeof(outwards_print_options)`
+    pub size: usize,
+    /// An `OUTWARDS_FORMAT_` value.
+    pub format: u32,
+    /// `OUTWARDS_PRINT_` bits.
+    pub flags: u32,
+}
+
+pub(super) fn style(format: u32, flags: u32) -> Result<Style, c_int> {
+    let format = match format {
+        _ if flags & !OUTWARDS_PRINT_ALL_FRAMES != 0 => return Err(OUTWARDS_ERROR_UNSUPPORTED),
+        OUTWARDS_FORMAT_TEXT => Format::Text,
+        OUTWARDS_FORMAT_JSON => Format::Json,
+        OUTWARDS_FORMAT_VALGRIND => Format::Valgrind,
+        OUTWARDS_FORMAT_XML => Format::Xml,
+        _ => return Err(OUTWARDS_ERROR_UNSUPPORTED),
+    };
+    Ok(Style {
+        format,
+        keeps_start_up: flags != 0,
+    })
+}
+
+fn status_of(result: Result<(), Failure>) -> Result<c_int, c_int> {
+    result
+        .map(|()| OUTWARDS_OK)
+        .map_err(|failure| match failure {
+            Failure::NoMemory => OUTWARDS_ERROR_NO_MEMORY,
+            Failure::Output => OUTWARDS_ERROR_OUTPUT,
+            Failure::NotAReport => OUTWARDS_ERROR_NOT_REPORT,
+            Failure::LaterVersion => OUTWARDS_ERROR_REPORT_VERSION,
+        })
+}
+
+/// Names `count` frames and prints them to a file descriptor. `end` is what the walk returned, so
+/// that a short trace says so, or 0 if that is unknown. Writing waits and raises signals as
+/// `write` does. Returns 0 or an error. Async-signal-safe for this process, the first call included.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_print(
+    space: *const outwards_space,
+    frames: *const outwards_frame,
+    count: usize,
+    end: c_int,
+    options: *const outwards_print_options,
+    descriptor: c_int,
+) -> c_int {
+    status::of(|| {
+        // SAFETY: the client's promises; the options are all integers.
+        let (frames, options) = unsafe { (items(frames, count)?, sized(options)?) };
+        let style = style(options.format, options.flags)?;
+        if descriptor < 0 {
+            return Err(OUTWARDS_ERROR_ARGUMENT);
+        }
+        let frames = &mut (0..).zip(frames).map(|(index, frame)| {
+            let has = |flag| frame.flags & flag != 0;
+            Frame::new(
+                index,
+                frame.address,
+                has(OUTWARDS_FRAME_EXACT),
+                has(OUTWARDS_FRAME_SIGNAL_TRAMPOLINE),
+            )
+        });
+        // SAFETY: the client's promise.
+        let space = unsafe { space.as_ref() };
+        let module = |address| outwards_space::module(space, address);
+        let modules = space.map_or(Modules::Local, |_| Modules::Foreign(&module));
+        status_of(report::print_trace(
+            modules,
+            frames,
+            status::to_end(end),
+            style,
+            descriptor,
+        ))
+    })
+}
+
+/// Prints a stored JSON report or trace of `size` bytes, 64 MiB at most, with the names that can
+/// be found now. Each module is looked for by its build id: among the `file_count` programs,
+/// libraries or debug files at the paths in `files`, and then in the usual places. Returns 0, also
+/// when names are still missing, or an error. Not async-signal-safe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_print_stored(
+    json: *const c_char,
+    size: usize,
+    files: *const *const c_char,
+    file_count: usize,
+    options: *const outwards_print_options,
+    descriptor: c_int,
+) -> c_int {
+    status::of(|| {
+        // SAFETY: the client's promises; the options are all integers.
+        let (json, files, options) = unsafe {
+            (
+                items(json.cast::<u8>(), size)?,
+                items(files, file_count)?,
+                sized(options)?,
+            )
+        };
+        let style = style(options.format, options.flags)?;
+        if descriptor < 0 || files.iter().any(|path| path.is_null()) {
+            return Err(OUTWARDS_ERROR_ARGUMENT);
+        }
+        // SAFETY: the client gives terminated paths.
+        let files = &mut files
+            .iter()
+            .map(|&path| unsafe { CStr::from_ptr(path) }.to_bytes());
+        status_of(report::print_stored(json, files, style, descriptor))
+    })
+}

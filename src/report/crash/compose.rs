@@ -1,0 +1,154 @@
+//! From a signal to a written report.
+
+use super::delivery::Delivery;
+use super::{chain, threads, turn};
+use crate::report::model::{Report, THREADS_MISSING, Thread};
+use crate::report::output::{Output, complain};
+use crate::report::settings::{Destination, Settings};
+use crate::report::signals::{self, FATAL};
+use crate::report::{escape::Printable, formats, naming};
+use crate::sys::side_stack::{self, attempt};
+use crate::sys::signals::{Blocked, block, unblock};
+use crate::sys::syscall::Errno;
+use crate::sys::{File, Mapping, signal_stack, tasks};
+use arrayvec::{ArrayString, ArrayVec};
+use core::ffi::CStr;
+use core::fmt::{self, Display, Write};
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::SeqCst;
+
+/// Untouched pages that a crash gives back, since programs often crash for lack of memory.
+static RESERVE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+const RESERVE_SIZE: usize = 4 << 20;
+
+pub fn reserve_memory() {
+    if RESERVE.load(SeqCst).is_null() {
+        replace_reserve(Mapping::anonymous(RESERVE_SIZE).ok());
+        side_stack::reserve();
+    }
+}
+
+fn replace_reserve(new: Option<Mapping>) {
+    let old = RESERVE.swap(new.map_or(null_mut(), Mapping::into_raw), SeqCst);
+    if !old.is_null() {
+        // SAFETY: the swap made the mapping ours.
+        drop(unsafe { Mapping::from_raw(old, RESERVE_SIZE) });
+    }
+}
+
+#[inline(never)]
+pub fn report(delivery: &Delivery, is_fatal: bool) {
+    let Some(settings) = super::settings() else {
+        return;
+    };
+    let write = || {
+        if attempt(|| write(delivery, is_fatal, settings)).is_none() {
+            let name = signals::name(delivery.number());
+            attempt(|| {
+                complain(format_args!(
+                    "{name}: memory for the report was exhausted or unreadable"
+                ))
+            });
+        }
+    };
+    let _blocked = Blocked::new();
+    turn::take(is_fatal, &|| threads::answer(&delivery.frame), &|| {
+        if is_fatal {
+            replace_reserve(None);
+        }
+        side_stack::run(|| guarded(&write));
+    });
+}
+
+/// A second signal would start at the top of the signal stack, over the first one's frames.
+fn guarded(job: &dyn Fn()) {
+    let has_run = signal_stack::while_off(|| {
+        admit_faults();
+        job();
+        FATAL.into_iter().for_each(block);
+    });
+    if !has_run {
+        job();
+    }
+}
+
+/// Lets a crash within the report reach our handler. While blocked, it would end the process.
+pub fn admit_faults() {
+    FATAL
+        .into_iter()
+        .filter(|&number| chain::is_first(number))
+        .for_each(unblock);
+}
+
+fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
+    let (format, name) = (settings.style.format, signals::name(delivery.number()));
+    let own = Thread {
+        id: tasks::own_id(),
+        name: tasks::own_name(),
+        ..threads::walk(&delivery.frame, format)
+    };
+    let mut report = Report {
+        event: Some(delivery.event(&name, is_fatal, own.frames.len() > 1)),
+        threads: alloc::vec![own],
+        ..Report::default()
+    };
+    if settings.has_all_threads && threads::add_others(&mut report.threads, format).is_none() {
+        report.note(THREADS_MISSING);
+    }
+    naming::complete(
+        &mut report,
+        naming::Modules::Local,
+        settings.style.keeps_start_up,
+    );
+
+    let send = |descriptor| {
+        let mut output = Output::new(descriptor);
+        formats::write(&report, format, descriptor, &mut output);
+        output.flush()
+    };
+    match &settings.destination {
+        Destination::Descriptor(descriptor) => drop(send(*descriptor)),
+        Destination::File(pattern) => {
+            if let Err(error) = open(pattern).and_then(|file| send(file.descriptor())) {
+                complain(format_args!(
+                    "cannot write to {}: {}",
+                    Printable(pattern),
+                    reason(error)
+                ));
+                let _ = send(libc::STDERR_FILENO);
+            }
+        }
+    }
+}
+
+fn open(mut pattern: &[u8]) -> Result<File, Errno> {
+    let mut path = ArrayVec::<u8, { libc::PATH_MAX as usize }>::new();
+    let mut id = ArrayString::<16>::new();
+    let _ = write!(id, "{}", tasks::process_id());
+    let too_long = Errno(libc::ENAMETOOLONG);
+    while !pattern.is_empty() {
+        let piece;
+        (piece, pattern) = match pattern {
+            [b'%', b'p', rest @ ..] => (id.as_bytes(), rest),
+            [b'%', b'%', rest @ ..] => (&b"%"[..], rest),
+            _ => pattern.split_at(1),
+        };
+        path.try_extend_from_slice(piece).map_err(|_| too_long)?;
+    }
+    path.try_push(0).map_err(|_| too_long)?;
+    File::append(CStr::from_bytes_until_nul(&path).map_err(|_| too_long)?)
+}
+
+/// `strerror` is not signal-safe.
+fn reason(Errno(code): Errno) -> impl Display {
+    fmt::from_fn(move |out| match code {
+        libc::ENOENT | libc::ENOTDIR => out.write_str("no such folder"),
+        libc::EACCES | libc::EPERM | libc::EROFS => out.write_str("permission denied"),
+        libc::EISDIR => out.write_str("it is a folder"),
+        libc::EMFILE | libc::ENFILE => out.write_str("no free file descriptor"),
+        libc::ENOSPC | libc::EDQUOT | libc::EFBIG => out.write_str("no room"),
+        libc::ENXIO | libc::EPIPE | libc::ETIMEDOUT => out.write_str("nothing reads it"),
+        _ => write!(out, "error {code}"),
+    })
+}

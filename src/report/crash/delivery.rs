@@ -1,0 +1,155 @@
+//! One signal, as it came to one thread.
+
+use crate::arch::Host;
+use crate::arch::host::{self, Caller};
+use crate::report::model::Event;
+use crate::report::signals;
+use crate::space::{Local, Space};
+use crate::symbols;
+use crate::sys::probe::{self, PAGE};
+use crate::sys::{clock, side_stack, syscall, tasks};
+use crate::unwind::{Cursor, Frame, Position};
+use core::ffi::{c_int, c_void};
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t};
+
+#[repr(C)]
+pub struct Delivery {
+    /// The interrupted instruction and stack pointer. They come first, for [`super::exits`].
+    key: [u64; 2],
+    pub info: siginfo_t,
+    pub frame: Frame<Host>,
+}
+
+impl Delivery {
+    /// A handler that passes a signal on to ours may give only its number. The trace then starts
+    /// in that handler.
+    #[inline(never)]
+    pub fn new(
+        caller: &Caller,
+        number: c_int,
+        info: *const siginfo_t,
+        context: *const c_void,
+    ) -> Self {
+        /// The registers of a `ucontext_t` lie within so many bytes.
+        const CONTEXT_SIZE: usize = 512;
+        /// An `si_code` that tells nothing.
+        const UNKNOWN: c_int = -128;
+        // SAFETY: what the pointers lead to is checked, and lasts until the handler returns. Any
+        // bytes are a `siginfo_t`.
+        unsafe {
+            let given = probe::bytes(info.addr() as u64, size_of::<siginfo_t>())
+                .map(|_| info.read_unaligned())
+                .filter(|info| info.si_signo == number);
+            let frame = match given.and_then(|_| probe::bytes(context.addr() as u64, CONTEXT_SIZE))
+            {
+                Some(_) => Frame::new(host::context_registers(context), true),
+                None => Frame::new(caller.registers(), false),
+            };
+            let mut info = given.unwrap_or(core::mem::zeroed());
+            if given.is_none() {
+                (info.si_signo, info.si_code) = (number, UNKNOWN);
+            }
+            let Position { ip, sp, .. } = frame.position();
+            Self {
+                key: [ip, sp],
+                info,
+                frame,
+            }
+        }
+    }
+
+    pub fn number(&self) -> c_int {
+        self.info.si_signo
+    }
+
+    /// Whether an instruction of the thread caused it. Such a signal cannot be ignored.
+    pub fn is_fault(&self) -> bool {
+        let is_advice = self.number() == SIGBUS && self.info.si_code == libc::BUS_MCEERR_AO;
+        signals::FATAL.contains(&self.number()) && self.info.si_code > 0 && !is_advice
+    }
+
+    fn sender(&self) -> Option<libc::pid_t> {
+        let is_sent = matches!(
+            self.info.si_code,
+            libc::SI_USER | libc::SI_TKILL | libc::SI_QUEUE
+        );
+        // SAFETY: a signal with such a code has the field.
+        is_sent.then(|| unsafe { self.info.si_pid() })
+    }
+
+    pub fn is_from_this_process(&self) -> bool {
+        self.sender()
+            .is_some_and(|sender| sender == tasks::process_id())
+    }
+
+    fn fault_address(&self) -> Option<u64> {
+        let has_address = matches!(self.number(), SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP)
+            && (1..libc::SI_KERNEL).contains(&self.info.si_code);
+        // SAFETY: a signal with such a code has the field.
+        has_address.then(|| unsafe { self.info.si_addr() }.addr() as u64)
+    }
+
+    /// Whether a handler could not have started on the interrupted stack.
+    pub fn has_no_room_for_handler(&self) -> bool {
+        const SMALLEST_SIGNAL_FRAME: u64 = 512;
+        let [_, sp] = self.key;
+        !probe::is_page_readable(sp.wrapping_sub(SMALLEST_SIGNAL_FRAME))
+    }
+
+    /// Whether the fault is at the stack's end: just below it, or in a frame that reaches past it.
+    fn is_overflow(&self) -> bool {
+        const LARGEST_FRAME: u64 = 1 << 30;
+        let [ip, sp] = self.key;
+        let address = self
+            .fault_address()
+            .filter(|&address| self.number() == SIGSEGV && address != ip);
+        address.is_some_and(|address| {
+            (sp.saturating_sub(16 * PAGE)..sp).contains(&address)
+                && !probe::is_page_readable(address)
+                || address.wrapping_sub(sp) < LARGEST_FRAME && !probe::is_page_readable(sp)
+        })
+    }
+
+    /// Whether `abort` raised it, which ends the process even if a handler returns.
+    pub fn is_from_abort(&self) -> bool {
+        const DEEPEST: usize = 6;
+        let search = || {
+            let (space, mut cursor) = (&mut Local::new(), Cursor::new(self.frame));
+            for _ in 0..DEEPEST {
+                cursor.step(space).ok()?;
+                let address = cursor.position().instruction();
+                let module = space.module(address)?;
+                let symbol = symbols::exported(&module, address)
+                    .or_else(|| symbols::function(&module, address));
+                if symbol.is_some_and(|symbol| symbol.name == c"abort") {
+                    return Some(());
+                }
+            }
+            None
+        };
+        self.number() == libc::SIGABRT
+            && self.is_from_this_process()
+            && side_stack::run(search).flatten().is_some()
+    }
+
+    /// `has_callers` tells a full stack from a wild stack pointer.
+    pub fn event<'a>(&self, name: &'a str, is_fatal: bool, has_callers: bool) -> Event<'a> {
+        let program = Local::new().module(syscall::auxiliary(libc::AT_ENTRY) as u64);
+        let cause = match has_callers && self.is_overflow() {
+            true => "stack overflow",
+            false => signals::cause(self.number(), self.info.si_code),
+        };
+        Event {
+            process: tasks::process_id(),
+            program: program.map_or(b"", |module| module.image.path().to_bytes()),
+            time: clock::seconds_since_1970(),
+            number: self.number(),
+            name: name.as_bytes(),
+            code: self.info.si_code,
+            cause: cause.as_bytes(),
+            address: self.fault_address(),
+            sender: self.sender(),
+            is_fatal,
+        }
+    }
+}

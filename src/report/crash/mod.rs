@@ -1,0 +1,78 @@
+//! The crash handler: reports a signal, and then lets happen what would have happened without it.
+
+mod chain;
+mod compose;
+mod delivery;
+mod exits;
+mod imports;
+mod threads;
+mod turn;
+
+pub use super::signals::FATAL;
+pub use exits::before_exit;
+
+use super::output::complain;
+use super::settings::{self, Settings};
+use super::signals;
+use crate::sys::{environment, side_stack, signal_stack};
+use alloc::boxed::Box;
+use core::ffi::c_int;
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+/// Settings are never freed, since a handler may be reading them.
+static SETTINGS: AtomicPtr<Settings> = AtomicPtr::new(null_mut());
+
+pub enum Refusal {
+    NoSuchSignal,
+    NoMemory,
+    /// The system refused, or the signal has been taken back from too many other handlers.
+    CannotInstall,
+}
+
+/// Does what `OUTWARDS_SIGNALS` asks for. Without that, it only looks at the environment.
+pub fn set_up() {
+    if !environment::is_set(settings::SIGNALS) {
+        return;
+    }
+    for number in side_stack::run(settings::chosen_signals).unwrap_or_default() {
+        if report_on(number).is_err() {
+            let name = signals::name(number);
+            side_stack::run(|| complain(format_args!("cannot install a handler for {name}")));
+        }
+    }
+}
+
+/// Turns on reports for a signal, in front of whatever handles it now. Not signal-safe.
+pub fn report_on(number: c_int) -> Result<(), Refusal> {
+    if !signals::can_be_reported(number) {
+        return Err(Refusal::NoSuchSignal);
+    }
+    crate::space::local::set_up();
+    if settings().is_none() {
+        let read = side_stack::run(|| Box::into_raw(Box::new(Settings::from_environment())));
+        let _ =
+            SETTINGS.compare_exchange(null_mut(), read.ok_or(Refusal::NoMemory)?, AcqRel, Acquire);
+    }
+    compose::reserve_memory();
+    if number == libc::SIGSEGV {
+        // Without it, only an overflow goes unreported.
+        signal_stack::provide();
+    }
+    let earlier = chain::install(number).ok_or(Refusal::CannotInstall)?;
+    if FATAL.contains(&number) && !matches!(earlier, libc::SIG_DFL | libc::SIG_IGN) {
+        exits::watch(earlier);
+    }
+    Ok(())
+}
+
+/// Replaces the settings, those of the environment too. `make` runs on a side stack.
+pub fn configure(make: impl FnOnce() -> Settings) -> Option<()> {
+    side_stack::run(|| SETTINGS.store(Box::into_raw(Box::new(make())), Release))
+}
+
+fn settings() -> Option<&'static Settings> {
+    // SAFETY: the pointer is null or a leaked box.
+    unsafe { SETTINGS.load(Acquire).as_ref() }
+}

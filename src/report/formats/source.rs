@@ -1,0 +1,63 @@
+//! The line of source text at which a call stands.
+
+use super::text::width;
+use crate::report::escape::Printable;
+use crate::report::model::Call;
+use crate::sys::File;
+use alloc::ffi::CString;
+use arrayvec::ArrayVec;
+use core::fmt::{self, Display};
+
+/// Of a longer line, the start is shown.
+const LONGEST_LINE: usize = 200;
+const LARGEST_FILE: usize = 64 << 20;
+
+pub struct Source(ArrayVec<u8, LONGEST_LINE>);
+
+impl Source {
+    /// Allocates. A relative path would be the compiler's, and mean another file here.
+    pub fn read(call: &Call) -> Option<Self> {
+        let path = CString::new(call.file)
+            .ok()
+            .filter(|_| call.file.starts_with(b"/"))?;
+        let file = File::open(&path).ok()?;
+        // Reading a pipe or a terminal would take the program's input, and neither has a size.
+        File::open(&path)
+            .ok()?
+            .size()
+            .ok()
+            .filter(|size| (1..=LARGEST_FILE).contains(size))?;
+        let (mut text, mut line, mut buffer) = (ArrayVec::new(), 1, [0; 4096]);
+        while line <= call.line {
+            let count = file.read(&mut buffer).ok()?;
+            for &byte in buffer.get(..count)? {
+                if byte == b'\n' {
+                    line += 1;
+                } else if line == call.line && byte != b'\r' {
+                    let _ = text.try_push(byte);
+                }
+            }
+            if count == 0 {
+                break;
+            }
+        }
+        (!text.is_empty()).then_some(Self(text))
+    }
+
+    pub fn text(&self) -> impl Display {
+        shown(&self.0)
+    }
+
+    /// Columns count bytes, from 1.
+    pub fn width_before(&self, column: u32) -> Option<usize> {
+        Some(width(shown(self.0.get(..column.checked_sub(1)? as usize)?)))
+    }
+}
+
+fn shown(text: &[u8]) -> impl Display {
+    fmt::from_fn(move |out| {
+        let mut pieces = text.split(|&byte| byte == b'\t').map(Printable);
+        pieces.next().map_or(Ok(()), |first| first.fmt(out))?;
+        pieces.try_for_each(|piece| write!(out, "    {piece}"))
+    })
+}

@@ -1,0 +1,208 @@
+//! What a report says, whatever its format. Text that is unknown is empty, and numbers are 0.
+
+use crate::sys::tasks;
+use crate::unwind::End;
+use alloc::vec::Vec;
+use arrayvec::ArrayVec;
+
+pub const THREADS_MISSING: &[u8] =
+    b"other threads are missing, for lack of /proc, a file descriptor or memory";
+
+#[derive(Default)]
+pub struct Report<'a> {
+    /// Absent for a trace that a client asked to print.
+    pub event: Option<Event<'a>>,
+    /// The thread that got the signal comes first.
+    pub threads: Vec<Thread<'a>>,
+    /// What was missing or unreadable, in sentences without a full stop.
+    pub notes: ArrayVec<&'a [u8], 64>,
+}
+
+impl<'a> Report<'a> {
+    pub fn note(&mut self, note: &'a [u8]) {
+        if !self.notes.contains(&note) {
+            let _ = self.notes.try_push(note);
+        }
+    }
+}
+
+/// A signal that a process got.
+#[derive(Clone, Copy, Default)]
+pub struct Event<'a> {
+    pub process: i32,
+    pub program: &'a [u8],
+    /// Seconds since 1970.
+    pub time: u64,
+    pub number: i32,
+    pub name: &'a [u8],
+    pub code: i32,
+    pub cause: &'a [u8],
+    pub address: Option<u64>,
+    pub sender: Option<i32>,
+    pub is_fatal: bool,
+}
+
+#[derive(Default)]
+pub struct Thread<'a> {
+    pub id: i32,
+    pub name: tasks::Name,
+    pub frames: Vec<Frame<'a>>,
+    pub ending: Ending,
+}
+
+/// Why a thread has no more frames.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Unknown,
+    Walked(End),
+    NoAnswer,
+}
+
+impl Ending {
+    pub const WHOLE: Self = Self::Walked(End::Outermost);
+
+    /// Each ending's word in JSON, and what to tell a reader.
+    const ALL: [(Self, &'static str, &'static str); 7] = [
+        (Self::WHOLE, "outermost", ""),
+        (
+            Self::Walked(End::BufferFull),
+            "buffer_full",
+            "there was no room for more frames",
+        ),
+        (
+            Self::Walked(End::NoRule),
+            "no_rule",
+            "no rule leads to the next frame",
+        ),
+        (
+            Self::Walked(End::Unreadable),
+            "unreadable",
+            "the next frame is in unreadable memory",
+        ),
+        (
+            Self::Walked(End::NoProgress),
+            "no_progress",
+            "the frames lead round in a circle",
+        ),
+        (
+            Self::Walked(End::UnknownRegister),
+            "unknown_register",
+            "the next frame depends on an unknown register",
+        ),
+        (
+            Self::NoAnswer,
+            "no_answer",
+            "the thread did not answer in time",
+        ),
+    ];
+
+    pub fn word(self) -> &'static str {
+        Self::ALL
+            .iter()
+            .find(|entry| entry.0 == self)
+            .map_or("", |entry| entry.1)
+    }
+
+    pub fn of_word(word: &[u8]) -> Self {
+        Self::ALL
+            .iter()
+            .find(|entry| entry.1.as_bytes() == word)
+            .map_or(Self::Unknown, |entry| entry.0)
+    }
+
+    /// Why the trace is short, if it is.
+    pub fn complaint(self) -> Option<&'static str> {
+        let entry = Self::ALL.iter().find(|entry| entry.0 == self)?;
+        Some(entry.2).filter(|text| !text.is_empty())
+    }
+}
+
+/// One frame of a stack.
+#[derive(Clone, Default)]
+pub struct Frame<'a> {
+    /// How many frames lie inside this one.
+    pub(super) index: u64,
+    pub(super) address: u64,
+    pub(super) is_exact: bool,
+    pub(super) is_trampoline: bool,
+    pub(super) repeat: Option<Repeat>,
+    pub(super) place: Option<Place<'a>>,
+    pub(super) inlined: Vec<Call<'a>>,
+    /// The function that the frame belongs to.
+    pub(super) call: Call<'a>,
+}
+
+/// The `period` frames that end with this one follow it so many more `times`.
+#[derive(Clone, Copy)]
+pub struct Repeat {
+    pub period: usize,
+    pub times: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub module: &'a [u8],
+    pub build_id: &'a [u8],
+    /// The link-time address to look up.
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Call<'a> {
+    pub function: &'a [u8],
+    pub symbol: &'a [u8],
+    pub file: &'a [u8],
+    pub line: u32,
+    pub column: u32,
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(index: u64, address: u64, is_exact: bool, is_trampoline: bool) -> Self {
+        Self {
+            index,
+            address,
+            is_exact,
+            is_trampoline,
+            ..Self::default()
+        }
+    }
+
+    /// An address within the instruction that the frame is at.
+    pub(super) fn instruction(&self) -> u64 {
+        self.address.wrapping_sub(u64::from(!self.is_exact))
+    }
+
+    /// Innermost first, each with whether it is inlined.
+    pub(super) fn calls(&self) -> impl Iterator<Item = (&Call<'a>, bool)> {
+        let inlined = self.inlined.iter().map(|call| (call, true));
+        inlined.chain([(&self.call, false)])
+    }
+
+    /// The index of the frame that follows this one and its repetitions.
+    pub(super) fn next_index(&self) -> u64 {
+        let repeated = self.repeat.map_or(0, |repeat| {
+            repeat.times.saturating_mul(repeat.period as u64)
+        });
+        self.index.saturating_add(repeated).saturating_add(1)
+    }
+}
+
+impl<'a> Thread<'a> {
+    /// Each frame, after the number of frames that were left out just before it.
+    pub fn frames_after_gaps(&self) -> impl Iterator<Item = (u64, &Frame<'a>)> {
+        self.frames.iter().scan(0, |expected, frame| {
+            let gap = frame.index.saturating_sub(*expected);
+            *expected = frame.next_index();
+            Some((gap, frame))
+        })
+    }
+}
+
+/// A path's folder and its last part.
+pub fn split_path(path: &[u8]) -> (&[u8], &[u8]) {
+    match path.iter().rposition(|&byte| byte == b'/') {
+        Some(at) => (&path[..at.max(1)], &path[at + 1..]),
+        None => (b"", path),
+    }
+}

@@ -1,0 +1,102 @@
+//! Fills a report in with functions and lines. A lookup that runs out of memory, or faults under
+//! the crash handler, loses only its own names.
+
+use super::model::{Call, Frame, Place, Report};
+use super::start_up;
+use crate::space::{Local, Module, Space, generated};
+use crate::symbols;
+use crate::sys::side_stack::attempt;
+use core::ffi::CStr;
+
+const LOST: &[u8] = b"some names were lost, because memory was exhausted or unreadable";
+
+/// Where the modules of a trace are.
+#[derive(Clone, Copy)]
+pub enum Modules<'a> {
+    Local,
+    Foreign(&'a dyn Fn(u64) -> Option<Module>),
+}
+
+impl Modules<'_> {
+    fn at(self, address: u64) -> Option<Module> {
+        match self {
+            Self::Local => Local::new().module(address),
+            Self::Foreign(find) => find(address),
+        }
+    }
+}
+
+/// Names every frame, and unless `keeps_start_up`, drops those outside `main` or a thread's
+/// first function.
+pub fn complete(report: &mut Report, modules: Modules, keeps_start_up: bool) {
+    let mut is_whole = true;
+    for thread in &mut report.threads {
+        for frame in &mut thread.frames {
+            is_whole &= attempt(|| name(frame, modules)).is_some();
+        }
+        if !keeps_start_up {
+            start_up::trim(thread);
+        }
+    }
+    for thread in 0..report.threads.len() {
+        for frame in 0..report.threads[thread].frames.len() {
+            let frame = &report.threads[thread].frames[frame];
+            let address = frame.instruction();
+            if !frame.is_trampoline {
+                attempt(|| {
+                    modules
+                        .at(address)
+                        .map(|module| explain(report, &module, address))
+                });
+            }
+        }
+    }
+    if !is_whole {
+        report.note(LOST);
+    }
+}
+
+fn name(frame: &mut Frame, modules: Modules) {
+    let address = frame.instruction();
+    let module = modules.at(address);
+    frame.place = module.map(|module| Place {
+        module: module.image.path().to_bytes(),
+        build_id: module.image.build_id().unwrap_or_default(),
+        offset: module.link_address(address),
+    });
+    let registered = matches!(modules, Modules::Local).then(|| generated::name(address));
+    if let Some((_, name)) = registered.flatten() {
+        (frame.call.function, frame.call.symbol) = (name.to_bytes(), name.to_bytes());
+    } else if let Some(module) = module {
+        name_in(frame, &module, address);
+    }
+}
+
+pub fn name_in(frame: &mut Frame, module: &Module, address: u64) {
+    let text = |text: Option<&'static CStr>| text.unwrap_or_default().to_bytes();
+    // Symbol tables are small, so this much is kept even if the debug information proves too much.
+    let symbol = text(symbols::function(module, address).map(|symbol| symbol.name));
+    (frame.call.function, frame.call.symbol) = (symbol, symbol);
+    for found in symbols::calls(module, address) {
+        let call = Call {
+            function: text(found.name),
+            symbol: text(found.raw_name),
+            file: text(found.line.map(|line| line.file)),
+            line: found.line.map_or(0, |line| line.line),
+            column: found.line.map_or(0, |line| line.column),
+        };
+        if found.inlined {
+            frame.inlined.push(call);
+        } else {
+            frame.call = call;
+        }
+    }
+}
+
+/// Notes what is missing or unreadable, if the address lacks a name, a line or its inlined calls.
+pub fn explain(report: &mut Report, module: &Module, address: u64) {
+    let mut calls = symbols::calls(module, address);
+    if !calls.is_complete() || calls.any(|call| call.name.is_none() || call.line.is_none()) {
+        symbols::problems(module).for_each(|problem| report.note(problem.message.to_bytes()));
+    }
+}
