@@ -172,7 +172,9 @@ fn generated_code_and_frame_pointers() {
 mod with_more_packages {
     use super::*;
 
-    const LIBRARIES: [(&str, &str); 5] = [
+    const LIBRARIES: [(&str, &str); 7] = [
+        ("jpeg", "-ljpeg"),
+        ("sodium", "-l:libsodium.so.23"),
         ("gmp", "-lgmp"),
         ("nettle", "-lnettle"),
         ("zstd", "-lzstd"),

@@ -1,9 +1,10 @@
 //! Whether a call comes back. What follows one that does not is unrelated code.
 
 use super::Reader;
-use super::machine::{Base, Machine, Value};
+use super::machine::Machine;
 use super::path::Path;
 use super::search::{Goal, Search};
+use super::value::{Base, Value};
 use crate::arch::effect::{Flow, Target};
 
 /// `assert` reaches the instruction that ends the process through about this many calls.

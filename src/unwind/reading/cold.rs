@@ -3,10 +3,11 @@
 //! GCC moves a call of `abort` to a cold section, which linkers put before the other code. The
 //! branch to it ends in a 32-bit distance, and that is rare enough to be found by its bytes.
 
-use super::machine::{Base, Machine, Value};
+use super::machine::Machine;
 use super::path::Path;
 use super::recipe::Recipe;
 use super::search::Goal;
+use super::value::{Base, Value};
 use super::{Confidence, Reader, lead_in};
 use crate::arch::effect::{Flow, Target};
 

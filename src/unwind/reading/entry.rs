@@ -5,10 +5,11 @@
 
 use alloc::vec::Vec;
 
-use super::machine::{Base, Machine, Value};
+use super::machine::Machine;
 use super::path::Path;
 use super::recipe::Recipe;
 use super::search::{Arrival, Goal, Search};
+use super::value::{Base, Value};
 use super::{BUDGET, Effort, Reader, lead_in};
 use crate::arch::effect::{Flow, InstructionSet, Reg};
 

@@ -1,88 +1,20 @@
-//! Runs effects on values that are known only in terms of the registers at the start.
+//! Runs the effects of instructions on symbolic values.
 
 use alloc::vec::Vec;
 
+use super::value::{Amount, Base, Value};
 use crate::arch::effect::{Effect, InstructionSet, Reg, SCRATCH, Sum, Width};
 
 /// Stores past this many are forgotten, unless they save a register.
 const ORDINARY_STORES: usize = 48;
 const ALL_STORES: usize = 96;
 
-/// `base + offset`
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Value {
-    pub base: Base,
-    pub offset: i64,
-}
-
-/// Registers and memory are as they were at the start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Base {
-    Zero,
-    Register(Reg),
-    /// `*(register + at)`
-    Word {
-        register: Reg,
-        at: i32,
-    },
-    /// `*(*(register + at) + then)`
-    WordOfWord {
-        register: Reg,
-        at: i32,
-        then: i32,
-    },
-    /// `*address`
-    Global(u64),
-    /// Some element of the array at `table`, times `scale`.
-    Element {
-        table: u64,
-        width: Width,
-        scale: i8,
-    },
-    /// A sum with an unknown term. Two of these need not be equal.
-    Computed,
-    /// Unknown, but equal to whatever has the same number.
-    Opaque(u32),
-}
-
-impl Value {
-    pub const fn of(base: Base) -> Self {
-        Self { base, offset: 0 }
-    }
-
-    pub const fn plus(self, amount: i64) -> Self {
-        Self {
-            offset: self.offset.wrapping_add(amount),
-            ..self
-        }
-    }
-
-    /// `self - other`, if that is known.
-    pub fn minus(self, other: Self) -> Option<i64> {
-        (self.base == other.base && self.is_definite())
-            .then(|| self.offset.wrapping_sub(other.offset))
-    }
-
-    pub fn number(self) -> Option<i64> {
-        (self.base == Base::Zero).then_some(self.offset)
-    }
-
-    /// Whether equal descriptions mean equal values.
-    pub fn is_definite(self) -> bool {
-        !matches!(self.base, Base::Computed | Base::Element { .. })
-    }
-
-    /// Where the value was loaded from, if it is a word of the initial memory.
-    pub fn origin(self) -> Option<Self> {
-        let (base, offset) = match self.base {
-            _ if self.offset != 0 => return None,
-            Base::Global(address) => (Base::Zero, address as i64),
-            Base::Word { register, at } => (Base::Register(register), at.into()),
-            Base::WordOfWord { register, at, then } => (Base::Word { register, at }, then.into()),
-            _ => return None,
-        };
-        Some(Self { base, offset })
-    }
+/// The stack pointer went from `from` to `to` when `by` was taken from it.
+#[derive(Clone, Copy)]
+struct Lowering {
+    from: Value,
+    by: Value,
+    to: Value,
 }
 
 /// The registers, and the words stored on the stack, along one path through the code.
@@ -94,6 +26,7 @@ pub struct Machine {
     stores: Vec<(Value, Value)>,
     /// The initial frame pointer less the initial stack pointer, if that is known.
     frame_height: Option<i64>,
+    lowering: Option<Lowering>,
     opaque_values: u32,
     /// The stack pointer, since it was stored outside the stack as a coroutine switch does.
     parked: Option<Value>,
@@ -107,6 +40,7 @@ impl Machine {
             registers,
             stores: Vec::new(),
             frame_height: None,
+            lowering: None,
             opaque_values: 0,
             parked: None,
         }
@@ -191,6 +125,17 @@ impl Machine {
 
     pub fn apply(&mut self, effect: Effect) {
         match effect {
+            Effect::Set {
+                to,
+                value:
+                    Sum {
+                        base,
+                        index: Some((by, sign @ (1 | -1))),
+                        offset: 0,
+                    },
+            } if to == self.set.stack_pointer && base == Some(to) => {
+                self.move_stack(self.get(by), sign);
+            }
             Effect::Set { to, value } => self.put(to, self.sum(value)),
             Effect::Load { to, from, width } => {
                 let value = self.load(from, width).unwrap_or_else(|| self.opaque());
@@ -252,6 +197,47 @@ impl Machine {
         }
     }
 
+    /// Adds a register's value to the stack pointer, or takes it away.
+    fn move_stack(&mut self, by: Value, sign: i8) {
+        let (sp, from) = (self.set.stack_pointer, self.sp());
+        if let Some(bytes) = by.number() {
+            return self.release(bytes.wrapping_mul(sign.into()));
+        }
+        self.clobber(sp);
+        if sign < 0 {
+            self.lowering = Some(Lowering {
+                from,
+                by,
+                to: self.sp(),
+            });
+        } else if let Some(raised) = self.raised(from, by) {
+            self.put(sp, raised);
+        }
+    }
+
+    fn raised(&self, from: Value, by: Value) -> Option<Value> {
+        if let Some(lowering) = self.lowering {
+            let spare = by.minus(lowering.by)?;
+            return Some(lowering.from.plus(from.minus(lowering.to)?).plus(spare));
+        }
+        let amount = match by.base {
+            Base::Register(register) => Amount { register, at: None },
+            Base::Word { register, at } => Amount {
+                register,
+                at: Some(at.try_into().ok()?),
+            },
+            _ => return None,
+        };
+        let offset = from.minus(Value::of(Base::Register(self.set.stack_pointer)))?;
+        Some(
+            Value {
+                base: Base::Raised(amount),
+                offset,
+            }
+            .plus(by.offset),
+        )
+    }
+
     fn load(&self, from: Sum, width: Width) -> Option<Value> {
         // In `table + index`, either register may be the table, and the index is never certain.
         if let Some((index, scale)) = from.index {
@@ -274,6 +260,10 @@ impl Machine {
         let offset = i32::try_from(address.offset).ok();
         Some(Value::of(match address.base {
             Base::Zero => Base::Global(address.offset as u64),
+            Base::Raised(amount) => Base::WordOfRaised {
+                amount,
+                then: offset?,
+            },
             Base::Register(register) => Base::Word {
                 register,
                 at: offset?,

@@ -17,6 +17,7 @@ mod search;
 mod source;
 #[cfg(test)]
 mod tests;
+mod value;
 
 pub use calls::{follows_call, leads_to, return_address_at_entry};
 pub use source::{correct, describe_entry, rule_at};

@@ -1,6 +1,7 @@
 //! One way through the code, and what has been seen along it.
 
-use super::machine::{Machine, Value};
+use super::machine::Machine;
+use super::value::Value;
 use crate::arch::effect::{Condition, Effect, Flow, Instruction, InstructionSet, SCRATCH};
 
 #[derive(Clone)]

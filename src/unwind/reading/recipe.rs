@@ -2,13 +2,14 @@
 
 use arrayvec::ArrayVec;
 
-use super::machine::{Base, Value};
 use super::search::Arrival;
+use super::value::{Amount, Base, Value};
 use crate::arch::effect::{InstructionSet, Reg, SCRATCH};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recipe {
-    /// The caller's stack pointer: a register, or a word that one points to, plus an offset.
+    /// The caller's stack pointer: a register, a word that one points to, or the stack pointer
+    /// raised by either, plus an offset.
     pub cfa: Value,
     pub return_address: Value,
     /// Those of the caller's preserved registers that can be found.
@@ -26,7 +27,7 @@ impl Recipe {
         let sp = set.stack_pointer;
         let sound = match cfa.base {
             Base::Register(register) if register == sp => cfa.offset >= 0,
-            Base::Register(register) => register != SCRATCH,
+            Base::Register(register) | Base::Raised(Amount { register, .. }) => register != SCRATCH,
             // Through any other register, it is the stack of a context that is being resumed.
             Base::Word { register, .. } => register == sp || set.preserved.contains(&register),
             _ => false,
@@ -62,6 +63,7 @@ impl Recipe {
 
 fn can_be_found(value: Value) -> bool {
     match value.base {
+        Base::WordOfRaised { .. } => value.offset == 0,
         Base::Register(register)
         | Base::Word { register, .. }
         | Base::WordOfWord { register, .. } => register != SCRATCH && value.offset == 0,

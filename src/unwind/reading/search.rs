@@ -4,8 +4,8 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::Reader;
-use super::machine::{Base, Value};
 use super::path::Path;
+use super::value::{Base, Value};
 use crate::arch::effect::{Condition, Effect, Flow, Instruction, Sum, Target};
 
 /// Paths that wait to be followed. Past this many, the dearest are dropped.

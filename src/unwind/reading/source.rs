@@ -1,14 +1,16 @@
 //! Reading as the walker sees it: a source of rules.
 
+use arrayvec::ArrayVec;
+
 use super::code::ReadBytes;
-use super::machine::{self, Value};
 use super::recipe::Recipe;
+use super::value::{self, Value};
 use super::{BUDGET, Confidence, Effort, Reader, copied, entry};
 use crate::arch::{Arch, Slot, slots_in};
 use crate::space::Space;
 use crate::sys::side_stack;
 use crate::unwind::Position;
-use crate::unwind::rule::{Base, Kind, Recovery, Rule, Source};
+use crate::unwind::rule::{Base, Kind, MOST_EXPRESSION_BYTES, Recovery, Rule, Source};
 
 /// Writes the rule that the instructions give for a position.
 #[inline(never)]
@@ -98,22 +100,21 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
     rule.reset(Kind::Call, Source::Instructions, A::IP);
     let offset = i32::try_from(recipe.cfa.offset).ok()?;
     rule.head.cfa = match recipe.cfa.base {
-        machine::Base::Register(register) => Recovery::value(0, Base::Register(register), offset),
-        machine::Base::Word { register, at } => {
-            // `*(register + at) + offset`
+        value::Base::Register(register) => Recovery::value(0, Base::Register(register), offset),
+        base => {
             let code = &mut rule.expressions;
-            code.extend([gimli::DW_OP_breg0.0 + register, 0, gimli::DW_OP_const4s.0]);
-            code.extend(at.to_le_bytes());
-            code.extend([
-                gimli::DW_OP_plus.0,
-                gimli::DW_OP_deref.0,
-                gimli::DW_OP_const4s.0,
-            ]);
-            code.extend(offset.to_le_bytes());
-            code.push(gimli::DW_OP_plus.0);
+            match base {
+                value::Base::Word { register, at } => push_value(code, register, Some(at)),
+                value::Base::Raised(amount) => {
+                    push_value(code, A::SP, None);
+                    push_value(code, amount.register, amount.at.map(i32::from));
+                    code.push(gimli::DW_OP_plus.0);
+                }
+                _ => return None,
+            }
+            push_addition(code, offset);
             Recovery::value(0, Base::Expression(code.len() as u8), 0)
         }
-        _ => return None,
     };
     rule.set(recovery(A::IP, recipe.return_address, recipe.cfa)?)?;
     for slot in slots_in(A::PRESERVED | A::PRESERVED_FLOATS) {
@@ -128,14 +129,31 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
 }
 
 fn recovery(slot: Slot, value: Value, cfa: Value) -> Option<Recovery> {
-    if let machine::Base::Register(register) = value.base {
+    if let value::Base::Register(register) = value.base {
         return Some(Recovery::value(slot, Base::Register(register), 0));
     }
     let address = value.origin()?;
     let (base, offset) = match (address.minus(cfa), address.base) {
         (Some(offset), _) => (Base::Cfa, offset),
-        (None, machine::Base::Register(register)) => (Base::Register(register), address.offset),
+        (None, value::Base::Register(register)) => (Base::Register(register), address.offset),
         _ => return None,
     };
     Some(Recovery::stored(slot, base, offset.try_into().ok()?))
+}
+
+type Expression = ArrayVec<u8, MOST_EXPRESSION_BYTES>;
+
+/// `register`, or `*(register + at)`
+fn push_value(code: &mut Expression, register: Slot, at: Option<i32>) {
+    code.extend([gimli::DW_OP_breg0.0 + register, 0]);
+    if let Some(at) = at {
+        push_addition(code, at);
+        code.push(gimli::DW_OP_deref.0);
+    }
+}
+
+fn push_addition(code: &mut Expression, number: i32) {
+    code.push(gimli::DW_OP_const4s.0);
+    code.extend(number.to_le_bytes());
+    code.push(gimli::DW_OP_plus.0);
 }

@@ -1,7 +1,7 @@
 //! Code, assembled by hand, whose frames are known.
 
-use super::machine::{Base, Value};
 use super::recipe::Recipe;
+use super::value::{Amount, Base, Value};
 use super::{Effort, Reader};
 use crate::arch::effect::InstructionSet;
 use crate::arch::{Arch, aarch64::Aarch64, i386::I386, x86_64::X86_64};
@@ -99,6 +99,23 @@ fn a_realigned_stack_is_left_through_its_saved_pointer() {
     assert_eq!(
         read("4889e0 4883e4c0 4889442408 > 488b642408 c3").cfa,
         word(SP, 8).plus(8)
+    );
+}
+
+#[test]
+fn a_frame_of_a_computed_size_is_released_by_that_size() {
+    // mov %rsp,%r11; and $31,%r11; add $64,%r11; sub %r11,%rsp; mov %r11,8(%rsp)
+    let prologue = "4989e3 4983e31f 4983c340 4c29dc 4c895c2408";
+    // mov 8(%rsp),%r11; add %r11,%rsp; ret
+    let epilogue = "4c8b5c2408 4c01dc c3";
+    assert_eq!(read(&format!("> {prologue} {epilogue}")).cfa, sum(SP, 8));
+    let raised = Value::of(Base::Raised(Amount {
+        register: SP,
+        at: Some(8),
+    }));
+    assert_eq!(
+        read(&format!("{prologue} > {epilogue}")).cfa,
+        raised.plus(8)
     );
 }
 
