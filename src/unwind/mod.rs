@@ -24,6 +24,7 @@ mod stored;
 mod trace;
 mod tuned;
 
+pub use cache::words::touch_first_pages;
 pub use cursor::Cursor;
 pub use frame::{Frame, Home, Position};
 pub use general::rule_at;

@@ -32,13 +32,14 @@ pub enum Stop {
     Other,
 }
 
-/// A [`Position`] with the key of its rule.
+/// A [`Position`] with the key of its rule, and the number of frames stored before it.
 #[derive(Clone, Copy)]
 struct State {
     ip: u64,
     sp: u64,
     fp: u64,
     key: Key,
+    count: usize,
 }
 
 impl Run {
@@ -54,96 +55,191 @@ impl Run {
         } else if self.keys.is_only_permanent() && self.window.is_in_place() {
             self.take_as::<A, T, true>(position, into)
         } else {
-            self.take_as::<A, T, false>(position, into)
+            self.take_any::<A, T>(position, into)
         }
     }
 
-    /// `PLAIN` is the commonest case, where addresses are their own keys and the stack is our own.
     #[inline(never)]
+    fn take_any<A: Arch, T: TraceEntry>(
+        &self,
+        position: &mut Position,
+        into: &mut [MaybeUninit<T>],
+    ) -> (usize, Stop) {
+        self.take_as::<A, T, false>(position, into)
+    }
+
+    /// `PLAIN` is the commonest case, where addresses are their own keys and the stack is our own.
+    #[inline(always)]
     fn take_as<A: Arch, T: TraceEntry, const PLAIN: bool>(
         &self,
         position: &mut Position,
         into: &mut [MaybeUninit<T>],
     ) -> (usize, Stop) {
-        let keys = if PLAIN {
-            KeyRange::PERMANENT
-        } else {
-            self.keys
-        };
-        let window = if PLAIN {
-            self.window.in_place()
-        } else {
-            self.window
-        };
         let Position {
             ip,
             sp,
             fp,
             is_exact,
         } = *position;
+        let key = self
+            .keys::<PLAIN>()
+            .guess(position.instruction())
+            .exact_if(is_exact);
         let mut state = State {
             ip,
             sp,
             fp,
-            key: keys.guess(position.instruction()).exact_if(is_exact),
+            key,
+            count: 0,
         };
         let room = into.len().min(self.memo.by_depth.len());
-        let (into, by_depth) = (&mut into[..room], &self.memo.by_depth[..room]);
-        let mut count = 0;
-        let stop = 'run: loop {
-            // The stack is as it was at the last trace.
-            loop {
-                if count >= room {
-                    break 'run Stop::Other;
-                }
-                let word = by_depth[count].get();
-                if word.key() != state.key {
-                    // Most likely the same frame again, in a module that this walk has yet to check.
-                    if word.key().may_be_issued_for(state.ip)
-                        && !keys.contains(state.ip.wrapping_sub(1))
-                    {
-                        break 'run Stop::Miss;
-                    }
-                    break;
-                }
-                let Some(caller) = state.caller::<A>(word, &window, &keys, self.address_mask)
-                else {
-                    break 'run Stop::At(Packed(word.rule()));
-                };
-                into[count].write(T::return_address(state.ip));
-                (state, count) = (caller, count + 1);
+        let stop = loop {
+            if let Some(stop) = self.follow::<A, T, PLAIN>(&mut state, &mut into[..room]) {
+                break stop;
             }
-            // It differs, until a word is at its old depth again.
-            let table = Table::current();
-            while count < room {
-                let by_place = self.memo.by_stack_pointer(state.sp);
-                let mut word = by_place.get();
-                if word.key() != state.key {
-                    let Some(found) = table.find(state.key) else {
-                        break 'run Stop::Miss;
-                    };
-                    word = found;
-                    by_place.set(word);
-                }
-                if by_depth[count].get() == word {
-                    break;
-                }
-                by_depth[count].set(word);
-                let Some(caller) = state.caller::<A>(word, &window, &keys, self.address_mask)
-                else {
-                    break 'run Stop::At(Packed(word.rule()));
-                };
-                into[count].write(T::return_address(state.ip));
-                (state, count) = (caller, count + 1);
+            // A copy, so that `state` itself can stay in registers.
+            let mut searching = state;
+            let stop = self.search::<A, T, PLAIN>(&mut searching, &mut into[..room]);
+            state = searching;
+            if let Some(stop) = stop {
+                break stop;
             }
         };
+        let State {
+            ip, sp, fp, count, ..
+        } = state;
         *position = Position {
-            ip: state.ip,
-            sp: state.sp,
-            fp: state.fp,
+            ip,
+            sp,
+            fp,
             is_exact: is_exact && count == 0,
         };
         (count, stop)
+    }
+
+    /// Steps while the stack is as it was at the last trace. `None` where it differs.
+    #[inline(always)]
+    fn follow<A: Arch, T: TraceEntry, const PLAIN: bool>(
+        &self,
+        state: &mut State,
+        into: &mut [MaybeUninit<T>],
+    ) -> Option<Stop> {
+        let by_depth = &self.memo.by_depth[..into.len()];
+        while state.count < into.len() {
+            let word = by_depth[state.count].get();
+            if word.key() != state.key {
+                cold_path();
+                // Most likely the same frame again, in a module that this walk has yet to check.
+                let is_unchecked = word.key().may_be_issued_for(state.ip)
+                    && !self.keys::<PLAIN>().contains(state.ip.wrapping_sub(1));
+                return is_unchecked.then_some(Stop::Miss);
+            }
+            if !self.step::<A, T, PLAIN>(state, word, &mut into[state.count]) {
+                return Some(Stop::At(Packed(word.rule())));
+            }
+        }
+        Some(Stop::Other)
+    }
+
+    /// Steps by looking words up. `None` where one is at its old depth again.
+    #[inline(never)]
+    fn search<A: Arch, T: TraceEntry, const PLAIN: bool>(
+        &self,
+        shared: &mut State,
+        into: &mut [MaybeUninit<T>],
+    ) -> Option<Stop> {
+        let (table, by_depth) = (Table::current(), &self.memo.by_depth[..into.len()]);
+        let mut state = *shared;
+        let stop = loop {
+            let Some(place) = into.get_mut(state.count) else {
+                break Some(Stop::Other);
+            };
+            let by_place = self.memo.by_stack_pointer(state.sp);
+            let mut word = by_place.get();
+            if word.key() != state.key {
+                let Some(found) = table.find(state.key) else {
+                    break Some(Stop::Miss);
+                };
+                word = found;
+                by_place.set(word);
+            }
+            if by_depth[state.count].get() == word {
+                break None;
+            }
+            by_depth[state.count].set(word);
+            if !self.step::<A, T, PLAIN>(&mut state, word, place) {
+                break Some(Stop::At(Packed(word.rule())));
+            }
+        };
+        *shared = state;
+        stop
+    }
+
+    /// Stores a frame and moves to its caller, if `word` is a short step within the window. That
+    /// must hold the reach of the stack pointer, and then holds that of the caller's.
+    #[inline(always)]
+    fn step<A: Arch, T: TraceEntry, const PLAIN: bool>(
+        &self,
+        state: &mut State,
+        word: Word,
+        place: &mut MaybeUninit<T>,
+    ) -> bool {
+        let highest_sp = self.window.end() - reach::<A>();
+        let packed = Packed(word.rule());
+        let mut base = state.sp;
+        if !packed.is_from_sp() {
+            cold_path();
+            let is_in_window =
+                |step| lowest_read::<A>(step, state.fp) >= state.sp && state.fp < highest_sp;
+            if !packed.step::<A>().is_some_and(is_in_window) {
+                return false;
+            }
+            base = state.fp;
+        }
+        let step = packed.step_unchecked::<A>();
+        let sp = base + step.size;
+        if sp > highest_sp {
+            cold_path();
+            return false;
+        }
+        place.write(T::return_address(state.ip));
+        let window = if PLAIN {
+            self.window.in_place()
+        } else {
+            self.window
+        };
+        // SAFETY: a packed step reads from `lowest_read`, which is no lower than the old `sp`, up
+        // to the reach of the new one. The window holds both ends.
+        let (saved_ip, saved_fp) = unsafe {
+            (
+                window.word_unchecked::<A>(below(sp, step.return_depth)),
+                window.word_unchecked::<A>(below(sp, step.fp_depth)),
+            )
+        };
+        let ip = A::code_address(if A::SIGNS_RETURN_ADDRESSES {
+            saved_ip & self.address_mask
+        } else {
+            saved_ip
+        });
+        let fp = select_unpredictable(step.fp_depth != 0, saved_fp, state.fp);
+        let key = self.keys::<PLAIN>().guess(ip.wrapping_sub(1));
+        *state = State {
+            ip,
+            sp,
+            fp,
+            key,
+            count: state.count + 1,
+        };
+        true
+    }
+
+    #[inline(always)]
+    fn keys<const PLAIN: bool>(&self) -> KeyRange {
+        if PLAIN {
+            KeyRange::PERMANENT
+        } else {
+            self.keys
+        }
     }
 }
 
@@ -151,50 +247,4 @@ impl Run {
 #[inline(always)]
 fn reach<A: Arch>() -> u64 {
     A::WORD.max(A::LINKAGE).into()
-}
-
-impl State {
-    /// The window must hold the reach of `self.sp`, and then holds that of the caller's.
-    #[inline(always)]
-    fn caller<A: Arch>(
-        self,
-        word: Word,
-        window: &Window,
-        keys: &KeyRange,
-        address_mask: u64,
-    ) -> Option<Self> {
-        let highest_sp = window.end() - reach::<A>();
-        let packed = Packed(word.rule());
-        let mut base = self.sp;
-        if !packed.is_from_sp() {
-            cold_path();
-            let step = packed.step::<A>()?;
-            if lowest_read::<A>(step, self.fp) < self.sp || self.fp >= highest_sp {
-                return None;
-            }
-            base = self.fp;
-        }
-        let step = packed.step_unchecked::<A>();
-        let sp = base + step.size;
-        if sp > highest_sp {
-            cold_path();
-            return None;
-        }
-        // SAFETY: a packed step reads from `lowest_read`, which is no lower than `self.sp`, up to
-        // the reach of the new `sp`. The window holds both ends.
-        let (saved_ip, saved_fp) = unsafe {
-            (
-                window.word_unchecked::<A>(below(sp, step.return_depth)),
-                window.word_unchecked::<A>(below(sp, step.fp_depth)),
-            )
-        };
-        let ip = A::code_address(saved_ip & address_mask);
-        let fp = select_unpredictable(step.fp_depth != 0, saved_fp, self.fp);
-        Some(Self {
-            ip,
-            sp,
-            fp,
-            key: keys.guess(ip.wrapping_sub(1)),
-        })
-    }
 }

@@ -11,4 +11,6 @@ mod install;
 mod libgcc;
 mod libunwind;
 mod report;
+#[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
+mod haskell;
 mod stepping;

@@ -24,7 +24,7 @@ const DEEPEST: usize = 8192;
 /// Their words by stack pointer, one for each 16 bytes of stack.
 const PLACES: usize = 1024;
 
-#[repr(align(64))]
+#[repr(align(4096))]
 struct Cells<const N: usize>([Cell; N]);
 
 impl<const N: usize> Cells<N> {
@@ -171,6 +171,20 @@ impl Memo {
     pub fn by_stack_pointer(&self, sp: u64) -> &'static Cell {
         &self.by_stack_pointer[(sp / 16) as usize % PLACES]
     }
+}
+
+/// Brings in the pages that a thread's first trace uses. Writing first saves a second fault each.
+pub fn touch_first_pages(ticket: usize) {
+    let memo = Memo::new(ticket, 0);
+    let cells = [
+        &TABLE.0[..FIRST_SIZE],
+        &memo.by_depth[..1],
+        memo.by_stack_pointer,
+    ];
+    cells
+        .into_iter()
+        .flat_map(|cells| cells.iter().step_by(FIRST_SIZE))
+        .for_each(|cell| cell.set(Word::EMPTY));
 }
 
 pub(super) fn flush() {

@@ -1,0 +1,110 @@
+/* The C side of Scenarios.hs. Each trace is printed as one line of symbol names. */
+#include <outwards.h>
+#include <outwards/libdw.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <ucontext.h>
+
+enum { CAPACITY = 200000, SAMPLES = 400, SAMPLE_CAPACITY = 256 };
+
+static void print(const outwards_frame *frames, size_t count, int end)
+{
+    LibdwSession *session = libdwPoolTake();
+    flockfile(stdout);
+    for (size_t i = 0; i < count; i++) {
+        Location location;
+        uint64_t address = frames[i].address - !(frames[i].flags & OUTWARDS_FRAME_EXACT);
+        libdwLookupLocation(session, &location, (void *)address);
+        printf("%s ", location.function ? location.function : "?");
+    }
+    puts(end == OUTWARDS_END_OUTERMOST ? "(whole)" : "(short)");
+    fflush(stdout);
+    funlockfile(stdout);
+    libdwPoolRelease(session);
+}
+
+long print_trace(long result)
+{
+    outwards_frame *frames = malloc(CAPACITY * sizeof *frames);
+    size_t count;
+    int end = outwards_trace(NULL, frames, CAPACITY, &count);
+    print(frames, count, end);
+    free(frames);
+    return result;
+}
+
+/* Prints a trace for each of some wrong values in the second frame of the Haskell stack. */
+long print_damaged_traces(long result)
+{
+    outwards_cursor cursor;
+    outwards_frame frame;
+    outwards_registers registers;
+    outwards_cursor_init(&cursor, NULL);
+    for (int seen = 0; seen < 2; seen += outwards_cursor_source(&cursor) == OUTWARDS_SOURCE_HASKELL)
+        if (outwards_cursor_next(&cursor, &frame) != OUTWARDS_OK)
+            abort();
+    outwards_cursor_registers(&cursor, &registers);
+
+    volatile uint64_t *slot = (uint64_t *)registers.values[OUTWARDS_REGISTER_FP];
+    uint64_t wrong[] = { 0, UINT64_MAX, (uint64_t)slot, (uint64_t)print_trace, *slot + 1 };
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+        *slot = wrong[i];
+        print_trace(0);
+        *slot = frame.address;
+    }
+    return result;
+}
+
+long fault(long result)
+{
+    return result + *(volatile long *)(result & 8);
+}
+
+void call_back(void (*function)(void))
+{
+    function();
+    __asm__ volatile("");
+}
+
+static struct {
+    outwards_frame frames[SAMPLE_CAPACITY];
+    size_t count;
+    int end;
+} samples[SAMPLES];
+static volatile sig_atomic_t sample_count;
+static uintptr_t haskell_sp;
+
+static void on_sample(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
+    uintptr_t sp = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
+    if (sp == haskell_sp && sample_count < SAMPLES) {
+        int i = sample_count++;
+        samples[i].end = outwards_trace_context(context, NULL, samples[i].frames, SAMPLE_CAPACITY,
+                                                &samples[i].count);
+    }
+}
+
+/* Haskell code runs with one value of rsp: just above this call's return address and padding. */
+void start_samples(void)
+{
+    haskell_sp = (uintptr_t)__builtin_frame_address(0) + 24;
+    struct sigaction action = { .sa_sigaction = on_sample, .sa_flags = SA_SIGINFO | SA_RESTART };
+    struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
+    if (sigaction(SIGPROF, &action, NULL) || setitimer(ITIMER_PROF, &often, NULL))
+        abort();
+}
+
+long needs_samples(void)
+{
+    return sample_count < SAMPLES;
+}
+
+void print_samples(void)
+{
+    for (int i = 0; i < SAMPLES; i++)
+        print(samples[i].frames, samples[i].count, samples[i].end);
+}

@@ -1,0 +1,245 @@
+//! Programs from stock GHC compilers.
+
+use crate::harness::{Build, Run, library_dir, root, scratch, source};
+use std::path::PathBuf;
+
+const CHAIN: [&str; 3] = ["inner", "middle", "outer"];
+const STOP: &str = "stg_stop_thread";
+
+/// A second compiler, which `scripts/fetch-ghc` installs.
+fn older_ghc() -> String {
+    let path = Run::tool(root().join("scripts/fetch-ghc"))
+        .timeout(1800)
+        .succeeds();
+    path.trim().to_owned()
+}
+
+/// A function with more live values than a small bitmap can describe.
+fn wide_module() -> String {
+    let names: Vec<_> = (0..70).map(|n| format!("v{n}")).collect();
+    let values: String = names
+        .iter()
+        .zip(1..)
+        .map(|(name, n)| format!("case opaque (n + {n}) of {{ !{name} -> "))
+        .collect();
+    format!(
+        "{{-# LANGUAGE BangPatterns #-}}\nmodule Wide where\n\
+         {{-# NOINLINE opaque #-}}\nopaque :: Int -> Int\nopaque n = n * n\n\
+         {{-# NOINLINE wide #-}}\nwide :: (Int -> Int) -> Int -> Int\n\
+         wide leaf n = {values}case leaf n of {{ !r -> r * {} }}{}\n",
+        names.join(" * "),
+        "}".repeat(names.len()),
+    )
+}
+
+fn ghc(compiler: &str, flags: &[&str]) -> Run {
+    let folder = library_dir().display();
+    Run::tool(compiler)
+        .args([
+            "-v0",
+            "-Wall",
+            "-Werror",
+            "-rtsopts",
+            "-outputdir",
+            "objects",
+            "-o",
+            "program",
+        ])
+        .args(flags)
+        .args([
+            format!("-L{folder}"),
+            format!("-optl-Wl,-rpath,{folder}"),
+            "-loutwards".to_owned(),
+        ])
+        .timeout(600)
+}
+
+struct Program(PathBuf);
+
+impl Program {
+    fn build(compiler: &str, flags: &[&str]) -> Self {
+        std::fs::write(scratch().join("Wide.hs"), wide_module()).unwrap();
+        let probe = Build::object("haskell/probe.c").flag("-fPIC").build();
+        ghc(compiler, flags)
+            .arg(source("haskell/Scenarios.hs"))
+            .arg(&probe)
+            .succeeds();
+        Self(scratch().join("program"))
+    }
+
+    fn run(&self, scenario: &str) -> Run {
+        Run::program(&self.0).arg(scenario).timeout(120)
+    }
+
+    /// Checks the one trace of a scenario.
+    #[track_caller]
+    fn shows(&self, scenario: &str, expected: &[&[&str]]) {
+        let (trace, expected) = (self.run(scenario).succeeds(), expected.concat());
+        assert_eq!(
+            landmarks(&trace, &expected),
+            expected,
+            "{scenario}: {trace}"
+        );
+    }
+
+    fn check_every_kind_of_frame(&self) {
+        let end = [STOP, "hs_main", "(whole)"];
+        self.shows("unsafe", &[&["print_trace"], &CHAIN, &end]);
+        self.shows("safe", &[&["print_trace"], &CHAIN, &end]);
+        self.shows("base", &[&["collectStackTrace", STOP, "hs_main"]]);
+        self.shows(
+            "handler",
+            &[&CHAIN, &["stg_unmaskAsyncExceptionszh_ret"], &end],
+        );
+        self.shows(
+            "catch",
+            &[
+                &CHAIN,
+                &["stg_unmask", "stg_catch_frame", "stg_catch_frame"],
+                &end,
+            ],
+        );
+        self.shows(
+            "stm",
+            &[
+                &CHAIN,
+                &[
+                    "stg_catch_retry_frame",
+                    "stg_catch_stm_frame",
+                    "stg_atomically_frame",
+                ],
+                &end,
+            ],
+        );
+        self.shows("wide", &[&["wide"], &CHAIN, &end]);
+        let callback = [STOP, "call_back"];
+        self.shows(
+            "callbacks",
+            &[&CHAIN, &callback, &callback, &callback, &end],
+        );
+
+        let deep = self.run("deep").succeeds();
+        assert_eq!(deep.matches("descend").count(), 100_000);
+        assert!(deep.contains("stg_stack_underflow_frame") && deep.ends_with("(whole)\n"));
+
+        let threads = self.run("threads").succeeds();
+        let expected = [&CHAIN[..], &[STOP, "(whole)"]].concat();
+        assert_eq!(
+            threads
+                .lines()
+                .filter(|trace| landmarks(trace, &expected) == expected)
+                .count(),
+            200,
+            "{threads}"
+        );
+    }
+
+    fn check_bad_stacks(&self) {
+        let whole = [&CHAIN[..], &[STOP, "call_back", STOP, "hs_main"]].concat();
+        let moved = self.run("moved").succeeds();
+        let found = landmarks(&moved, &whole);
+        assert!(found.len() >= 5 && whole.starts_with(&found), "{moved}");
+
+        let damaged = self.run("damaged").succeeds();
+        assert_eq!(damaged.lines().count(), 5);
+        for trace in damaged.lines() {
+            assert!(
+                trace.ends_with("(short)") && CHAIN.starts_with(&landmarks(trace, &whole)),
+                "{trace}"
+            );
+        }
+    }
+
+    fn check_samples(&self) {
+        let samples = self.run("samples").succeeds();
+        let whole = samples
+            .lines()
+            .filter(|trace| trace.contains(STOP) && trace.ends_with("(whole)"));
+        let (whole, all) = (whole.count(), samples.lines().count());
+        println!("{whole} of {all} samples are whole");
+        assert!(all > 0 && 100 * whole >= 95 * all, "{samples}");
+        for trace in samples
+            .lines()
+            .filter(|trace| trace.contains("work") && trace.contains(STOP))
+        {
+            assert_eq!(landmarks(trace, &CHAIN), CHAIN, "{trace}");
+        }
+    }
+
+    fn check_all(&self) {
+        self.check_every_kind_of_frame();
+        self.check_bad_stacks();
+        self.check_samples();
+    }
+}
+
+/// For each name of a trace that contains one of `wanted`, that one.
+fn landmarks<'a>(trace: &str, wanted: &[&'a str]) -> Vec<&'a str> {
+    let landmark = |name: &str| wanted.iter().copied().find(|wanted| name.contains(wanted));
+    trace.split_whitespace().filter_map(landmark).collect()
+}
+
+#[test]
+fn optimised_with_debug_information() {
+    Program::build("ghc", &["-O", "-g"]).check_all();
+}
+
+#[test]
+fn unoptimised() {
+    Program::build("ghc", &["-O0"]).check_all();
+}
+
+#[test]
+fn threaded() {
+    Program::build("ghc", &["-O2", "-threaded", "-with-rtsopts=-N2"]).check_all();
+}
+
+#[test]
+fn dynamic() {
+    Program::build("ghc", &["-O", "-dynamic"]).check_all();
+}
+
+#[test]
+fn another_version() {
+    Program::build(&older_ghc(), &["-O"]).check_all();
+}
+
+#[test]
+fn a_stripped_program_gives_the_same_number_of_frames() {
+    let program = Program::build("ghc", &["-O"]);
+    let frames = || {
+        program
+            .run("callbacks")
+            .succeeds()
+            .split_whitespace()
+            .count()
+    };
+    let before = frames();
+    Run::tool("strip")
+        .args(["--remove-section=.comment", "program"])
+        .succeeds();
+    assert_eq!(frames(), before);
+}
+
+#[test]
+fn bytecode_in_the_interpreter() {
+    let expression = "let go n = if n == 0 then unsafePerformIO getStackTrace \
+                                 else case go (n - 1) of { Just f -> Just f; _ -> Nothing } \
+                      in putStrLn (unwords (maybe [] (map functionName) (go (3 :: Int))))";
+    let trace = Run::tool("ghc")
+        .args([
+            "-e",
+            "import GHC.ExecutionStack",
+            "-e",
+            "import System.IO.Unsafe",
+            "-e",
+            expression,
+        ])
+        .preload()
+        .timeout(120)
+        .succeeds();
+    assert!(
+        trace.matches("stg_ctoi").count() >= 3 && trace.contains(STOP),
+        "{trace}"
+    );
+}
