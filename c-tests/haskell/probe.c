@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
+#include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 enum { CAPACITY = 200000, SAMPLES = 400, SAMPLE_CAPACITY = 256 };
 
@@ -93,8 +94,12 @@ void start_samples(void)
 {
     haskell_sp = (uintptr_t)__builtin_frame_address(0) + 24;
     struct sigaction action = { .sa_sigaction = on_sample, .sa_flags = SA_SIGINFO | SA_RESTART };
-    struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
-    if (sigaction(SIGPROF, &action, NULL) || setitimer(ITIMER_PROF, &often, NULL))
+    struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF,
+                              ._sigev_un._tid = gettid() };
+    struct itimerspec often = { { 0, 300000 }, { 0, 300000 } };
+    timer_t timer;
+    if (sigaction(SIGPROF, &action, NULL) || timer_create(CLOCK_MONOTONIC, &event, &timer) ||
+        timer_settime(timer, 0, &often, NULL))
         abort();
 }
 

@@ -68,17 +68,21 @@ impl<'a> FrameTable<'a> {
 
     pub fn fde<A: Arch>(&self, offset: usize) -> Option<Fde<'a>> {
         self.fde_with::<A>(offset, |offset| self.cie::<A>(offset))
+            .ok()
     }
 
     /// The FDE at `offset`, whose CIE comes from `cie_at`.
+    #[inline(never)]
     pub fn fde_with<A: Arch>(
         &self,
         offset: usize,
         cie_at: impl Fn(usize) -> gimli::Result<Cie<'a>>,
-    ) -> Option<Fde<'a>> {
-        with_section!(self, |section, bases| section
-            .fde_from_offset(bases, offset.into(), |_, _, at| cie_at(at.0))
-            .ok())
+    ) -> gimli::Result<Fde<'a>> {
+        with_section!(self, |section, bases| section.fde_from_offset(
+            bases,
+            offset.into(),
+            |_, _, at| cie_at(at.0)
+        ))
     }
 
     /// Visits the offset of each FDE, up to the table's end or the first damaged length.

@@ -83,6 +83,7 @@ impl LooseFde {
         self.fde
             .as_table()
             .fde_with::<A>(0, |_| self.cie.as_table().cie::<A>(0))
+            .ok()
     }
 
     /// The code that the entry describes.

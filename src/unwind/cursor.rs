@@ -83,8 +83,8 @@ impl<A: Arch> Cursor<A> {
         let brief = may_suffice.then(|| self.step_from_position(space, &mut caller));
         let step = match brief {
             None | Some(Err(End::UnknownRegister)) => {
-                let frame = self.frame(space);
-                general::step(space, frame, &mut caller)
+                self.catch_up_with(space, &mut caller);
+                general::step(space, &self.whole, &mut caller)
             }
             Some(result) => result,
         }?;
@@ -115,6 +115,7 @@ impl<A: Arch> Cursor<A> {
         Ok(rule.head.kind)
     }
 
+    #[inline(never)]
     fn step_from_position(
         &self,
         space: &mut dyn Space,
@@ -147,18 +148,29 @@ impl<A: Arch> Cursor<A> {
 
     #[inline(never)]
     fn catch_up(&mut self, space: &mut dyn Space) {
-        let mut caller = self.whole;
+        self.catch_up_with(space, &mut { self.whole });
+    }
+
+    /// Overwrites `scratch`.
+    #[inline(never)]
+    fn catch_up_with(&mut self, space: &mut dyn Space, scratch: &mut Frame<A>) {
         for _ in 0..core::mem::take(&mut self.behind) {
             space.window(self.whole.position().sp);
-            if general::step(space, &self.whole, &mut caller).is_err() {
+            if general::step(space, &self.whole, scratch).is_err() {
                 break;
             }
-            self.whole = caller;
+            self.whole = *scratch;
         }
         // The inner frames may have returned and been overwritten since the cursor left them.
         let retraced = self.whole.position();
         if (retraced.ip, retraced.sp) != (self.here.ip, self.here.sp) {
-            self.whole = Frame::at(self.here);
+            self.forget_registers();
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn forget_registers(&mut self) {
+        self.whole = Frame::at(self.here);
     }
 }

@@ -31,8 +31,7 @@ pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
 
 #[inline(never)]
 pub fn kind_at<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Kind> {
-    let mut rule = Rule::blank();
-    rule_at::<A>(space, at, &mut rule).map(|()| rule.head.kind)
+    Rule::with_blank(|rule| rule_at::<A>(space, at, rule).map(|()| rule.head.kind))
 }
 
 /// Writes the caller of `frame`.
@@ -42,10 +41,18 @@ pub fn step<A: Arch>(
     frame: &Frame<A>,
     caller: &mut Frame<A>,
 ) -> Result<Step, End> {
+    Rule::with_blank(|rule| step_with(space, frame, caller, rule))
+}
+
+fn step_with<A: Arch>(
+    space: &mut dyn Space,
+    frame: &Frame<A>,
+    caller: &mut Frame<A>,
+    rule: &mut Rule,
+) -> Result<Step, End> {
     let here = frame.position();
-    let mut rule = Rule::blank();
     if frame.haskell_stack_end == 0 {
-        rule_at::<A>(space, here, &mut rule).ok_or(End::NoRule)?;
+        rule_at::<A>(space, here, rule).ok_or(End::NoRule)?;
     }
     if frame.haskell_stack_end != 0 || rule.head.source == Source::Haskell {
         haskell::step(space, frame, caller)?;
@@ -55,9 +62,9 @@ pub fn step<A: Arch>(
         });
     }
     if rule.is_inferred() {
-        return inferred_step(space, frame, caller, &mut rule);
+        return inferred_step(space, frame, caller, rule);
     }
-    frame.unwind(&rule, space, caller)?;
+    frame.unwind(rule, space, caller)?;
     // Thread and coroutine libraries mark the first frame with a return address of 0.
     if caller.position().ip == 0 && !caller.is_exact {
         return Err(End::Outermost);

@@ -18,6 +18,7 @@ mod progress;
 mod reading;
 pub mod registration;
 pub mod rule;
+mod scratch;
 mod short;
 mod sources;
 mod stored;

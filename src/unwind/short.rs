@@ -109,27 +109,39 @@ impl Packed {
     /// The packed rule for a position whose key is known.
     #[inline(never)]
     pub fn under<A: Arch>(space: &mut dyn Space, at: Position, key: Option<Key>) -> Self {
-        let Some(key) = key else {
-            return Self::GENERAL;
+        if let Some(word) = key.and_then(|key| Table::current().find(key)) {
+            return Self(word.rule());
+        }
+        // A rule that cannot be kept is worth finding here only if it is likely to pack.
+        let mut has_tables = || {
+            space
+                .loaded_module(at.instruction())
+                .is_some_and(|module| module.image.layout.eh_frame_hdr.is_some())
         };
-        Table::current().find(key).map_or_else(
-            || Self::learn::<A>(space, at, key),
-            |word| Self(word.rule()),
-        )
+        if key.is_none() && !has_tables() {
+            return Self::GENERAL;
+        }
+        Rule::with_blank(|rule| Self::learn::<A>(space, at, key, rule))
     }
 
     #[cold]
     #[inline(never)]
-    fn learn<A: Arch>(space: &mut dyn Space, at: Position, key: Key) -> Self {
-        let mut rule = Rule::blank();
-        if sources::find::<A>(space, at, &mut rule).is_none() {
+    fn learn<A: Arch>(
+        space: &mut dyn Space,
+        at: Position,
+        key: Option<Key>,
+        rule: &mut Rule,
+    ) -> Self {
+        if sources::find::<A>(space, at, rule).is_none() {
             return Self::GENERAL;
         }
-        let packed = Self::new::<A>(&rule);
-        if packed == Self::GENERAL {
-            cache::rules::store(key, &rule);
+        let packed = Self::new::<A>(rule);
+        if let Some(key) = key {
+            if packed == Self::GENERAL {
+                cache::rules::store(key, rule);
+            }
+            words::store(key, packed.0);
         }
-        words::store(key, packed.0);
         packed
     }
 

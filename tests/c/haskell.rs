@@ -191,7 +191,7 @@ fn unoptimised() {
 
 #[test]
 fn threaded() {
-    Program::build("ghc", &["-O2", "-threaded", "-with-rtsopts=-N2"]).check_all();
+    Program::build("ghc", &["-O2", "-threaded", "-with-rtsopts=-N2 -qg"]).check_all();
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn a_stripped_program_gives_the_same_number_of_frames() {
 #[test]
 fn bytecode_in_the_interpreter() {
     let expression = "let go n = if n == 0 then unsafePerformIO getStackTrace \
-                                 else case go (n - 1) of { Just f -> Just f; _ -> Nothing } \
+                                 else case go (n - 1) of { Just f -> Just (take 999 f); _ -> Nothing } \
                       in putStrLn (unwords (maybe [] (map functionName) (go (3 :: Int))))";
     let trace = Run::tool("ghc")
         .args([

@@ -13,4 +13,6 @@ mod libunwind;
 mod report;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod haskell;
+mod install;
+mod libunwind;
 mod stepping;

@@ -88,38 +88,43 @@ fn offer_loose<A: Arch>(
     offer: &mut dyn FnMut(&Entry) -> bool,
 ) -> bool {
     space.loose_fde(address).is_some_and(|loose| {
-        let (table, cie_table) = (loose.fde.as_table(), loose.cie.as_table());
-        let source = Source::Registered;
-        loose.parse::<A>().as_ref().is_some_and(|fde| {
-            offer(&Entry {
-                fde,
-                table,
-                cie_table,
-                bias: 0,
-                source,
-            })
-        })
+        let candidate = Candidate {
+            table: loose.fde.as_table(),
+            offset: 0,
+            bias: 0,
+        };
+        candidate.offer_from::<A>(&loose.cie.as_table(), Source::Registered, offer)
     })
 }
 
 impl Candidate<'_> {
-    #[inline(never)]
     fn offer<A: Arch>(&self, offer: &mut dyn FnMut(&Entry) -> bool) -> bool {
+        let source = if self.table.is_debug_frame {
+            Source::DebugFrame
+        } else {
+            Source::EhFrame
+        };
+        self.offer_from::<A>(&self.table, source, offer)
+    }
+
+    #[inline(never)]
+    fn offer_from<A: Arch>(
+        &self,
+        cie_table: &FrameTable,
+        source: Source,
+        offer: &mut dyn FnMut(&Entry) -> bool,
+    ) -> bool {
         let Self {
             table,
             offset,
             bias,
         } = *self;
-        let source = if table.is_debug_frame {
-            Source::DebugFrame
-        } else {
-            Source::EhFrame
-        };
-        table.fde::<A>(offset).as_ref().is_some_and(|fde| {
+        let fde = table.fde_with::<A>(offset, |offset| cie_table.cie::<A>(offset));
+        fde.as_ref().is_ok_and(|fde| {
             offer(&Entry {
                 fde,
                 table,
-                cie_table: table,
+                cie_table: *cie_table,
                 bias,
                 source,
             })

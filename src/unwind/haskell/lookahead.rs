@@ -35,6 +35,8 @@ pub struct Future {
     popped: u64,
     /// A bit for each of the first words, set if it is overwritten.
     overwritten: u128,
+    /// The slot through which the path returns, if it ends so.
+    returns_through: Option<u64>,
 }
 
 impl Future {
@@ -50,6 +52,11 @@ impl Future {
         offset >= self.popped && self.overwritten & bit(offset) == 0
     }
 
+    /// The caller's frame, if the function is seen to return to it.
+    pub fn return_slot(&self) -> Option<u64> {
+        self.returns_through.filter(|&offset| self.keeps(offset))
+    }
+
     fn follow(&mut self, space: &mut dyn Space, mut ip: u64) -> Option<()> {
         let decode = X86_64::INSTRUCTIONS?.decode;
         let mut moved = 0i64;
@@ -57,6 +64,7 @@ impl Future {
             let mut code = [0; LONGEST_INSTRUCTION];
             let count = space.read_code(ip, &mut code);
             let instruction = decode(&code[..count], ip)?;
+            let mut loaded = None;
             for effect in instruction.effects {
                 let in_stack = |sum: Sum| {
                     moved
@@ -71,6 +79,9 @@ impl Future {
                     Effect::Load { to: X86_64::FP, .. } | Effect::Clobber(X86_64::FP) => {
                         return None;
                     }
+                    Effect::Load { to, from, .. } => {
+                        loaded = in_stack(from).map(|offset| (to, offset))
+                    }
                     Effect::Store { to, .. } => {
                         self.overwritten |= in_stack(to).map_or(0, |offset| bit(offset as u64))
                     }
@@ -80,7 +91,12 @@ impl Future {
             }
             ip = match instruction.flow {
                 Flow::Jump(Target::Address(target)) => target,
-                Flow::Jump(_) | Flow::Return { .. } | Flow::Trap => break,
+                Flow::Jump(Target::Register(register)) => {
+                    let is_return = loaded == Some((register, moved));
+                    self.returns_through = u64::try_from(moved).ok().filter(|_| is_return);
+                    break;
+                }
+                Flow::Return { .. } | Flow::Trap => break,
                 _ => ip.wrapping_add(instruction.length.into()),
             };
         }

@@ -86,10 +86,16 @@ fn enter<A: Arch>(space: &mut dyn Space, frame: &Frame<A>) -> Result<(RunFrame, 
         let own = chunk
             .return_address(space, here.fp)
             .filter(|&own| saved_sp == here.fp && lookahead::is_near(own, here.ip));
-        own.and_then(|_| chunk.first_frame(space, here.fp, |slot| slot != here.fp))
+        match own.and_then(|_| chunk.after(space, here.fp)) {
+            Some(Next::Frame(slot)) => Some(slot),
+            _ => None,
+        }
     } else {
         let future = lookahead::Future::of(space, here.ip);
-        chunk.first_frame(space, here.fp, |slot| future.keeps(slot - here.fp))
+        match future.return_slot() {
+            Some(offset) => here.fp.checked_add(offset),
+            None => chunk.first_frame(space, here.fp, |slot| future.keeps(slot - here.fp)),
+        }
     };
     Ok((run, chunk, slot.ok_or(End::NoRule)?))
 }
