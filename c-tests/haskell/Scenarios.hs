@@ -9,6 +9,7 @@ import Control.Exception
 import Control.Monad
 import Data.List (sort)
 import Foreign (FunPtr, xor)
+import Foreign.C (CInt (..))
 import GHC.Conc
 import GHC.ExecutionStack
 import System.Environment
@@ -22,6 +23,10 @@ foreign import ccall safe "print_trace" printTraceSafely :: Int -> Int
 foreign import ccall unsafe "print_damaged_traces" printDamagedTraces :: Int -> Int
 
 foreign import ccall unsafe "fault" fault :: Int -> Int
+
+foreign import ccall unsafe "quit" quit :: Int -> Int
+
+foreign import ccall unsafe "outwards_report_on_signal" reportOnSignal :: CInt -> IO CInt
 
 foreign import ccall safe "call_back" callBack :: FunPtr (IO ()) -> IO ()
 
@@ -89,6 +94,7 @@ scenario "callbacks" n = nested 3 (force (outer printTrace n))
 scenario "moved" n = nested 1 (replicateM_ 3 (force (work n) >> performGC) >> force (outer printTrace n))
 scenario "damaged" n = force (outer printDamagedTraces n)
 scenario "fault" n = force (outer fault n)
+scenario "quit" n = reportOnSignal 3 >> force (outer quit n)
 scenario "samples" n = startSamples >> sampling n >> printSamples
 scenario "threads" _ = do
   done <- newEmptyMVar

@@ -64,6 +64,11 @@ long fault(long result)
     return result + *(volatile long *)(result & 8);
 }
 
+long quit(long result)
+{
+    return result + raise(SIGQUIT);
+}
+
 void call_back(void (*function)(void))
 {
     function();

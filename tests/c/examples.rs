@@ -24,6 +24,30 @@ fn the_manual_pages_example_names_main() {
     assert!(output.starts_with("main\n"), "{output}");
 }
 
+#[test]
+fn the_snippets_of_the_c_interface_run() {
+    let page = fs::read_to_string(root().join("docs/c-interface.md")).unwrap();
+    let snippets = page
+        .split("```c\n")
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0);
+    let blocks: String = snippets
+        .map(|snippet| format!("park();\n{{\n{snippet}}}\n"))
+        .collect();
+    let prelude = root().join("c-tests/examples/manual.h");
+    let source = scratch().join("snippets.c");
+    fs::write(
+        &source,
+        format!("#include {prelude:?}\nint main(void)\n{{\n{blocks}}}\n"),
+    )
+    .unwrap();
+    let output = Build::program(source).build().run().succeeds();
+    assert!(
+        output.starts_with("main\n") && output.contains(" by start\n"),
+        "{output}"
+    );
+}
+
 mod unemulated {
     use super::*;
 

@@ -166,7 +166,24 @@ impl Program {
         }
     }
 
+    fn check_reports(&self) {
+        let callers = ["Main.inner", "Main.middle", "Main.outer"];
+        let crash = self.run("fault").env("OUTWARDS_SIGNALS", "fatal").output();
+        let quit = self.run("quit").output();
+        assert_eq!(crash.signal(), Some(11), "{crash}");
+        assert!(quit.status.success(), "{quit}");
+        for (report, leaf) in [(crash, "fault"), (quit, "raise")] {
+            let text = report.stderr.replace("Main.$w", "Main.");
+            assert_eq!(landmarks(&text, &callers), callers, "{report}");
+            assert!(
+                text.rfind(leaf).is_some() && text.find(leaf) < text.find(callers[0]),
+                "{report}"
+            );
+        }
+    }
+
     fn check_all(&self) {
+        self.check_reports();
         self.check_every_kind_of_frame();
         self.check_bad_stacks();
         self.check_samples();
@@ -240,6 +257,49 @@ fn bytecode_in_the_interpreter() {
         .succeeds();
     assert!(
         trace.matches("stg_ctoi").count() >= 3 && trace.contains(STOP),
+        "{trace}"
+    );
+}
+
+#[test]
+fn the_example_with_ghc() {
+    ghc("ghc", &["-O", "-g"])
+        .arg(root().join("examples/haskell/Trace.hs"))
+        .succeeds();
+    check_example(scratch().join("program"));
+}
+
+#[test]
+fn the_example_with_cabal() {
+    std::fs::write(
+        scratch().join("Setup.hs"),
+        "import Distribution.Simple\nmain = defaultMain\n",
+    )
+    .unwrap();
+    let setup = |command: &str| {
+        Run::tool("runghc")
+            .arg(scratch().join("Setup.hs"))
+            .args([
+                command,
+                &format!("--builddir={}", scratch().join("dist").display()),
+            ])
+            .current_dir(root().join("examples/haskell"))
+            .timeout(600)
+    };
+    setup("configure")
+        .arg(format!("--extra-lib-dirs={}", library_dir().display()))
+        .succeeds();
+    setup("build").succeeds();
+    check_example(scratch().join("dist/build/trace/trace"));
+}
+
+fn check_example(program: PathBuf) {
+    let trace = Run::program(program)
+        .env("LD_LIBRARY_PATH", library_dir())
+        .stdin("")
+        .succeeds();
+    assert!(
+        trace.contains("Trace.hs:") && trace.contains(STOP),
         "{trace}"
     );
 }

@@ -7,12 +7,12 @@ mod dwfl;
 mod engine;
 mod examples;
 mod harness_test;
-mod install;
-mod libgcc;
-mod libunwind;
-mod report;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod haskell;
 mod install;
+mod install;
+mod libgcc;
 mod libunwind;
+mod libunwind;
+mod report;
 mod stepping;
