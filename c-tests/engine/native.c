@@ -204,6 +204,7 @@ static void explicit_registers_and_bounds(void)
     struct result whole = walk_parked(start, end);
     check_is_tail(&whole, &seen_from_inside, 0);
     CHECK_EQ(whole.count, 2 + CHAIN_LENGTH + 1);
+    CHECK_EQ(whole.end, OUTWARDS_END_OUTERMOST);
 
     /* What lies beyond the bound is overwritten, so reading it would give a wrong frame. */
     CHECK_EQ(walk_parked(end - 8, end).count, 1);

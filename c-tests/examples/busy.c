@@ -1,4 +1,4 @@
-/* Spends processor time in known proportions: on the main thread, on another and in a child. */
+/* Spends known amounts of processor time: on the main thread, on another and in a child. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>

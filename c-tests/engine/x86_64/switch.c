@@ -39,9 +39,8 @@ static void run(void (*first)(void), int words_above)
     *--sp = NULL;          /* rbp */
     *--sp = (void *)entry; /* rbx */
     coroutine_sp = sp - 4;
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 3; i++)
         switch_stack(&scheduler_sp, coroutine_sp);
-    }
 }
 
 static void entered_through_a_stub(void)
