@@ -10,9 +10,7 @@ mod harness_test;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod haskell;
 mod install;
-mod install;
 mod libgcc;
-mod libunwind;
 mod libunwind;
 mod report;
 mod stepping;
