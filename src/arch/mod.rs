@@ -98,6 +98,10 @@ pub trait Arch: Copy + 'static {
     const FRAME_RECORD: Option<ShortStep>;
     /// If the stack pointer points to the caller's: how far above that the return address is.
     const BACK_CHAIN_LINK: Option<u8> = None;
+    /// Whether the ABI demands that chain of all code.
+    const ALWAYS_CHAINS: bool = false;
+    /// The code with which C libraries end a thread whose function returns, if no table marks it.
+    const THREAD_EXITS: &'static [&'static [u8]] = &[];
     /// The kinds of frame that the kernel builds for a signal handler, the commonest first.
     const SIGNAL_FRAMES: &'static [SignalFrame];
     /// How to read instructions, for code that has no unwind table.
@@ -108,6 +112,15 @@ pub trait Arch: Copy + 'static {
     const WIDE_PERF_REGISTERS: &'static [Slot] = Self::PERF_REGISTERS;
     /// The slot of every word of `elf_gregset_t`, which core files and ptrace give.
     const STATUS_REGISTERS: &'static [Slot];
+
+    /// How to read the instructions around `address`.
+    #[inline]
+    fn instructions(
+        _read: &mut dyn FnMut(u64, &mut [u8]) -> usize,
+        _address: u64,
+    ) -> Option<&'static effect::InstructionSet> {
+        Self::INSTRUCTIONS
+    }
 
     /// The slot of a DWARF register, or `None` for one that no walk needs.
     fn slot(dwarf: u16) -> Option<Slot>;

@@ -41,6 +41,9 @@ pub struct Layout {
     pub endian: Endianness,
     pub segments: Vec<Segment>,
     pub eh_frame_hdr: Option<Extent>,
+    pub arm_exidx: Option<Extent>,
+    /// Where a program starts. Libraries have none.
+    pub entry: Option<u64>,
     pub dynamic: Option<Extent>,
     pub has_interpreter: bool,
     pub build_id: Option<Extent>,
@@ -81,6 +84,8 @@ impl Layout {
             endian,
             segments: Vec::new(),
             eh_frame_hdr: None,
+            arm_exidx: None,
+            entry: None,
             dynamic: None,
             has_interpreter: false,
             build_id: None,
@@ -104,6 +109,9 @@ impl Layout {
                     });
                 }
                 elf::PT_GNU_EH_FRAME => layout.eh_frame_hdr = Some(memory),
+                elf::PT_ARM_EXIDX if layout.machine == elf::EM_ARM => {
+                    layout.arm_exidx = Some(memory)
+                }
                 elf::PT_DYNAMIC => layout.dynamic = Some(memory),
                 elf::PT_INTERP => layout.has_interpreter = true,
                 elf::PT_NOTE if layout.build_id.is_none() && size > 0 => {
@@ -114,6 +122,8 @@ impl Layout {
                 _ => {}
             }
         }
+        let is_program = layout.has_interpreter || header.e_type(endian) == elf::ET_EXEC;
+        layout.entry = is_program.then(|| header.e_entry(endian).into());
         Some(layout)
     }
 

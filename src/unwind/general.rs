@@ -3,7 +3,7 @@
 use super::rule::{Kind, Rule, Source};
 use super::{End, Frame, Position, cache, haskell, plausible, reading, sources};
 use crate::arch::Arch;
-use crate::space::{Key, Space};
+use crate::space::{Key, Space, read_word};
 
 /// What kind of step was taken, and on whose word.
 #[derive(Clone, Copy)]
@@ -110,6 +110,14 @@ fn inferred_step<A: Arch>(
         Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
             Ok(step(Source::FramePointer))
         }
+        _ if is_end_of_back_chain::<A>(space, here) => Err(End::Outermost),
         _ => Err(End::NoRule),
     }
+}
+
+/// Where every frame must be on the chain, a null link marks the first. The code that starts a
+/// thread may have one frame of its own below that.
+fn is_end_of_back_chain<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
+    let chain = core::iter::successors(Some(at.sp), |&sp| read_word::<A>(space, sp));
+    A::ALWAYS_CHAINS && chain.take(3).any(|sp| sp == 0)
 }

@@ -9,6 +9,8 @@
 mod cache;
 mod cursor;
 pub mod dwarf;
+mod exidx;
+mod first_frame;
 mod frame;
 mod general;
 mod haskell;

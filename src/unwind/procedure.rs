@@ -4,7 +4,7 @@
 
 use super::cache::starts;
 use super::rule::{Base, Rule};
-use super::{Position, dwarf, general};
+use super::{Position, dwarf, exidx, general};
 use crate::arch::Arch;
 use crate::elf::Extent;
 use crate::space::{Space, read_word};
@@ -21,6 +21,19 @@ pub struct Procedure {
 
 /// Searches the tables on each call. `None` for code that has no table entry.
 pub fn at<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
+    in_exidx::<A>(space, address).or_else(|| in_dwarf::<A>(space, address))
+}
+
+fn in_exidx<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
+    let module = A::HAS_EXIDX.then(|| space.loaded_module(address))??;
+    exidx::Entry::find::<A>(&module, address).map(|entry| Procedure {
+        code: entry.code,
+        lsda: entry.lsda,
+        personality: entry.personality,
+    })
+}
+
+fn in_dwarf<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
     let (code, pointers, bias) = dwarf::with_entry::<A, _>(space, address, |entry| {
         // A stored 0 is a null pointer in any encoding, but gimli adds the field's address to it.
         let own_bytes = Extent {
@@ -61,7 +74,8 @@ fn start_after_checking<A: Arch>(space: &mut dyn Space, address: u64) -> Option<
     if let Some(distance) = key.and_then(starts::find) {
         return Some(address.wrapping_sub(distance));
     }
-    let start = dwarf::with_entry::<A, _>(space, address, |entry| Some(entry.code().address))?;
+    let start = dwarf::with_entry::<A, _>(space, address, |entry| Some(entry.code().address))
+        .or_else(|| Some(in_exidx::<A>(space, address)?.code.address))?;
     if let Some(key) = key {
         starts::store(key, address.wrapping_sub(start));
     }

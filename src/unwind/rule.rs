@@ -47,6 +47,7 @@ pub enum Source {
     EhFrame,
     Haskell,
     DebugFrame,
+    ArmExidx,
     Instructions,
     FramePointer,
 }

@@ -1,7 +1,7 @@
 //! Asks the sources of rules in their order of trust.
 
 use super::rule::{Kind, Rule, Source};
-use super::{Position, dwarf, haskell, reading};
+use super::{Position, dwarf, exidx, first_frame, haskell, reading};
 use crate::arch::Arch;
 use crate::space::{Hidden, Space};
 
@@ -20,7 +20,14 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
         .or_else(|| table::<A>(space, at, rule))
         .or_else(|| haskell::recognise::<A>(space, at, rule))
         .or_else(|| coroutine_entry::<A>(space, at, rule))
+        .or_else(|| (!at.is_exact).then(|| exidx::rule_at::<A>(space, at.instruction(), rule))?)
+        .or_else(|| first_frame::recognise::<A>(space, at, rule))
         .or_else(|| reading::rule_at::<A>(space, at, rule))
+        // It is wrong in a prologue or an epilogue, so the instructions come first.
+        .or_else(|| {
+            at.is_exact
+                .then(|| exidx::rule_at::<A>(space, at.ip, rule))?
+        })
         .or_else(|| frame_pointer::<A>(rule))
 }
 

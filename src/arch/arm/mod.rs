@@ -53,6 +53,9 @@ impl Arch for Arm {
     const HAS_EXIDX: bool = true;
     /// Compilers and instruction sets each lay it out in their own way.
     const FRAME_RECORD: Option<ShortStep> = None;
+    /// `mov r7, #1; svc 0` in Thumb-2 and Arm.
+    const THREAD_EXITS: &'static [&'static [u8]] =
+        &[b"\x4f\xf0\x01\x07\0\xdf", b"\x01\x70\xa0\xe3\0\0\0\xef"];
     // `rt_sigreturn` (173) and `sigreturn` (119): in Thumb-2, Arm, the kernel's Arm and Thumb.
     const SIGNAL_FRAMES: &'static [SignalFrame] = &[
         trampoline(b"\x4f\xf0\xad\x07\0\xdf", 2, SIGINFO_SIZE),

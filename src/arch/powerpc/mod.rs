@@ -96,6 +96,7 @@ impl<const WORD: u8, const BIG_ENDIAN: bool> Arch for PowerPc<WORD, BIG_ENDIAN> 
     const LINKAGE: u8 = Self::LINK_SAVE + WORD;
     const FRAME_RECORD: Option<ShortStep> = None;
     const BACK_CHAIN_LINK: Option<u8> = Some(Self::LINK_SAVE);
+    const ALWAYS_CHAINS: bool = true;
     const SIGNAL_FRAMES: &'static [SignalFrame] = match (WORD, BIG_ENDIAN) {
         (4, _) => &SIGNAL_FRAMES_32,
         (_, true) => &signal_frames_64(b"\x38\x21\0\x80\x38\0\0\xac\x44\0\0\x02"),

@@ -30,6 +30,8 @@ impl Arch for X86_64 {
         return_depth: 8,
         fp_depth: 16,
     });
+    /// musl's `mov %eax, %edi; xor %eax, %eax; mov $60, %al; syscall`.
+    const THREAD_EXITS: &'static [&'static [u8]] = &[b"\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"];
     const SIGNAL_FRAMES: &'static [SignalFrame] = &[
         SignalFrame {
             code: b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", // mov $15, %rax; syscall

@@ -7,7 +7,8 @@ use crate::unwind::{Cursor, End, Frame, procedure};
 use core::ffi::{c_int, c_void};
 
 const NO_REASON: c_int = 0;
-const FATAL_PHASE1_ERROR: c_int = 3;
+/// Arm's exception handling ABI has only `_URC_FAILURE`.
+const FATAL_PHASE1_ERROR: c_int = if Host::HAS_EXIDX { 9 } else { 3 };
 const END_OF_STACK: c_int = 5;
 
 /// Mixed with a context's own address. Other unwinders begin theirs with a pointer or a register.
@@ -114,6 +115,7 @@ unsafe extern "C" fn walk(
         }
         match context.cursor.step(&mut context.space) {
             Ok(_) => context.ip = context.cursor.position().ip,
+            Err(End::Outermost) if Host::HAS_EXIDX => break END_OF_STACK,
             Err(End::Outermost) => (context.ip, context.is_beyond_outermost) = (0, true),
             Err(End::NoRule) => break END_OF_STACK,
             Err(_) => break FATAL_PHASE1_ERROR,

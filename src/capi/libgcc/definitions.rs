@@ -8,6 +8,7 @@ use object::elf::{SHN_UNDEF, STT_FUNC};
 macro_rules! names {
     ($($variant:ident = $symbol:literal,)*) => {
         #[derive(Clone, Copy)]
+        #[allow(dead_code, reason = "some names are for one processor")]
         pub enum Name { $($variant,)* }
 
         const SYMBOLS: [&CStr; [$($symbol,)*].len()] = [$($symbol,)*];
@@ -25,6 +26,8 @@ names! {
     GetTextRelBase = c"_Unwind_GetTextRelBase",
     SetGr = c"_Unwind_SetGR",
     SetIp = c"_Unwind_SetIP",
+    VrsGet = c"_Unwind_VRS_Get",
+    VrsSet = c"_Unwind_VRS_Set",
     Register = c"__register_frame",
     RegisterInfo = c"__register_frame_info",
     RegisterInfoBases = c"__register_frame_info_bases",

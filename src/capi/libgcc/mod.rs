@@ -1,8 +1,11 @@
 //! libgcc's backtrace family and its calls for generated code. Exceptions stay with the unwinder
 //! that the program brought, so whatever concerns them is passed on to it.
 
+#[macro_use]
 mod accessors;
 mod backtrace;
 mod definitions;
 mod frames;
 mod unwinder;
+#[cfg(target_arch = "arm")]
+mod virtual_registers;

@@ -28,6 +28,8 @@ pub const OUTWARDS_SOURCE_INSTRUCTIONS: c_int = 5;
 pub const OUTWARDS_SOURCE_FRAME_POINTER: c_int = 6;
 /// The info tables of code that GHC compiled.
 pub const OUTWARDS_SOURCE_HASKELL: c_int = 7;
+/// A module's `.ARM.exidx`.
+pub const OUTWARDS_SOURCE_ARM_EXIDX: c_int = 8;
 
 /// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
 /// while the frames that it has yet to reach are, and while its space is unchanged.
@@ -43,6 +45,7 @@ fn source_number(source: Source) -> c_int {
         Source::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
         Source::Haskell => OUTWARDS_SOURCE_HASKELL,
         Source::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
+        Source::ArmExidx => OUTWARDS_SOURCE_ARM_EXIDX,
         Source::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
         Source::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
     }
@@ -175,6 +178,7 @@ pub extern "C" fn outwards_source_name(source: c_int) -> *const c_char {
         OUTWARDS_SOURCE_REGISTERED => c"registered table",
         OUTWARDS_SOURCE_EH_FRAME => c".eh_frame",
         OUTWARDS_SOURCE_DEBUG_FRAME => c".debug_frame",
+        OUTWARDS_SOURCE_ARM_EXIDX => c".ARM.exidx",
         OUTWARDS_SOURCE_INSTRUCTIONS => c"instructions",
         OUTWARDS_SOURCE_FRAME_POINTER => c"frame pointer",
         OUTWARDS_SOURCE_HASKELL => c"Haskell frame",

@@ -12,6 +12,7 @@ mod frame;
 mod lookup;
 mod mapping;
 mod print;
+mod refresh;
 mod registers;
 mod sample;
 mod signals;

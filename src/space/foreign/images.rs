@@ -289,6 +289,8 @@ impl Wanted<'_> {
             endian: Endianness::Little,
             segments: alloc::vec![segment],
             eh_frame_hdr: None,
+            arm_exidx: None,
+            entry: None,
             dynamic: None,
             has_interpreter: false,
             build_id: None,

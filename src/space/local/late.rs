@@ -1,6 +1,7 @@
 //! Modules that `dlopen` brought, which may be gone or replaced at any time.
 
 use super::image::Loaded;
+use super::refreshed;
 use crate::elf::{Image, Origin};
 use crate::space::Module;
 use crate::sys::probe::{PAGE, page_start};
@@ -57,7 +58,15 @@ pub fn set_up() {
 }
 
 #[inline]
+pub fn can_ask_loader() -> bool {
+    !FIND_OBJECT.load(Relaxed).is_null()
+}
+
+#[inline]
 pub fn module(address: u64, certainty: Certainty) -> Option<Module> {
+    if !can_ask_loader() {
+        return refreshed::module(address);
+    }
     let (start, link_map) = find_object(address)?;
     // SAFETY: the loader's names are terminated, and last while the module is loaded.
     let path = || unsafe { CStr::from_ptr(link_map.path) };

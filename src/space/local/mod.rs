@@ -2,6 +2,7 @@
 
 mod image;
 mod late;
+mod refreshed;
 mod snapshot;
 mod startup;
 

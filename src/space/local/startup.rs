@@ -1,9 +1,9 @@
 //! The modules that the process started with. They never unload, so they need no check.
 
-use super::{late, snapshot};
+use super::{late, refreshed, snapshot};
 use crate::elf::Origin;
 use crate::space::Module;
-use crate::sys::heap::try_box;
+use crate::sys::heap::{try_box, try_copy};
 use crate::sys::{Once, stacks};
 use alloc::vec::Vec;
 use core::ffi::CStr;
@@ -24,8 +24,8 @@ pub fn set_up() {
     fn begin() {
         if !HAS_BEGUN.swap(true, Relaxed) {
             stacks::note_first_thread();
-            refresh();
             late::set_up();
+            refresh();
         }
     }
     if !HAS_BEGUN.load(Relaxed) {
@@ -35,16 +35,21 @@ pub fn set_up() {
 
 /// Takes a snapshot, so that the modules loaded by now have their images. Not signal-safe.
 pub fn refresh() -> Option<()> {
-    let mut modules = snapshot::take()?;
+    let turn = refreshed::next_turn();
+    let all = snapshot::take()?;
     let modules = MODULES.get_or_try_init(|| {
+        let mut modules = try_copy(&all).ok_or(())?;
         keep_permanent(&mut modules);
         try_box(modules).ok_or(())
     });
     let modules = modules.ok()?;
     SEGMENTS
         .get_or_try_init(|| index(modules).and_then(try_box).ok_or(()))
-        .ok()
-        .map(drop)
+        .ok()?;
+    if late::can_ask_loader() {
+        return Some(());
+    }
+    refreshed::publish(turn, all)
 }
 
 /// In the order in which the loader searches them for a symbol. This library is always among them.

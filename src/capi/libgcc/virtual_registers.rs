@@ -1,0 +1,55 @@
+//! On 32-bit Arm, `_Unwind_GetIP` and its like are inline functions that call these.
+
+use super::backtrace::Context;
+use super::definitions::Name;
+use super::unwinder::{Unwinder, forward};
+use crate::arch::{Arch, Host, Slot};
+use core::ffi::{c_int, c_void};
+
+/// `_Unwind_VRS_Result`
+#[repr(C)]
+#[derive(Default)]
+pub enum Outcome {
+    Done,
+    NotImplemented,
+    #[default]
+    Failed,
+}
+
+/// Like libgcc, this serves only the core registers, as 32-bit numbers: both are code 0.
+fn core_register(class: c_int, number: u32, representation: c_int) -> Result<Slot, Outcome> {
+    match (class, number, representation) {
+        (0, 0..16, 0) => Ok(number as Slot),
+        (0, ..) => Err(Outcome::Failed),
+        _ => Err(Outcome::NotImplemented),
+    }
+}
+
+/// The address with its Thumb bit, which a call leaves in the link register.
+fn program_counter(context: &mut Context) -> u64 {
+    let link = Host::LINK.and_then(|link| context.register(link));
+    link.filter(|&link| link & !1 == context.ip)
+        .unwrap_or(context.ip)
+}
+
+accessor!(Name::VrsGet, fn _Unwind_VRS_Get(context, class: c_int, number: u32, representation: c_int, value: *mut u32) -> Outcome {
+    let found = match core_register(class, number, representation) {
+        Ok(Host::IP) => program_counter(context),
+        Ok(slot) => context.register(slot).unwrap_or(0),
+        Err(outcome) => return outcome,
+    };
+    // SAFETY: the client gives a place for the value.
+    unsafe { value.write_unaligned(found as u32) };
+    Outcome::Done
+});
+
+accessor!(Name::VrsSet, fn _Unwind_VRS_Set(context, class: c_int, number: u32, representation: c_int, value: *const u32) -> Outcome {
+    // SAFETY: the client gives a value.
+    let value = || unsafe { value.read_unaligned() }.into();
+    match core_register(class, number, representation) {
+        Ok(Host::IP) => context.ip = Host::code_address(value()),
+        Ok(slot) => context.set_register(slot, value()),
+        Err(outcome) => return outcome,
+    }
+    Outcome::Done
+});

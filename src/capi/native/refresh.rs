@@ -1,0 +1,14 @@
+//! Telling the library of modules that were loaded or unloaded.
+
+use super::status::{OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
+use crate::space::local;
+use core::ffi::c_int;
+
+/// Lists this process's modules again. With musl, or glibc before 2.35, call it after `dlopen`
+/// and `dlclose`: traces know only the modules of the last list. Elsewhere it is not needed.
+/// Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
+#[unsafe(no_mangle)]
+pub extern "C" fn outwards_refresh_modules() -> c_int {
+    local::set_up();
+    local::refresh().map_or(OUTWARDS_ERROR_NO_MEMORY, |()| OUTWARDS_OK)
+}

@@ -1,0 +1,46 @@
+//! Recognises the first frame of a thread where no table marks it, as on 32-bit Arm and in musl.
+
+use super::Position;
+use super::rule::{Kind, Rule, Source};
+use crate::arch::Arch;
+use crate::arch::effect::{Flow, LONGEST_INSTRUCTION};
+use crate::space::Space;
+
+/// A program's entry point makes its call within this many bytes.
+const LONGEST_START: u64 = 48;
+
+#[inline(never)]
+pub fn recognise<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    let is_first = !at.is_exact && (exits::<A>(space, at.ip) || is_in_start::<A>(space, at.ip)?);
+    is_first.then(|| rule.reset(Kind::Outermost, Source::Instructions, A::IP))
+}
+
+fn exits<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
+    let mut code = [0; 16];
+    let count = space.read_code(address, &mut code);
+    let mut known = A::THREAD_EXITS.iter();
+    known.any(|exit| code[..count].starts_with(exit))
+}
+
+/// Whether the first call from a program's entry point returns to `address`.
+fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
+    let module = space.loaded_module(address)?;
+    let mut at = A::code_address(module.image.layout.entry?).wrapping_add(module.bias);
+    if address.checked_sub(at)? > LONGEST_START {
+        return None;
+    }
+    let Some(set) = A::instructions(&mut |at, into| module.read(at, into), at) else {
+        return Some(true);
+    };
+    while at < address {
+        let mut code = [0; LONGEST_INSTRUCTION];
+        let count = module.read(at, &mut code);
+        let instruction = (set.decode)(&code[..count], at)?;
+        at = at.checked_add(instruction.length.into())?;
+        match instruction.flow {
+            Flow::Next | Flow::Idle => {}
+            flow => return Some(matches!(flow, Flow::Call(_)) && at == address),
+        }
+    }
+    None
+}
