@@ -15,8 +15,11 @@ const PROCESSORS: [[&str; 3]; 9] = [
     ["s390x", "big", "64"],
 ];
 
+fn target(key: &str) -> String {
+    std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default()
+}
+
 fn is_target_supported() -> bool {
-    let target = |key| std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
     let processor = ["ARCH", "ENDIAN", "POINTER_WIDTH"].map(target);
     target("OS") == "linux"
         && ["gnu", "musl"].contains(&target("ENV").as_str())
@@ -28,6 +31,10 @@ fn main() {
         let target = std::env::var("TARGET").unwrap_or_default();
         println!("cargo::error=outwards does not support {target}: see docs/platforms.md");
         return;
+    }
+    println!("cargo::rustc-check-cfg=cfg(has_libunwind)");
+    if target("ENDIAN") == "little" && target("ARCH") != "riscv64" {
+        println!("cargo::rustc-cfg=has_libunwind");
     }
     for source in C_SOURCES {
         println!("cargo:rerun-if-changed={source}");
@@ -41,5 +48,9 @@ fn main() {
     // Signal handlers and cached strings point into the library, so it must never unload.
     println!("cargo:rustc-cdylib-link-arg=-Wl,-soname,liboutwards.so.0,-z,nodelete");
     // See stand_ins.c.
-    println!("cargo:rustc-cdylib-link-arg=-Wl,--wrap=_Unwind_Resume,--wrap=__tls_get_addr");
+    println!("cargo:rustc-cdylib-link-arg=-Wl,--wrap=_Unwind_Resume");
+    // In musl our own thread-local state needs the real one, and some linkers rewrite its calls.
+    if target("ARCH") == "x86_64" && target("ENV") == "gnu" {
+        println!("cargo:rustc-cdylib-link-arg=-Wl,--wrap=__tls_get_addr");
+    }
 }

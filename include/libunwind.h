@@ -14,6 +14,14 @@
 
 #if defined __x86_64__
 #include "libunwind-x86_64.h"
+#elif defined __aarch64__
+#include "libunwind-aarch64.h"
+#elif defined __i386__
+#include "libunwind-x86.h"
+#elif defined __arm__
+#include "libunwind-arm.h"
+#elif defined __powerpc64__ && defined __LITTLE_ENDIAN__
+#include "libunwind-ppc64.h"
 #else
 #error "outwards does not provide libunwind's interface on this processor"
 #endif

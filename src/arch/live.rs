@@ -1,6 +1,6 @@
 //! The live registers of this process's threads, from what the host's module says of them.
 
-use super::{Arch, Block, Host, Registers, host};
+use super::{Arch, Block, Host, Registers, Slot, host};
 use core::ffi::c_void;
 
 /// The registers of the function that called the library, just below that function's frame.
@@ -68,4 +68,13 @@ pub unsafe fn context_registers(context: *const c_void) -> Registers<Host> {
         .collect();
     registers.set(Host::IP, registers.get(Host::IP).map(Host::code_address));
     registers
+}
+
+/// Where a `ucontext_t` has a register, if it holds it itself.
+pub fn context_offset(slot: Slot) -> Option<usize> {
+    let Block::At(start) = host::CONTEXT_REGISTERS else {
+        return None;
+    };
+    let offset = Host::SIGNAL_FRAMES[0].saved_at.get(usize::from(slot))?;
+    Some((start + offset).into())
 }

@@ -88,6 +88,9 @@ unsafe fn trace_registers(
     context: *const c_void,
     is_exact: bool,
 ) -> c_int {
+    // There a `unw_context_t` is only the registers.
+    #[cfg(target_arch = "arm")]
+    let context = crate::arch::host::context_around(context);
     // SAFETY: the client gives a context.
     unsafe { start::from_context(context, is_exact) }.fill(&mut Local::new(), buffer) as c_int
 }

@@ -8,6 +8,7 @@ mod flat;
 mod libdw;
 #[cfg(feature = "libgcc")]
 mod libgcc;
+#[cfg(has_libunwind)]
 mod libunwind;
 mod load;
 mod loader;

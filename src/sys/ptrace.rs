@@ -121,3 +121,26 @@ impl Drop for Stopped {
         let _ = unsafe { syscall(libc::SYS_ptrace, [request, self.thread as usize, 0, signal]) };
     }
 }
+
+/// The bits of a code address that hold a signature, in a thread that we have stopped.
+#[cfg(target_arch = "aarch64")]
+pub fn signature_mask(thread: pid_t) -> Result<usize, Errno> {
+    const NT_ARM_PAC_MASK: usize = 0x406;
+    let mut data_and_code = [0usize; 2];
+    let mut vector = [
+        data_and_code.as_mut_ptr() as usize,
+        size_of_val(&data_and_code),
+    ];
+    let (request, vector) = (
+        libc::PTRACE_GETREGSET as usize,
+        vector.as_mut_ptr() as usize,
+    );
+    // SAFETY: the pair is an `iovec` that describes the masks.
+    unsafe {
+        syscall(
+            libc::SYS_ptrace,
+            [request, thread as usize, NT_ARM_PAC_MASK, vector],
+        )
+    }?;
+    Ok(data_and_code[1])
+}

@@ -1,6 +1,6 @@
 //! The live registers of a 64-bit Arm thread.
 
-pub use crate::arch::live::{Caller, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_registers};
 use crate::arch::{Block, Slot};
 
 pub const CALLER_SLOTS: [Slot; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29];
@@ -49,4 +49,43 @@ pub fn address_mask() -> u64 {
     // SAFETY: `xpaclri` changes only the link register.
     unsafe { core::arch::asm!("hint #7", inout("lr") mask, options(pure, nomem, nostack)) };
     mask
+}
+
+/// The low halves of v8 to v15.
+#[inline(always)]
+pub fn preserved_floats() -> [u64; 8] {
+    let mut values = [0; 8];
+    // SAFETY: it writes only the array.
+    unsafe {
+        core::arch::asm!(
+            "stp d8, d9, [{0}]",
+            "stp d10, d11, [{0}, #16]",
+            "stp d12, d13, [{0}, #32]",
+            "stp d14, d15, [{0}, #48]",
+            in(reg) &raw mut values,
+        );
+    }
+    values
+}
+
+/// Goes on with x0 to x30, sp, pc and d8 to d15 as given, except for the scratch pair x16 and x17.
+///
+/// # Safety
+/// They must be those of a live frame, and the frames inside it must have nothing to drop.
+#[unsafe(naked)]
+pub unsafe extern "C" fn jump(values: &[u64; 33], floats: &[u64; 8]) -> ! {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined x30",
+        ".irp number, 8, 9, 10, 11, 12, 13, 14, 15",
+        "ldr d\\number, [x1], #8",
+        ".endr",
+        "ldp x16, x17, [x0, #248]",
+        ".irp number, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0",
+        "ldr x\\number, [x0, #(8 * \\number)]",
+        ".endr",
+        "mov sp, x16",
+        "ret x17",
+        ".cfi_endproc",
+    )
 }

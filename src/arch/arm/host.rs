@@ -25,3 +25,61 @@ macro_rules! with_caller {
     };
 }
 pub(crate) use with_caller;
+
+/// The `ucontext_t` that would have r0 to r15 at `registers`.
+pub fn context_around(registers: *const core::ffi::c_void) -> *const core::ffi::c_void {
+    registers.wrapping_byte_sub(super::CONTEXT_R0.into())
+}
+
+/// The body of a naked function that stores its caller's r0 to r15 at its argument, and returns 0.
+macro_rules! get_context {
+    () => {
+        core::arch::naked_asm!(
+            ".fnstart",
+            "stm r0, {{r0-r12}}",
+            "str sp, [r0, #52]",
+            "str lr, [r0, #56]",
+            "str lr, [r0, #60]",
+            "mov r1, #0",
+            "str r1, [r0]",
+            "mov r0, #0",
+            "bx lr",
+            ".fnend",
+        )
+    };
+}
+pub(crate) use get_context;
+
+/// d8 to d15.
+#[inline(always)]
+pub fn preserved_floats() -> [u64; 8] {
+    let mut values = [0; 8];
+    // SAFETY: it writes only the array.
+    #[cfg(target_abi = "eabihf")]
+    unsafe {
+        core::arch::asm!("vstmia {}, {{d8-d15}}", in(reg) &raw mut values);
+    }
+    values
+}
+
+/// Goes on with r0 to r11, sp, pc and d8 to d15 as given. The lowest bit of pc selects Thumb.
+///
+/// # Safety
+/// They must be those of a live frame, and the frames inside it must have nothing to drop.
+pub unsafe fn jump(values: &[u32; 16], floats: &[u64; 8]) -> ! {
+    // SAFETY: the caller's promise.
+    unsafe {
+        core::arch::asm!(
+            #[cfg(target_abi = "eabihf")]
+            "vldmia r1, {{d8-d15}}",
+            "ldr ip, [r0, #60]",
+            "ldr lr, [r0, #52]",
+            "ldm r0, {{r0-r11}}",
+            "mov sp, lr",
+            "bx ip",
+            in("r0") values,
+            in("r1") floats,
+            options(noreturn),
+        )
+    }
+}

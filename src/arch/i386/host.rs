@@ -1,6 +1,6 @@
 //! The live registers of a 32-bit x86 thread.
 
-pub use crate::arch::live::{Caller, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_registers};
 use crate::arch::{Block, Slot};
 
 /// ebx, ebp, esi and edi.
@@ -40,3 +40,55 @@ macro_rules! with_caller {
     };
 }
 pub(crate) use with_caller;
+
+/// The body of a naked function that stores its caller's general registers in the `ucontext_t`
+/// that it is given, and returns 0. It makes no system call.
+macro_rules! get_context {
+    () => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "movl 4(%esp), %eax",
+            ".set .Loffset, 36",
+            ".irp name, edi, esi, ebp, esp, ebx, edx, ecx",
+            "movl %\\name, .Loffset(%eax)",
+            ".set .Loffset, .Loffset + 4",
+            ".endr",
+            "addl $4, 48(%eax)",
+            "movl $0, 64(%eax)",
+            "movl (%esp), %ecx",
+            "movl %ecx, 76(%eax)",
+            "xorl %eax, %eax",
+            "ret",
+            ".cfi_endproc",
+            options(att_syntax),
+        )
+    };
+}
+pub(crate) use get_context;
+
+/// Goes on with these registers, by slot.
+///
+/// # Safety
+/// They must be those of a live frame, and the frames inside it must have nothing to drop.
+#[unsafe(naked)]
+pub unsafe extern "C" fn jump(values: &[u32; 9]) -> ! {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined eip",
+        "movl 4(%esp), %eax",
+        "movl 16(%eax), %ecx",
+        "subl $4, %ecx",
+        "movl 32(%eax), %edx",
+        "movl %edx, (%ecx)",
+        "pushl %ecx",
+        ".irp slot, 7, 6, 5, 3, 2, 1, 0",
+        "pushl 4 * \\slot(%eax)",
+        ".endr",
+        ".irp name, eax, ecx, edx, ebx, ebp, esi, edi, esp",
+        "popl %\\name",
+        ".endr",
+        "ret",
+        ".cfi_endproc",
+        options(att_syntax),
+    )
+}

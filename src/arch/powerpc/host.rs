@@ -1,6 +1,6 @@
 //! The live registers of a PowerPC thread.
 
-pub use crate::arch::live::{Caller, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_registers};
 use crate::arch::{Block, Slot};
 
 pub const CALLER_SLOTS: [Slot; 18] = [

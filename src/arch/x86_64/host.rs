@@ -1,7 +1,7 @@
 //! The live registers of an x86-64 thread.
 
 use super::{CONTEXT_OFFSETS, X86_64};
-pub use crate::arch::live::{Caller, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_registers};
 use crate::arch::{Block, Registers, Slot};
 use core::ffi::c_void;
 
@@ -37,13 +37,6 @@ macro_rules! with_caller {
     };
 }
 pub(crate) use with_caller;
-
-/// Where a `ucontext_t` has a register.
-pub fn context_offset(slot: Slot) -> Option<usize> {
-    CONTEXT_OFFSETS
-        .get(usize::from(slot))
-        .map(|&offset| offset.into())
-}
 
 /// The body of a naked function that stores its caller's general registers and floating-point
 /// modes in the `ucontext_t` that it is given, and returns 0. It makes no system call.

@@ -167,14 +167,9 @@ unsafe extern "C" fn resume(_: Handle, walk: *mut Walk, _: Argument) -> c_int {
     let Some(walk) = (unsafe { walk.as_mut() }) else {
         return INVALID;
     };
-    let registers = walk.resumed_registers();
+    let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(at));
     // SAFETY: the client asks to abandon the frames in between, and we hold nothing.
-    unsafe {
-        match walk.trampoline.filter(|&at| is_kernel_frame(at)) {
-            Some(trampoline) => processor::return_from_signal(trampoline.sp, &registers),
-            None => processor::jump(&registers),
-        }
-    }
+    unsafe { processor::resume(walk, trampoline) }
 }
 
 /// A table can mark any frame as a signal frame.

@@ -74,6 +74,11 @@ impl Traced {
         self.process.space()
     }
 
+    #[cfg(target_arch = "aarch64")]
+    pub fn thread(&self) -> libc::pid_t {
+        self.process.pid()
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.status().is_ok()
     }

@@ -30,7 +30,7 @@ const SAVED_IN_REGISTER: c_int = 2;
 impl Walk {
     #[inline(always)]
     fn register(&mut self, number: c_int) -> Outcome<Word> {
-        match processor::slot(number).ok_or(BAD_REGISTER)? {
+        match processor::cursor_slot(number).ok_or(BAD_REGISTER)? {
             Host::IP if self.has_ended => Ok(0),
             Host::IP => Ok(self.cursor.position().ip as Word),
             Host::SP => Ok(self.cursor.position().sp as Word),
@@ -56,7 +56,7 @@ impl Walk {
 
     /// Changes the register where it is kept too, so that the frame sees it when its callee returns.
     fn set_register(&mut self, number: c_int, value: Word) -> Outcome {
-        let slot = processor::slot(number).ok_or(BAD_REGISTER)?;
+        let slot = processor::cursor_slot(number).ok_or(BAD_REGISTER)?;
         if processor::READ_ONLY_SLOTS >> slot & 1 != 0 {
             return Err(READ_ONLY_REGISTER);
         }
@@ -98,8 +98,8 @@ impl Walk {
     /// A register that is still where the walk began is, to a client of the local names, in the
     /// context.
     fn save_location(&mut self, number: c_int, shows_context: bool) -> SaveLocation {
-        let home =
-            processor::slot(number).map_or(Home::Nowhere, |slot| self.value_and_home(slot).1);
+        let home = processor::cursor_slot(number)
+            .map_or(Home::Nowhere, |slot| self.value_and_home(slot).1);
         let mut place = SavePlace { address: 0 };
         let kind = match home {
             Home::Memory(address) => {

@@ -2,10 +2,11 @@
 
 use crate::arch::host::{self, get_context};
 use crate::arch::{Arch, Host, Slot};
-use crate::capi::libunwind::abi::BAD_REGISTER;
+use crate::capi::libunwind::walk::Walk;
+use crate::unwind::Position;
 use core::ffi::{CStr, c_int, c_void};
 
-pub use host::{context_offset, context_registers, jump, return_from_signal};
+pub use host::{context_offset, context_registers};
 
 /// The processor's part of each symbol.
 macro_rules! name {
@@ -59,6 +60,21 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
     matches!(code, [0xff, 0x25, _, _, _, _, 0x68, _, _, _, _, 0xe9, ..])
 }
 
+/// Goes on in the walk's frame, through the kernel if there is a trampoline. Returns only an error.
+///
+/// # Safety
+/// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
+pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
+    let registers = walk.resumed_registers();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match trampoline {
+            Some(trampoline) => host::return_from_signal(trampoline.sp, &registers),
+            None => host::jump(&registers),
+        }
+    }
+}
+
 #[unsafe(naked)]
 #[unsafe(export_name = symbol!("_U", getcontext))]
 unsafe extern "C" fn getcontext(context: *mut c_void) -> c_int {
@@ -69,20 +85,6 @@ export! {
     ["_U"] fn setcontext(context: *const c_void) -> c_int {
         // SAFETY: the client gives a context whose frame is still live.
         unsafe { host::set_context(context) }
-    }
-}
-
-export! {
-    /// No register number is that of a floating-point register.
-    ["_U", "_UL"] fn get_fpreg(_walk: *mut c_void, _number: c_int, _value: *mut c_void) -> c_int {
-        BAD_REGISTER
-    }
-}
-
-export! {
-    /// The `long double` that follows is the caller's to pop.
-    ["_U", "_UL"] fn set_fpreg(_walk: *mut c_void, _number: c_int) -> c_int {
-        BAD_REGISTER
     }
 }
 
