@@ -38,6 +38,9 @@
 // The info tables of code that GHC compiled.
 #define OUTWARDS_SOURCE_HASKELL 7
 
+// A module's `.ARM.exidx`.
+#define OUTWARDS_SOURCE_ARM_EXIDX 8
+
 // The address is to be looked up as it is. Without this flag it is a return address, and the
 // call lies just before it.
 #define OUTWARDS_FRAME_EXACT 1
@@ -472,6 +475,11 @@ int outwards_print_stored(const char *json,
                           size_t file_count,
                           const struct outwards_print_options *options,
                           int descriptor);
+
+// Lists this process's modules again. With musl, or glibc before 2.35, call it after `dlopen`
+// and `dlclose`: traces know only the modules of the last list. Elsewhere it is not needed.
+// Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
+int outwards_refresh_modules(void);
 
 // Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
 // ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
