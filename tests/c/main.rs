@@ -14,3 +14,4 @@ mod libgcc;
 mod libunwind;
 mod report;
 mod stepping;
+mod symbols;

@@ -65,7 +65,7 @@ impl Program {
         let address_size = self.unit.map_or(8, |unit| unit.header.address_size());
         let program = section.program(DebugLineOffset(self.offset), address_size, None, None)?;
         if self.unit.is_none() && program.header().version() < 5 {
-            return Err(Fault::Unsupported);
+            return Err(Fault::Missing);
         }
         Ok(program)
     }
