@@ -24,7 +24,7 @@ static inline unw_word_t reg(unw_cursor_t *cursor, int number)
 /* Steps a copy of the cursor to the end. The first address is the cursor's own. */
 static inline struct walk walk_from(unw_cursor_t cursor)
 {
-    struct walk walk = { 0 };
+    struct walk walk = { 0, 0, { 0 } };
     do
         walk.ip[walk.count++] = (void *)reg(&cursor, UNW_REG_IP);
     while ((walk.end = unw_step(&cursor)) > 0 && walk.count < MOST_FRAMES);

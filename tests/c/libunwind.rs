@@ -1,6 +1,6 @@
 //! libunwind's interface, by its own header.
 
-use crate::harness::Build;
+use crate::harness::{Build, target};
 
 #[test]
 fn generic_names_walk_this_process() {
@@ -11,4 +11,67 @@ fn generic_names_walk_this_process() {
 fn local_names_walk_this_process() {
     let build = Build::program("libunwind/local.c").flag("-DUNW_LOCAL_ONLY");
     build.build().run().succeeds();
+}
+
+#[test]
+fn stored_states_step_like_unw_step() {
+    Build::program("libunwind/states.c").build().run().succeeds();
+}
+
+#[test]
+fn accessors_present_a_copied_stack() {
+    Build::program("libunwind/remote.c").build().run().succeeds();
+}
+
+#[test]
+fn traced_threads_are_walked_at_each_stop() {
+    let program = Build::program("libunwind/traced.c").build();
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        for (name, slots) in [("first", 2), ("second", 20)] {
+            Build::shared_object("libunwind/relay.c")
+                .flags([format!("-DNAME={name}"), format!("-DSLOTS={slots}")])
+                .flag(build_id)
+                .name(format!("{name}.so"))
+                .build();
+        }
+        program.run().succeeds();
+    }
+}
+
+#[test]
+fn generated_code_and_live_registers() {
+    let source = format!("libunwind/{}.c", target::arch());
+    Build::program(source).flag("-lm").build().run().succeeds();
+}
+
+#[cfg(feature = "all-tests")]
+mod beside_the_systems {
+    use crate::harness::{Build, Run, root, source};
+
+    #[test]
+    fn walks_agree() {
+        for (names, peer) in [
+            ("-DUNW_LOCAL_ONLY", "libunwind.so.8"),
+            ("-UUNW_LOCAL_ONLY", "libunwind-x86_64.so.8"),
+        ] {
+            let flags = [names, &format!("-DPEER=\"{peer}\"")];
+            let build = Build::program("libunwind/differential.cc").flags(flags);
+            build.build().run().succeeds();
+        }
+    }
+
+    #[test]
+    fn headers_agree() {
+        for names in ["-DUNW_LOCAL_ONLY", "-UUNW_LOCAL_ONLY"] {
+            let [ours, theirs] = [Some(root().join("include")), None].map(|folder| {
+                Run::tool("cc")
+                    .args(["-Wall", "-Wextra", "-Werror", names, "-o", "layout"])
+                    .args(folder.map(|folder| format!("-I{}", folder.display())))
+                    .arg(source("libunwind/layout.c"))
+                    .succeeds();
+                Run::tool("./layout").succeeds()
+            });
+            assert_eq!(ours, theirs);
+        }
+    }
 }

@@ -4,6 +4,8 @@ pub mod harness;
 
 mod abi;
 mod dwfl;
+#[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
+mod clients;
 mod engine;
 mod examples;
 mod harness_test;

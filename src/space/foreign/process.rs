@@ -159,14 +159,15 @@ impl Process {
     /// With `must_reopen`, files are looked at again even if the text is as it was.
     fn read_maps(&mut self, must_reopen: bool) -> Result<(), Errno> {
         self.freshness = Freshness::Compared;
-        let maps = proc::read_maps(self.pid())?;
+        let maps = proc::read_maps(self.pid()).inspect_err(|&error| {
+            if matches!(error, Errno(libc::ENOENT | libc::ESRCH)) {
+                self.forget_mappings();
+            }
+        })?;
         if maps == self.maps && !must_reopen {
             return Ok(());
         }
-        self.freshness = Freshness::Rebuilt;
-        self.maps.clear();
-        self.code = Code::new(self.code.processor);
-        self.mappings.clear();
+        self.forget_mappings();
         let made = side_stack::run(|| {
             let lines = maps.split(|&byte| byte == b'\n');
             for mapped in lines.filter_map(proc::parse_mapping) {
@@ -177,6 +178,13 @@ impl Process {
         made.ok_or(Errno(libc::ENOMEM))?;
         self.maps = maps;
         Ok(())
+    }
+
+    fn forget_mappings(&mut self) {
+        self.freshness = Freshness::Rebuilt;
+        self.maps.clear();
+        self.code = Code::new(self.code.processor);
+        self.mappings.clear();
     }
 
     /// Makes sure that the mappings are right about `address`. One small read shows that a module
