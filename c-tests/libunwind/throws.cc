@@ -73,13 +73,12 @@ static void throws_out_of_a_handler(void)
 {
     on_signal(SIGUSR1, [](int, siginfo_t *, void *) { thrower(0); });
     int (*volatile send)(int) = raise;
-    for (int round = 1; round <= 2; round++) {
-        try {
-            send(SIGUSR1);
-        } catch (...) {
-        }
-        CHECK_EQ(destroyed, round);
+    try {
+        Guard guard;
+        send(SIGUSR1);
+    } catch (...) {
     }
+    CHECK_EQ(destroyed, 2);
 }
 
 MAIN(CASE(runs_destructors_and_keeps_registers), CASE(rethrows), CASE(pops_arguments),

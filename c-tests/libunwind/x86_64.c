@@ -166,6 +166,27 @@ static void recognises_plt_entries(void)
     CHECK_EQ(unw_is_plt_entry(&cursor), 1);
 }
 
-MAIN(CASE(registered_tables_are_followed), CASE(registered_procedures_are_named),
+/* Each of its 100,000 instructions has a rule of its own, and half are in remembered states. */
+extern const char many_rules[];
+__asm__(".text\nmany_rules: .cfi_startproc\n .rept 25000\n push %rbx\n .cfi_adjust_cfa_offset 8\n nop\n"
+        ".cfi_remember_state\n .cfi_undefined rbx\n nop\n .cfi_undefined rbp\n nop\n .cfi_restore_state\n"
+        ".endr\n .cfi_endproc");
+
+static int count_states(void *count, UNUSED void *state, UNUSED size_t size, unw_word_t start, unw_word_t end)
+{
+    CHECK(start == (uintptr_t)many_rules + *(int *)count && end == start + 1);
+    return ++*(int *)count;
+}
+
+static void states_of_a_huge_function_take_one_pass(void)
+{
+    CURSOR_HERE;
+    int count = 0;
+    CHECK_EQ(unw_set_reg(&cursor, UNW_REG_IP, (uintptr_t)many_rules), 0);
+    CHECK_EQ(unw_reg_states_iterate(&cursor, count_states, &count), 100000);
+}
+
+MAIN(CASE(states_of_a_huge_function_take_one_pass),
+     CASE(registered_tables_are_followed), CASE(registered_procedures_are_named),
      CASE(a_private_loader_lists_its_modules), CASE(writes_reach_the_frame),
      CASE(contexts_can_be_set), CASE(recognises_plt_entries))

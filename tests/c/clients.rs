@@ -47,6 +47,8 @@ impl Way {
         let log = String::from_utf8_lossy(&log);
         let definers: Vec<_> = (log.lines())
             .filter(|line| line.contains("x86_64_") || line.contains("`unw_"))
+            // The system's libunwind binds two private functions to itself.
+            .filter(|line| !line.contains("_image"))
             .filter_map(|line| line.split_once(" to "))
             .filter_map(|(from, to)| from.contains(importer).then_some(to))
             .collect();
@@ -58,22 +60,32 @@ impl Way {
 }
 
 fn paths_named(prefix: &str) -> impl Iterator<Item = OsString> {
-    let names = fs::read_dir(scratch()).unwrap().map(|entry| entry.unwrap().file_name());
+    let names = fs::read_dir(scratch())
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name());
     names.filter(move |name| name.to_string_lossy().starts_with(prefix))
 }
 
 fn files_named(prefix: &str) -> Vec<Vec<u8>> {
-    paths_named(prefix).map(|name| fs::read(scratch().join(name)).unwrap()).collect()
+    paths_named(prefix)
+        .map(|name| fs::read(scratch().join(name)).unwrap())
+        .collect()
 }
 
 fn workload() -> Artifact {
-    Build::program("clients/workload.c").link(Link::None).build()
+    Build::program("clients/workload.c")
+        .link(Link::None)
+        .build()
 }
 
 /// Whether the chain is among a stack's frames, without a gap.
 fn has_chain<'a>(frames: impl Iterator<Item = &'a str>) -> bool {
     let frames: Vec<_> = frames.collect();
-    let is_chain = |run: &[&str]| run.iter().zip(CHAIN).all(|(frame, name)| frame.split([' ', '(', '+']).any(|word| word == name));
+    let is_chain = |run: &[&str]| {
+        run.iter()
+            .zip(CHAIN)
+            .all(|(frame, name)| frame.split([' ', '(', '+']).any(|word| word == name))
+    };
     frames.windows(CHAIN.len()).any(is_chain)
 }
 
@@ -91,15 +103,26 @@ fn strace(way: Way) {
     let client = Run::tool("strace").args(["-k", "-o", "trace", "-e", "trace=getppid"]);
     way.run(client.arg(workload()).arg("syscall"), "", "file strace");
     let trace = fs::read_to_string(scratch().join("trace")).unwrap();
-    let whole = trace.split("getppid()").filter(|call| has_chain(call.lines()));
+    let whole = trace
+        .split("getppid()")
+        .filter(|call| has_chain(call.lines()));
     assert_eq!(whole.count(), CALLS, "{trace}");
 }
 
 fn perf(way: Way) {
-    let record = "record --no-buildid-cache --no-bpf-event -e cpu-clock:u -F 1000 --call-graph dwarf";
-    Run::tool("perf").args(record.split(' ')).arg(workload()).arg("spin").succeeds();
+    let record =
+        "record --no-buildid-cache --no-bpf-event -e cpu-clock:u -F 1000 --call-graph dwarf";
+    Run::tool("perf")
+        .args(record.split(' '))
+        .arg(workload())
+        .arg("spin")
+        .succeeds();
     let script = || Run::tool("perf").args(["script", "--no-inline", "-i", "perf.data"]);
-    let whole = |text: String| text.split("\n\n").filter(|sample| has_chain(sample.lines())).count();
+    let whole = |text: String| {
+        text.split("\n\n")
+            .filter(|sample| has_chain(sample.lines()))
+            .count()
+    };
     let stock = whole(script().succeeds());
     assert!(stock > 20);
     assert!(whole(way.run(script(), "", "file perf")) >= stock);
@@ -109,7 +132,10 @@ fn heaptrack(way: Way) {
     let client = Run::tool("heaptrack").args(["-o", "heap"]).arg(workload());
     way.run(client.arg("malloc"), "", "libheaptrack_preload");
     let options = ["--flamegraph-cost-type=allocations", "-F", "folded"];
-    Run::tool("heaptrack_print").args(options).args(paths_named("heap.")).succeeds();
+    Run::tool("heaptrack_print")
+        .args(options)
+        .args(paths_named("heap."))
+        .succeeds();
     let folded = fs::read_to_string(scratch().join("folded")).unwrap();
     let counts = (folded.lines().filter_map(|line| line.rsplit_once(' ')))
         .filter(|(stack, _)| has_chain(stack.rsplit(';')))
@@ -122,16 +148,31 @@ fn tcmalloc(way: Way) {
     let printed = way.run(client, "libtcmalloc.so.4", "libtcmalloc");
     let profile = fs::read_to_string(scratch().join("profile.0001.heap")).unwrap();
     let counts = (profile.lines().filter_map(|line| line.split_once(':')))
-        .filter(|(_, rest)| has_returns(&Vec::from_iter(rest.split(' ').filter_map(address)), &printed))
+        .filter(|(_, rest)| {
+            has_returns(
+                &Vec::from_iter(rest.split(' ').filter_map(address)),
+                &printed,
+            )
+        })
         .map(|(count, _)| count.trim().parse::<usize>().unwrap());
     assert_eq!(counts.sum::<usize>(), CALLS, "{profile}");
 }
 
 fn libprofiler(way: Way) {
     let client = workload().run().arg("spin").env("CPUPROFILE", "profile");
-    let printed = way.run(client.env("CPUPROFILE_FREQUENCY", "1000"), "libprofiler.so.0", "libprofiler");
+    let printed = way.run(
+        client.env("CPUPROFILE_FREQUENCY", "1000"),
+        "libprofiler.so.0",
+        "libprofiler",
+    );
     let bytes = fs::read(scratch().join("profile")).unwrap();
-    let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+    let words: Vec<_> = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u64::from_ne_bytes)
+        .collect();
     // After a header of five words, each record is a count, a depth and the addresses.
     let (mut rest, mut whole, mut all) = (&words[5..], 0, 0);
     while let [count @ (1..), depth, more @ ..] = rest {

@@ -15,12 +15,18 @@ fn local_names_walk_this_process() {
 
 #[test]
 fn stored_states_step_like_unw_step() {
-    Build::program("libunwind/states.c").build().run().succeeds();
+    Build::program("libunwind/states.c")
+        .build()
+        .run()
+        .succeeds();
 }
 
 #[test]
 fn accessors_present_a_copied_stack() {
-    Build::program("libunwind/remote.c").build().run().succeeds();
+    Build::program("libunwind/remote.c")
+        .build()
+        .run()
+        .succeeds();
 }
 
 #[test]

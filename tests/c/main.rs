@@ -3,9 +3,9 @@
 pub mod harness;
 
 mod abi;
-mod dwfl;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod clients;
+mod dwfl;
 mod engine;
 mod examples;
 mod harness_test;

@@ -20,21 +20,14 @@ type Callback = unsafe extern "C" fn(*mut c_void, *mut State, usize, Word, Word)
 
 /// Gives `visit` each interval of an entry until it fails, and returns its last code.
 fn visit_states(entry: &Entry, visit: impl Fn(&mut State, u64, u64) -> c_int) -> c_int {
-    let (mut start, mut code) = (entry.code().address, 0);
-    let mut rule = Rule::blank();
-    while start < entry.code().end() && code >= 0 {
-        let Some(range) = entry
-            .rule_at::<Host>(start, &mut rule)
-            .filter(|range| range.end > start)
-        else {
-            return BAD_FRAME;
-        };
+    let mut code = 0;
+    let whole = entry.each_rule::<Host>(&mut |rule, range| {
         let mut state = State([0; _]);
         state.0[0] = rule.store(&mut state.0[1..]).map_or(LOOK_UP, |()| HAS_RULE);
-        code = visit(&mut state, start, range.end);
-        start = range.end;
-    }
-    code
+        code = visit(&mut state, range.start, range.end);
+        code >= 0
+    });
+    whole.map_or(BAD_FRAME, |()| code)
 }
 
 impl Walk {

@@ -201,6 +201,7 @@ impl Walk {
 
     #[inline(always)]
     fn conclude(&mut self, from: Position, result: Result<Kind, End>, unreadable: c_int) -> c_int {
+        (self.abandoned_arguments, self.has_ended) = (0, false);
         self.is_signal_frame = result == Ok(Kind::Signal);
         if self.is_signal_frame {
             self.trampoline = Some(from);
@@ -216,6 +217,11 @@ impl Walk {
         // A walk through blocks that were read before the thread went away is not known to be whole.
         if self.traced().is_some_and(|traced| !traced.is_stopped()) {
             return unreadable;
+        }
+        // A guess that cannot be read is no error, unless the stack itself is out of reach.
+        if (self.route, end) == (Route::Accessors, End::NoRule) {
+            let sp = self.cursor.position().sp;
+            return code(self.target.access_memory(sp, None).map(drop));
         }
         self.has_ended = end == End::Outermost;
         match end {

@@ -18,14 +18,59 @@ impl Entry<'_> {
     /// Writes the rule for a run-time address, and returns the addresses that share it.
     #[inline(never)]
     pub fn rule_at<A: Arch>(&self, address: u64, rule: &mut Rule) -> Option<Range<u64>> {
+        let mut row = self.blank_row(address, rule);
+        self.run_cie::<A>(&mut row)?;
+        self.table
+            .with_fde_instructions::<A, _>(self.fde, |instructions| row.run::<A>(instructions))?;
+
+        self.finish::<A>(&mut row)
+    }
+
+    /// Offers `visit` each rule in turn with its run-time addresses, while it returns true. This
+    /// takes one pass over the instructions, where `rule_at` would take one for each rule.
+    #[inline(never)]
+    pub fn each_rule<A: Arch>(
+        &self,
+        visit: &mut dyn FnMut(&Rule, Range<u64>) -> bool,
+    ) -> Option<()> {
+        let mut rule = Rule::blank();
+        let mut row = self.blank_row(self.code().address, &mut rule);
+        self.run_cie::<A>(&mut row)?;
+        self.table
+            .with_fde_instructions::<A, _>(self.fde, |mut instructions| {
+                while row.target < self.fde.end_address() {
+                    row.run_for_good::<A>(&mut instructions)?;
+                    let settled = (
+                        row.rule.head,
+                        row.rule.recoveries.clone(),
+                        row.cfa,
+                        row.cfa_expression,
+                        row.location,
+                    );
+                    row.end = self.fde.end_address();
+                    row.run::<A>(instructions.clone())?;
+                    let end = self.finish::<A>(&mut row)?.end;
+                    if !visit(row.rule, row.target.wrapping_add(self.bias)..end) {
+                        break;
+                    }
+                    (
+                        row.rule.head,
+                        row.rule.recoveries,
+                        row.cfa,
+                        row.cfa_expression,
+                        row.location,
+                    ) = settled;
+                    row.rule.expressions.clear();
+                    row.target = row.end;
+                }
+                Some(())
+            })
+    }
+
+    #[inline(always)]
+    fn blank_row<'a>(&self, address: u64, rule: &'a mut Rule) -> Row<'a> {
         let cie = self.fde.cie();
-        let kind = if cie.is_signal_trampoline() {
-            Kind::Signal
-        } else {
-            Kind::Call
-        };
-        rule.reset(kind, self.source, A::slot(cie.return_address_register().0)?);
-        let mut row = Row {
+        Row {
             rule,
             initial: ArrayVec::new(),
             cfa: (None, 0),
@@ -36,14 +81,29 @@ impl Entry<'_> {
             code_scale: cie.code_alignment_factor(),
             data_scale: cie.data_alignment_factor(),
             is_in_cie: true,
+        }
+    }
+
+    #[inline(always)]
+    fn run_cie<A: Arch>(&self, row: &mut Row) -> Option<()> {
+        let cie = self.fde.cie();
+        let kind = if cie.is_signal_trampoline() {
+            Kind::Signal
+        } else {
+            Kind::Call
         };
+        row.rule
+            .reset(kind, self.source, A::slot(cie.return_address_register().0)?);
         self.cie_table
             .with_cie_instructions::<A, _>(cie, |instructions| row.run::<A>(instructions))?;
         row.initial.extend(row.rule.recoveries.iter().copied());
         row.is_in_cie = false;
-        self.table
-            .with_fde_instructions::<A, _>(self.fde, |instructions| row.run::<A>(instructions))?;
+        Some(())
+    }
 
+    /// Completes a row's rule, and returns its run-time addresses.
+    #[inline(always)]
+    fn finish<A: Arch>(&self, row: &mut Row) -> Option<Range<u64>> {
         let range = row.location.wrapping_add(self.bias)..row.end.wrapping_add(self.bias);
         let from_register = || {
             Some(Recovery::value(
@@ -54,6 +114,7 @@ impl Entry<'_> {
         };
         let plain_cfa = from_register();
         let cfa = row.cfa_expression.or(plain_cfa);
+        let rule = &mut *row.rule;
         if rule
             .recovery(rule.head.return_slot)
             .is_some_and(|recovery| recovery.base == Base::Unknown)
@@ -126,6 +187,23 @@ impl Row<'_> {
                 None if remembered < MOST_REMEMBERED => remembered += 1,
                 None => return None,
             }
+        }
+        Some(())
+    }
+
+    /// Runs the instructions that hold for the target and for every later address, which leaves
+    /// out those after a state that is still remembered there.
+    fn run_for_good<A: Arch>(&mut self, instructions: &mut Instructions) -> Option<()> {
+        let mut ahead = instructions.clone();
+        while let Some(op) = ahead.next().ok()? {
+            match self.destination(&op, self.location) {
+                Some(next) if next > self.target => break,
+                Some(next) => self.location = next,
+                None if op != Op::RememberState => self.apply::<A>(op)?,
+                None if self.skip_to_restore(&mut ahead) => {}
+                None => break,
+            }
+            *instructions = ahead.clone();
         }
         Some(())
     }
