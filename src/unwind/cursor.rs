@@ -6,7 +6,7 @@ use super::rule::{Kind, Rule};
 use super::short::{Packed, SignalCrossings};
 use super::{End, Frame, Position, plausible};
 use crate::arch::Arch;
-use crate::space::Space;
+use crate::space::{Space, return_address};
 
 /// A plain value that can be copied. Every call must be given the same view of its space.
 #[derive(Clone, Copy)]
@@ -45,8 +45,26 @@ impl<A: Arch> Cursor<A> {
     }
 
     /// Moves to the caller, and says what kind of frame it left. At the end the cursor stays put.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, space: &mut impl Space) -> Result<Kind, End> {
+        match self.step_quickly(space) {
+            Some(()) => Ok(Kind::Call),
+            None => self.step_otherwise(space),
+        }
+    }
+
+    /// Takes the commonest step: a cached rule, on stack that is known to be readable.
+    #[inline(always)]
+    pub fn step_quickly(&mut self, space: &mut impl Space) -> Option<()> {
+        let packed = Packed::remembered(space, self.here)?;
+        let window = space.window(self.here.sp);
+        let mut caller = packed.apply_with::<A>(self.here, |address| window.word::<A>(address))?;
+        caller.ip = return_address::<A>(space, caller.ip);
+        (caller.ip != 0).then(|| self.advance(caller, 1))
+    }
+
+    #[inline(never)]
+    fn step_otherwise(&mut self, space: &mut impl Space) -> Result<Kind, End> {
         // Finds the bounds of a stack that the walk has just come to, so that reads need no probe.
         space.window(self.here.sp);
         let (caller, kind) = match Packed::at::<A>(space, self.here) {

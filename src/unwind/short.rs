@@ -90,14 +90,17 @@ impl Packed {
     /// The packed rule for a position.
     #[inline]
     pub fn at<A: Arch>(space: &mut impl Space, at: Position) -> Self {
+        Self::remembered(space, at).unwrap_or_else(|| Self::after_checking::<A>(space, at))
+    }
+
+    /// The packed rule for a position, if that takes no more than a look in the cache.
+    #[inline(always)]
+    pub fn remembered(space: &impl Space, at: Position) -> Option<Self> {
         let key = space
             .checked_keys()
             .guess(at.instruction())
             .exact_if(at.is_exact);
-        match Table::current().find(key) {
-            Some(word) => Self(word.rule()),
-            None => Self::after_checking::<A>(space, at),
-        }
+        Table::current().find(key).map(|word| Self(word.rule()))
     }
 
     #[inline(never)]
@@ -149,17 +152,30 @@ impl Packed {
     /// caller whenever this finds one.
     #[inline]
     pub fn apply<A: Arch>(self, space: &mut impl Space, from: Position) -> Option<Position> {
+        let caller = self.apply_with::<A>(from, |address| read_word::<A>(space, address))?;
+        Some(Position {
+            ip: return_address::<A>(space, caller.ip),
+            ..caller
+        })
+    }
+
+    /// Like [`Packed::apply`], but leaves the return address as it was saved.
+    #[inline(always)]
+    pub fn apply_with<A: Arch>(
+        self,
+        from: Position,
+        mut read: impl FnMut(u64) -> Option<u64>,
+    ) -> Option<Position> {
         let step = self.step::<A>()?;
         let base = if step.from_fp { from.fp } else { from.sp };
         let sp = base
             .checked_add(step.size)
             .filter(|&sp| lowest_read::<A>(step, base) >= from.sp && sp == A::wrap(sp))?;
-        let saved = read_word::<A>(space, below(sp, step.return_depth))?;
-        let ip = return_address::<A>(space, saved);
+        let ip = read(below(sp, step.return_depth))?;
         let fp = if step.fp_depth == 0 {
             from.fp
         } else {
-            read_word::<A>(space, below(sp, step.fp_depth))?
+            read(below(sp, step.fp_depth))?
         };
         Some(Position {
             ip,

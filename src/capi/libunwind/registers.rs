@@ -28,23 +28,29 @@ const SAVED_IN_MEMORY: c_int = 1;
 const SAVED_IN_REGISTER: c_int = 2;
 
 impl Walk {
+    /// Nearly every call is for the instruction pointer.
     #[inline(always)]
-    fn register(&mut self, number: c_int) -> Outcome<Word> {
-        match processor::cursor_slot(number).ok_or(BAD_REGISTER)? {
-            Host::IP if self.has_ended => Ok(0),
-            Host::IP => Ok(self.cursor.position().ip as Word),
-            Host::SP => Ok(self.cursor.position().sp as Word),
-            slot => self.other_register(slot),
+    fn store_register(&mut self, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
+        if processor::cursor_slot(number) != Some(Host::IP) || self.has_ended {
+            return self.store_other_register(number, value);
         }
+        value.write(self.cursor.position().ip as Word);
+        0
     }
 
     #[inline(never)]
-    fn other_register(&mut self, slot: Slot) -> Outcome<Word> {
-        match self.value_and_home(slot) {
-            (Some(value), _) => Ok(value as Word),
-            (None, Home::Register(original)) => self.target.access_register(original, None),
-            (None, _) => Err(BAD_REGISTER),
-        }
+    fn store_other_register(&mut self, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
+        let found = match processor::cursor_slot(number) {
+            None => Err(BAD_REGISTER),
+            Some(Host::IP) => Ok(0),
+            Some(Host::SP) => Ok(self.cursor.position().sp as Word),
+            Some(slot) => match self.value_and_home(slot) {
+                (Some(value), _) => Ok(value as Word),
+                (None, Home::Register(original)) => self.target.access_register(original, None),
+                (None, _) => Err(BAD_REGISTER),
+            },
+        };
+        code(found.map(|found| _ = value.write(found)))
     }
 
     fn value_and_home(&mut self, slot: Slot) -> (Option<u64>, Home) {
@@ -160,7 +166,7 @@ fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
 
 export! {
     ["_U", "_UL"] fn get_reg(walk: &mut Walk, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
-        code(walk.register(number).map(|found| _ = value.write(found)))
+        walk.store_register(number, value)
     }
 }
 

@@ -162,6 +162,14 @@ impl Walk {
         if self.route != Route::Local {
             return self.step_elsewhere();
         }
+        match self.cursor.step_quickly(&mut self.process) {
+            Some(()) => self.conclude(self.cursor.position(), Ok(Kind::Call), UNSPECIFIED),
+            None => self.step_here(),
+        }
+    }
+
+    #[inline(never)]
+    fn step_here(&mut self) -> c_int {
         let from = self.cursor.position();
         let result = self.cursor.step(&mut self.process);
         self.conclude(from, result, UNSPECIFIED)
