@@ -88,4 +88,13 @@ static void quits(void)
         CHECK_PTR(signal(number, SIG_DFL), SIG_DFL);
 }
 
-MODES(CASE(crashes), CASE(quits))
+static void crashes_in_a_crowd(void)
+{
+    for (int count = 0; count < 300; count++)
+        start_thread(sleeps);
+    while (started < 300)
+        usleep(1000);
+    fault();
+}
+
+MODES(CASE(crashes), CASE(quits), CASE(crashes_in_a_crowd))

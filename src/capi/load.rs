@@ -20,7 +20,12 @@ extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
     if cfg!(target_env = "gnu") {
         execinfo::note_arguments(argv.expose_provenance());
     }
-    crash::set_up();
+    // A process may hold several copies of the library, and one report is enough.
+    if crash::is_asked_for()
+        && super::loader::first_definition(c"outwards_set_report_options").is_none()
+    {
+        crash::set_up();
+    }
 }
 
 #[unsafe(naked)]

@@ -14,6 +14,11 @@ pub fn next_definition(symbol: &CStr) -> Option<usize> {
     lookup(libc::RTLD_NEXT, symbol)
 }
 
+/// The definition that the process uses, unless that is ours.
+pub fn first_definition(symbol: &CStr) -> Option<usize> {
+    lookup(libc::RTLD_DEFAULT, symbol)
+}
+
 fn lookup(scope: *mut c_void, symbol: &CStr) -> Option<usize> {
     // SAFETY: the scope is a handle or a constant that stands for one, and the name is terminated.
     let address = quietly(|| unsafe { libc::dlsym(scope, symbol.as_ptr()) })? as usize;

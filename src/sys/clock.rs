@@ -1,7 +1,9 @@
 //! Time, and waiting for a limited time.
 
 use super::syscall::syscall;
+use core::cell::Cell;
 use core::ffi::{c_int, c_long, c_short};
+use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use core::time::Duration;
 
 /// The `timespec` of the system calls used here, which the C library's may not be.
@@ -23,20 +25,65 @@ pub fn seconds_since_1970() -> u64 {
     read(libc::CLOCK_REALTIME).as_secs()
 }
 
-/// Asks `is_done` every millisecond until it says yes or `limit` has passed. Gives its last answer.
+/// Asks `is_done`, ever less often, until it says yes. False if `limit` passes first.
 pub fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    repeat(limit, &mut is_done, &|waited| {
+        poll(-1, 0, (waited / 8).max(Duration::from_millis(1)));
+    })
+}
+
+fn repeat(limit: Duration, is_done: &mut dyn FnMut() -> bool, pause: &dyn Fn(Duration)) -> bool {
     let start = read(libc::CLOCK_MONOTONIC);
     // The count ends the wait where the clock cannot be read.
     for _ in 0..limit.as_millis() {
         if is_done() {
             return true;
         }
-        if read(libc::CLOCK_MONOTONIC).saturating_sub(start) > limit {
-            return false;
+        let waited = read(libc::CLOCK_MONOTONIC).saturating_sub(start);
+        if waited > limit {
+            break;
         }
-        poll(-1, 0, Duration::from_millis(1));
+        pause(waited);
     }
-    is_done()
+    false
+}
+
+/// Lets any number of threads wait without taking the processors from the one that they wait for.
+pub struct Bell(AtomicU32);
+
+impl Bell {
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    pub fn ring(&self) {
+        self.0.fetch_add(1, SeqCst);
+        self.futex(libc::FUTEX_WAKE, i32::MAX as u32);
+    }
+
+    /// Like [`wait_until`], but asks only when the bell rings, and once a second.
+    pub fn wait_until(&self, limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+        let rings = Cell::new(0);
+        let mut is_done = || {
+            rings.set(self.0.load(SeqCst));
+            is_done()
+        };
+        repeat(limit, &mut is_done, &|_| {
+            self.futex(libc::FUTEX_WAIT, rings.get())
+        })
+    }
+
+    fn futex(&self, operation: c_int, value: u32) {
+        let (operation, second): (_, Time) = (operation | libc::FUTEX_PRIVATE_FLAG, [1, 0]);
+        let arguments = [
+            self.0.as_ptr() as usize,
+            operation as usize,
+            value as usize,
+            second.as_ptr() as usize,
+        ];
+        // SAFETY: the call only reads the word and the time.
+        let _ = unsafe { syscall(libc::SYS_futex, arguments) };
+    }
 }
 
 /// Waits for `events` on a descriptor, or for a signal. False if `limit` passes first.

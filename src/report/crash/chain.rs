@@ -108,7 +108,17 @@ fn java_will_take(number: c_int) -> bool {
     matches!(
         number,
         libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE
-    ) && Image::all().any(|image| image.path().to_bytes().ends_with(b"/libjli.so"))
+    ) && is_loaded(b"/libjli.so")
+}
+
+fn is_loaded(name: &[u8]) -> bool {
+    Image::all().any(|image| {
+        image
+            .path()
+            .to_bytes()
+            .windows(name.len())
+            .any(|part| part == name)
+    })
 }
 
 #[unsafe(naked)]
@@ -201,6 +211,13 @@ fn end_process(delivery: &Delivery) {
     if !is_javas || HAS_LEFT_IT_TO_JAVA.swap(true, SeqCst) {
         signals::block(number);
         actions::reset(number);
-        tasks::signal_again(&delivery.info);
+        if delivery.will_fault_again() {
+            // The kernel then also logs it, as it would have.
+        } else if is_loaded(b"/vgpreload_core-") {
+            // Valgrind would take a signal with a fault's particulars for a crash of its own.
+            let _ = tasks::signal(tasks::own_id(), number);
+        } else {
+            tasks::signal_again(&delivery.info);
+        }
     }
 }

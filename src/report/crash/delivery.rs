@@ -89,6 +89,18 @@ impl Delivery {
         has_address.then(|| unsafe { self.info.si_addr() }.addr() as u64)
     }
 
+    /// Whether the instruction is sure to fail again. Memory may have been mapped since.
+    pub fn will_fault_again(&self) -> bool {
+        let is_access = matches!(
+            (self.number(), self.info.si_code),
+            (SIGSEGV, 1 | 2) | (SIGBUS, libc::BUS_ADRERR)
+        );
+        is_access
+            && self
+                .fault_address()
+                .is_some_and(|address| !probe::is_page_readable(address))
+    }
+
     /// Whether a handler could not have started on the interrupted stack.
     pub fn has_no_room_for_handler(&self) -> bool {
         const SMALLEST_SIGNAL_FRAME: u64 = 512;

@@ -31,11 +31,12 @@ pub enum Refusal {
     CannotInstall,
 }
 
-/// Does what `OUTWARDS_SIGNALS` asks for. Without that, it only looks at the environment.
+pub fn is_asked_for() -> bool {
+    environment::is_set(settings::SIGNALS)
+}
+
+/// Does what `OUTWARDS_SIGNALS` asks for.
 pub fn set_up() {
-    if !environment::is_set(settings::SIGNALS) {
-        return;
-    }
     for number in side_stack::run(settings::chosen_signals).unwrap_or_default() {
         if report_on(number).is_err() {
             let name = signals::name(number);

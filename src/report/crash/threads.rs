@@ -89,6 +89,7 @@ pub fn add_others(threads: &mut Vec<Thread>, format: Format) -> Option<()> {
         // SAFETY: it was a box, and nobody can reach it any more.
         drop(unsafe { Box::from_raw(roll) });
     }
+    turn::let_go();
     result
 }
 
@@ -123,6 +124,7 @@ fn call_roll(threads: &mut Vec<Thread>, format: Format, number: Option<c_int>) -
     }
     let seats = Box::into_raw(Box::new(seats));
     ROLL.store(seats, SeqCst);
+    turn::NEWS.ring();
     // SAFETY: the caller frees the box.
     let seats = unsafe { &*seats };
     let ended = await_answers(seats, number);
@@ -202,7 +204,7 @@ unsafe extern "C" fn on_request(_: c_int, _: *mut libc::siginfo_t, context: *mut
 /// that has been read.
 pub fn answer(frame: &Frame<Host>) {
     let own = tasks::own_id();
-    wait_until(LONGEST_HOLD, || {
+    turn::NEWS.wait_until(LONGEST_HOLD, || {
         READERS.fetch_add(1, SeqCst);
         // SAFETY: the roll is not freed while we are counted.
         let seat = unsafe { ROLL.load(SeqCst).as_ref() }.and_then(|seats| seat_of(own, seats));

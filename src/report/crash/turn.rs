@@ -3,7 +3,7 @@
 //! Threads are known by their ids, so what a parent left here means nothing after `fork`. Every
 //! wait has a limit.
 
-use crate::sys::clock::{seconds_since_1970, wait_until};
+use crate::sys::clock::{Bell, seconds_since_1970};
 use crate::sys::tasks;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicI32, AtomicU32};
@@ -12,6 +12,9 @@ use core::time::Duration;
 const LONGEST_REPORT: Duration = Duration::from_secs(60);
 /// From the end of a fatal report to the end of the process. If that does not come, life goes on.
 const LONGEST_END: Duration = Duration::from_secs(5);
+
+/// Rings when a turn ends, and when the other threads are asked for their stacks or let go.
+pub static NEWS: Bell = Bell::new();
 
 static REPORTER: AtomicI32 = AtomicI32::new(0);
 /// The thread whose signal ends the process, and when it finished its report.
@@ -44,7 +47,7 @@ pub fn take(is_fatal: bool, meanwhile: &dyn Fn(), report: &dyn Fn()) {
     if is_ours() || CRASHED.load(SeqCst) == own && is_end_due() {
         return;
     }
-    let has_turn = wait_until(LONGEST_REPORT, || {
+    let has_turn = NEWS.wait_until(LONGEST_REPORT, || {
         meanwhile();
         let last = REPORTER.load(SeqCst);
         if is_another_thread(last)
@@ -67,6 +70,14 @@ pub fn take(is_fatal: bool, meanwhile: &dyn Fn(), report: &dyn Fn()) {
         report();
         REPORTED_AT.store(seconds_since_1970() as u32, SeqCst);
         REPORTER.store(0, SeqCst);
+        let_go();
+    }
+}
+
+/// Wakes the threads that wait, unless they would only go on waiting for the end.
+pub fn let_go() {
+    if !has_crashed() {
+        NEWS.ring();
     }
 }
 
@@ -77,6 +88,6 @@ pub fn has_crashed() -> bool {
 /// Lets another thread finish its report and, if that is of a crash, end the process.
 pub fn wait_for_others() {
     if is_another_busy() {
-        wait_until(LONGEST_REPORT, || !is_another_busy());
+        NEWS.wait_until(LONGEST_REPORT, || !is_another_busy());
     }
 }

@@ -3,30 +3,26 @@
 use super::text::width;
 use crate::report::escape::Printable;
 use crate::report::model::Call;
-use crate::sys::File;
+use crate::sys::{File, Stamp};
 use alloc::ffi::CString;
 use arrayvec::ArrayVec;
 use core::fmt::{self, Display};
 
 /// Of a longer line, the start is shown.
 const LONGEST_LINE: usize = 200;
-const LARGEST_FILE: usize = 64 << 20;
+const LARGEST_FILE: u64 = 64 << 20;
 
 pub struct Source(ArrayVec<u8, LONGEST_LINE>);
 
 impl Source {
-    /// Allocates. A relative path would be the compiler's, and mean another file here.
+    /// Allocates.
     pub fn read(call: &Call) -> Option<Self> {
-        let path = CString::new(call.file)
-            .ok()
-            .filter(|_| call.file.starts_with(b"/"))?;
-        let file = File::open(&path).ok()?;
+        let path = CString::new(call.file).ok()?;
         // Reading a pipe or a terminal would take the program's input, and neither has a size.
-        File::open(&path)
-            .ok()?
-            .size()
+        Stamp::of(&path)
             .ok()
-            .filter(|size| (1..=LARGEST_FILE).contains(size))?;
+            .filter(|stamp| (1..=LARGEST_FILE).contains(&stamp.size()))?;
+        let file = File::open(&path).ok()?;
         let (mut text, mut line, mut buffer) = (ArrayVec::new(), 1, [0; 4096]);
         while line <= call.line {
             let count = file.read(&mut buffer).ok()?;

@@ -1,7 +1,7 @@
 //! Reports that the environment asks for, in a program that knows nothing of the library.
 
 use super::{frames, functions, line_of, names_in_text, parse};
-use crate::harness::{Artifact, Build, Link, Output, Run, scratch};
+use crate::harness::{Artifact, Build, Link, Output, Run, scratch, shared_library};
 use libc::{SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
 use std::fs;
 
@@ -250,4 +250,32 @@ fn every_thread_is_shown_and_none_is_harmed() {
         }
         assert_eq!(thread("sleeps")["end"], "outermost");
     }
+}
+
+/// With frame pointers, a sleeper's trace takes a signal.
+#[test]
+fn a_crowd_of_threads_answers() {
+    let program = Build::program("report/threads.c")
+        .link(Link::Preload)
+        .flag("-O0")
+        .build();
+    let output = fatal(&program, "crashes_in_a_crowd")
+        .env("OUTWARDS_THREADS", "all")
+        .output();
+    let names = names_in_text(&output.stderr);
+    assert_eq!(
+        names.iter().filter(|&&name| name == "sleeps").count(),
+        300,
+        "{output}"
+    );
+    assert!(!output.stderr.contains("the trace ends here"), "{output}");
+}
+
+#[test]
+fn two_copies_of_the_library_give_one_report() {
+    let copy = scratch().join("copy.so");
+    fs::copy(shared_library(), &copy).unwrap();
+    let both = format!("{} {}", copy.display(), shared_library().display());
+    let output = fatal(&program(), "fault").preload_only(both).output();
+    assert_eq!(names_in_text(&output.stderr), ["fault", "main"], "{output}");
 }
