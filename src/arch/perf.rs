@@ -39,21 +39,29 @@ impl PerfRegisters<'_> {
     }
 
     /// The instruction, stack and frame pointers, which are all that most walks need.
-    #[inline]
+    #[inline(always)]
     pub fn position<A: Arch>(&self) -> [Option<u64>; 3] {
-        let wanted = const {
-            [
-                numbers::<A>(A::IP),
-                numbers::<A>(A::SP),
-                numbers::<A>(A::FP),
-            ]
+        [
+            self.get::<A>(const { numbers::<A>(A::IP) }),
+            self.get::<A>(const { numbers::<A>(A::SP) }),
+            self.get::<A>(const { numbers::<A>(A::FP) }),
+        ]
+    }
+
+    #[inline(always)]
+    fn get<A: Arch>(&self, [narrow, wide]: [u64; 2]) -> Option<u64> {
+        let numbers = if self.is_wide { wide } else { narrow };
+        let number = (self.mask & numbers).checked_ilog2()?;
+        let absent = !self.mask & ((1 << number) - 1);
+        // Masks mostly begin without gaps, and counting bits may take many instructions.
+        let index = if absent == 0 {
+            number
+        } else {
+            core::hint::cold_path();
+            number - absent.count_ones()
         };
-        wanted.map(|numbers| {
-            let number = (self.mask & numbers[usize::from(self.is_wide)]).checked_ilog2()?;
-            let index = (self.mask & ((1 << number) - 1)).count_ones();
-            Some(A::wrap(u64::from_ne_bytes(
-                *self.values.get(index as usize)?,
-            )))
-        })
+        Some(A::wrap(u64::from_ne_bytes(
+            *self.values.get(index as usize)?,
+        )))
     }
 }

@@ -43,6 +43,7 @@ impl Processor {
         Self::new(A::MACHINE, A::WORD == 8, A::BIG_ENDIAN)
     }
 
+    #[inline]
     pub const fn is_64(self) -> bool {
         self.0 >> 16 & 0xff == 2
     }

@@ -66,8 +66,6 @@ impl ElfFile {
         let (mapping, resolved) = {
             // The descriptor is closed before anything is allocated.
             let file = File::open(path)?;
-            // A folder fails here. Mapping one would look like a lack of memory.
-            file.read(&mut [])?;
             (Mapping::of_file(&file)?, file.path(&mut resolved))
         };
         Self::new(resolved.unwrap_or(path).into(), Contents::Mapped(mapping))

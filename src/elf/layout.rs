@@ -39,11 +39,12 @@ pub struct Layout {
     pub machine: elf::Machine,
     pub is_64: bool,
     pub endian: Endianness,
+    pub entry: u64,
     pub segments: Vec<Segment>,
     pub eh_frame_hdr: Option<Extent>,
     pub arm_exidx: Option<Extent>,
-    /// Where a program starts. Libraries have none.
-    pub entry: Option<u64>,
+    /// A library may have an entry point that nothing enters.
+    pub is_program: bool,
     pub dynamic: Option<Extent>,
     pub has_interpreter: bool,
     pub build_id: Option<Extent>,
@@ -82,10 +83,11 @@ impl Layout {
             machine: header.e_machine(endian),
             is_64: header.is_type_64(),
             endian,
+            entry: header.e_entry(endian).into(),
             segments: Vec::new(),
             eh_frame_hdr: None,
             arm_exidx: None,
-            entry: None,
+            is_program: false,
             dynamic: None,
             has_interpreter: false,
             build_id: None,
@@ -122,8 +124,7 @@ impl Layout {
                 _ => {}
             }
         }
-        let is_program = layout.has_interpreter || header.e_type(endian) == elf::ET_EXEC;
-        layout.entry = is_program.then(|| header.e_entry(endian).into());
+        layout.is_program = layout.has_interpreter || header.e_type(endian) == elf::ET_EXEC;
         Some(layout)
     }
 

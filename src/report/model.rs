@@ -63,7 +63,7 @@ impl Ending {
     pub const WHOLE: Self = Self::Walked(End::Outermost);
 
     /// Each ending's word in JSON, and what to tell a reader.
-    const ALL: [(Self, &'static str, &'static str); 7] = [
+    const ALL: [(Self, &'static str, &'static str); 9] = [
         (Self::WHOLE, "outermost", ""),
         (
             Self::Walked(End::BufferFull),
@@ -89,6 +89,16 @@ impl Ending {
             Self::Walked(End::UnknownRegister),
             "unknown_register",
             "the next frame depends on an unknown register",
+        ),
+        (
+            Self::Walked(End::StackTruncated),
+            "stack_truncated",
+            "the copy of the stack is too short",
+        ),
+        (
+            Self::Walked(End::NoFile),
+            "no_file",
+            "the last frame's mapping or file is missing or wrong",
         ),
         (
             Self::NoAnswer,

@@ -67,6 +67,19 @@ pub trait Space {
     /// could change unnoticed. Afterwards [`Space::checked_keys`] may cover its neighbours.
     fn key(&mut self, address: u64) -> Option<Key>;
 
+    /// Whether the stack is a sample's, which has little in common with the last walk's. The
+    /// tuned loop then goes from module to module by [`Space::recent_keys`].
+    #[inline]
+    fn is_sample(&self) -> bool {
+        false
+    }
+
+    /// The keys around `address`, if they are at hand and need no check.
+    #[inline]
+    fn recent_keys(&self, _address: u64) -> Option<KeyRange> {
+        None
+    }
+
     /// The keys that need no further check in this walk.
     fn checked_keys(&self) -> KeyRange;
 

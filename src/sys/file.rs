@@ -57,6 +57,8 @@ impl File {
     }
 
     pub fn size(&self) -> Result<usize, Errno> {
+        // A folder fails here. Its size would make mapping it look like a lack of memory.
+        self.read(&mut [])?;
         // SAFETY: the call takes no pointer.
         unsafe {
             syscall(

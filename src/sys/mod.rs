@@ -33,3 +33,23 @@ pub use file::{File, Stamp};
 pub use mapping::Mapping;
 /// A value that is made once without waiting: initialisers race, and the losers drop theirs.
 pub use once_cell::race::OnceBox as Once;
+
+/// Asks the processor to fetch the start of `item` into its cache.
+#[inline(always)]
+pub fn prefetch<T>(item: &T) {
+    let address = core::ptr::from_ref(item);
+    cfg_select! {
+        target_arch = "x86_64" => {
+            use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 has the instruction, which has no visible effect.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        }
+        target_arch = "aarch64" => {
+            // SAFETY: the instruction has no visible effect.
+            unsafe {
+                core::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            }
+        }
+        _ => { let _ = address; }
+    }
+}

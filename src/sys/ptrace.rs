@@ -1,7 +1,6 @@
 //! Another process's memory and threads.
 
 use super::syscall::{Errno, syscall};
-use core::ffi::c_int;
 use libc::pid_t;
 
 /// Reads up to the first page that is out of reach, and returns how many bytes that were.
@@ -77,49 +76,6 @@ pub fn resume(thread: pid_t) -> Result<(), Errno> {
         )
     }
     .map(drop)
-}
-
-/// A thread that we have attached to and stopped. When this is dropped, which the same thread of
-/// ours must do, it goes on as it was: running, stopped by job control, or about to get a signal.
-pub struct Stopped {
-    thread: pid_t,
-    signal: c_int,
-}
-
-impl Stopped {
-    pub fn new(thread: pid_t) -> Result<Self, Errno> {
-        // SAFETY: these requests take no pointer.
-        let ask = |request| unsafe { syscall(libc::SYS_ptrace, [request, thread as usize]) };
-        ask(libc::PTRACE_SEIZE as usize)?;
-        let mut stopped = Self { thread, signal: 0 };
-        ask(libc::PTRACE_INTERRUPT as usize)?;
-        let mut status: c_int = 0;
-        let arguments = [
-            thread as usize,
-            &raw mut status as usize,
-            libc::__WALL as usize,
-        ];
-        // SAFETY: the kernel stores one `int`.
-        while let Err(error) = unsafe { syscall(libc::SYS_wait4, arguments) } {
-            if error != Errno(libc::EINTR) {
-                return Err(error);
-            }
-        }
-        if !libc::WIFSTOPPED(status) {
-            return Err(Errno(libc::ESRCH));
-        }
-        let is_event = status >> 16 != 0;
-        stopped.signal = if is_event { 0 } else { libc::WSTOPSIG(status) };
-        Ok(stopped)
-    }
-}
-
-impl Drop for Stopped {
-    fn drop(&mut self) {
-        let (request, signal) = (libc::PTRACE_DETACH as usize, self.signal as usize);
-        // SAFETY: the request takes no pointer.
-        let _ = unsafe { syscall(libc::SYS_ptrace, [request, self.thread as usize, 0, signal]) };
-    }
 }
 
 /// The bits of a code address that hold a signature, in a thread that we have stopped.

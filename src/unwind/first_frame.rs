@@ -25,7 +25,8 @@ fn exits<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
 /// Whether the first call from a program's entry point returns to `address`.
 fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     let module = space.loaded_module(address)?;
-    let mut at = A::code_address(module.image.layout.entry?).wrapping_add(module.bias);
+    let layout = Some(&module.image.layout).filter(|layout| layout.is_program)?;
+    let mut at = A::code_address(layout.entry).wrapping_add(module.bias);
     if address.checked_sub(at)? > LONGEST_START {
         return None;
     }
@@ -43,4 +44,14 @@ fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
         }
     }
     None
+}
+
+/// Whether a frame is in the few instructions at a module's entry point. The loader's have no
+/// table, and are the outermost frame of all that runs before the program does.
+pub fn is_entry_code(space: &mut dyn Space, at: Position) -> bool {
+    const LONGEST: u64 = 128;
+    space.loaded_module(at.instruction()).is_some_and(|module| {
+        let entry = module.image.layout.entry;
+        entry != 0 && module.link_address(at.instruction()).wrapping_sub(entry) < LONGEST
+    })
 }

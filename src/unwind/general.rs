@@ -111,6 +111,7 @@ fn inferred_step<A: Arch>(
             Ok(step(Source::FramePointer))
         }
         _ if is_end_of_back_chain::<A>(space, here) => Err(End::Outermost),
+        _ if super::first_frame::is_entry_code(space, here) => Err(End::Outermost),
         _ => Err(End::NoRule),
     }
 }

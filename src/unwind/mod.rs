@@ -45,15 +45,33 @@ pub enum End {
     NoProgress,
     /// The rule needs a register that was not given or not saved.
     UnknownRegister,
+    /// What [`End::in_snapshot`] makes of the others: the copy of the stack ends too soon.
+    StackTruncated,
+    /// Or the last frame's file cannot be had.
+    NoFile,
 }
 
 impl End {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Outermost,
         Self::BufferFull,
         Self::NoRule,
         Self::Unreadable,
         Self::NoProgress,
         Self::UnknownRegister,
+        Self::StackTruncated,
+        Self::NoFile,
     ];
+
+    /// Why a walk ended at `last`, in the terms of what its snapshot lacks.
+    #[inline]
+    pub fn in_snapshot(self, view: &mut crate::space::foreign::Snapshot, last: Position) -> Self {
+        match self {
+            Self::NoRule if view.lacks_file_at(last.instruction()) => Self::NoFile,
+            Self::NoRule | Self::Unreadable | Self::UnknownRegister if view.has_overrun_stack() => {
+                Self::StackTruncated
+            }
+            _ => self,
+        }
+    }
 }

@@ -184,6 +184,17 @@ impl Packed {
             is_exact: false,
         })
     }
+
+    /// Whether the return address is out of reach, so that the general step would fail too. Most
+    /// walks of a deep stack's copy end so.
+    #[inline(never)]
+    pub fn leads_out<A: Arch>(self, space: &mut dyn Space, from: Position) -> bool {
+        self.step::<A>().is_some_and(|step| {
+            let base = if step.from_fp { from.fp } else { from.sp };
+            let place = A::wrap(below(base.wrapping_add(step.size), step.return_depth));
+            base >= from.sp && read_word::<A>(space, place).is_none()
+        })
+    }
 }
 
 #[inline]

@@ -117,7 +117,7 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
                 address_mask: address_mask::<A>(space),
                 memo: Memo::new(ticket, self.depth),
             };
-            let (mut stored, stop) = run.take::<A, T>(&mut self.next, rest);
+            let (mut stored, stop) = run.take::<A, T>(space, &mut self.next, rest);
             if first.is_exact && stored > 0 {
                 rest[0].write(T::exact(first.ip));
             }
@@ -166,6 +166,7 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         };
         match caller {
             Some(caller) => (self.next, self.short_steps) = (caller, self.short_steps + 1),
+            None if packed.leads_out::<A>(space, here) => self.end = Some(End::Unreadable),
             None => kind = self.general_step(space),
         }
         if self.next.ip == 0 && !self.next.is_exact {

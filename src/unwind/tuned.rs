@@ -3,17 +3,18 @@
 //! What limits it is the chain of loads from one frame to the next. Through the table that is
 //! stack pointer, return address, hash, word, stack pointer. So a word is first looked for in a
 //! [`Memo`] by the frame's depth, which takes no part in the chain, and then by its stack pointer,
-//! which halves it.
+//! which halves it. Samples have too little in common for that, and go through the table.
 
 use super::cache::words::{Memo, Table, Word};
 use super::short::{Packed, below, lowest_read};
 use super::{Position, TraceEntry};
 use crate::arch::Arch;
-use crate::space::{Key, KeyRange, Window};
+use crate::space::{Key, KeyRange, Space, Window};
 use core::hint::{cold_path, select_unpredictable};
 use core::mem::MaybeUninit;
 
 /// What a run of short steps needs. None of it changes on the way.
+#[derive(Clone, Copy)]
 pub struct Run {
     pub window: Window,
     pub keys: KeyRange,
@@ -42,16 +43,42 @@ struct State {
     count: usize,
 }
 
+impl State {
+    #[inline(always)]
+    fn at(position: Position, keys: KeyRange) -> Self {
+        Self {
+            ip: position.ip,
+            sp: position.sp,
+            fp: position.fp,
+            key: keys
+                .guess(position.instruction())
+                .exact_if(position.is_exact),
+            count: 0,
+        }
+    }
+
+    /// Moves the `position` at which a run began to here, and returns the number of frames between.
+    #[inline(always)]
+    fn store(self, position: &mut Position) -> usize {
+        (position.ip, position.sp, position.fp) = (self.ip, self.sp, self.fp);
+        position.is_exact &= self.count == 0;
+        self.count
+    }
+}
+
 impl Run {
     /// Stores frames as return addresses, moves `position` past them, and returns how many.
     #[inline(always)]
     pub fn take<A: Arch, T: TraceEntry>(
         &self,
+        space: &impl Space,
         position: &mut Position,
         into: &mut [MaybeUninit<T>],
     ) -> (usize, Stop) {
         if !self.window.holds(position.sp, reach::<A>()) {
             (0, Stop::Other)
+        } else if space.is_sample() {
+            self.take_sample::<A, T>(space, position, into)
         } else if self.keys.is_only_permanent() && self.window.is_in_place() {
             self.take_as::<A, T, true>(position, into)
         } else {
@@ -75,23 +102,7 @@ impl Run {
         position: &mut Position,
         into: &mut [MaybeUninit<T>],
     ) -> (usize, Stop) {
-        let Position {
-            ip,
-            sp,
-            fp,
-            is_exact,
-        } = *position;
-        let key = self
-            .keys::<PLAIN>()
-            .guess(position.instruction())
-            .exact_if(is_exact);
-        let mut state = State {
-            ip,
-            sp,
-            fp,
-            key,
-            count: 0,
-        };
+        let mut state = State::at(*position, self.keys::<PLAIN>());
         let room = into.len().min(self.memo.by_depth.len());
         let stop = loop {
             if let Some(stop) = self.follow::<A, T, PLAIN>(&mut state, &mut into[..room]) {
@@ -105,16 +116,39 @@ impl Run {
                 break stop;
             }
         };
-        let State {
-            ip, sp, fp, count, ..
-        } = state;
-        *position = Position {
-            ip,
-            sp,
-            fp,
-            is_exact: is_exact && count == 0,
+        (state.store(position), stop)
+    }
+
+    /// Looks each word up, and changes its keys as the walk comes to other modules.
+    #[inline(always)]
+    fn take_sample<A: Arch, T: TraceEntry>(
+        mut self,
+        space: &impl Space,
+        position: &mut Position,
+        into: &mut [MaybeUninit<T>],
+    ) -> (usize, Stop) {
+        let first = position.instruction();
+        self.keys = space.recent_keys(first).unwrap_or(self.keys);
+        let (table, mut state) = (Table::current(), State::at(*position, self.keys));
+        let stop = loop {
+            let Some(place) = into.get_mut(state.count) else {
+                break Stop::Other;
+            };
+            let Some(word) = table.find(state.key) else {
+                break Stop::Miss;
+            };
+            if !self.step::<A, T, false>(&mut state, word, place) {
+                break Stop::At(Packed(word.rule()));
+            }
+            let address = state.ip.wrapping_sub(1);
+            if !self.keys.contains(address) {
+                let Some(keys) = space.recent_keys(address) else {
+                    break Stop::Miss;
+                };
+                (self.keys, state.key) = (keys, keys.guess(address));
+            }
         };
-        (count, stop)
+        (state.store(position), stop)
     }
 
     /// Steps while the stack is as it was at the last trace. `None` where it differs.

@@ -70,7 +70,7 @@ impl Traced {
     }
 
     /// The process as the latest walk sees it.
-    pub fn space(&mut self) -> Remote<'_, 'static> {
+    pub fn space(&mut self) -> Remote<'_> {
         self.process.space()
     }
 
@@ -93,7 +93,7 @@ impl Traced {
     }
 
     /// The process as it is now. A client can call an accessor at any stop.
-    fn fresh_space(&mut self) -> Remote<'_, 'static> {
+    fn fresh_space(&mut self) -> Remote<'_> {
         if !self.is_same_stop {
             self.process.has_run();
         }

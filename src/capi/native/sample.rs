@@ -4,13 +4,12 @@ use super::arguments::{items, required, sized};
 use super::registers::outwards_registers;
 use super::space::outwards_space;
 use super::status::{
-    self, OUTWARDS_END_NO_FILE, OUTWARDS_END_STACK_TRUNCATED, OUTWARDS_ERROR_ARCH,
-    OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_MISSING_REGISTER,
+    OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_MISSING_REGISTER,
 };
 use super::trace::outwards_walk_options;
 use crate::arch::{Arch, PerfRegisters, Processor, Registers};
 use crate::space::foreign::{Bytes, Snapshot};
-use crate::unwind::{End, Frame, Position};
+use crate::unwind::{Frame, Position};
 use core::ffi::{c_int, c_void};
 
 /// `PERF_SAMPLE_REGS_ABI_32`
@@ -108,7 +107,7 @@ impl<'a> Start<'a> {
     }
 
     /// The first frame in brief, and the space as its walk sees it.
-    #[inline]
+    #[inline(always)]
     pub fn begin<A: Arch>(
         &self,
         options: &outwards_walk_options,
@@ -143,11 +142,9 @@ impl<'a> Start<'a> {
             address
         };
         let (mappings, memory) = (&self.space.mappings, self.space.memory());
-        let view = Snapshot::new(mappings, A::PROCESSOR, Bytes { address, bytes }, memory);
-        Ok((
-            position,
-            view.within(options.stack_start, options.stack_end),
-        ))
+        let mut view = Snapshot::new(mappings, A::PROCESSOR, Bytes { address, bytes }, memory);
+        view.bound(options.stack_start, options.stack_end);
+        Ok((position, view))
     }
 
     pub fn registers<A: Arch>(&self) -> Registers<A> {
@@ -155,17 +152,5 @@ impl<'a> Start<'a> {
             Given::Registers(given) => given.to_start().unwrap_or(Registers::UNKNOWN),
             Given::Sample(given) => given.all(),
         }
-    }
-}
-
-/// Why a walk ended at `last`, in the terms of what the snapshot lacks.
-#[inline]
-pub(super) fn status_of_end(end: End, view: &mut Snapshot, last: Position) -> c_int {
-    match end {
-        End::NoRule if view.lacks_file_at(last.instruction()) => OUTWARDS_END_NO_FILE,
-        End::NoRule | End::Unreadable | End::UnknownRegister if view.has_overrun_stack() => {
-            OUTWARDS_END_STACK_TRUNCATED
-        }
-        _ => status::of_end(end),
     }
 }

@@ -106,6 +106,8 @@ pub(super) fn of_end(end: End) -> c_int {
         End::Unreadable => OUTWARDS_END_UNREADABLE,
         End::NoProgress => OUTWARDS_END_NO_PROGRESS,
         End::UnknownRegister => OUTWARDS_END_UNKNOWN_REGISTER,
+        End::StackTruncated => OUTWARDS_END_STACK_TRUNCATED,
+        End::NoFile => OUTWARDS_END_NO_FILE,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::arguments::{output, required, sized};
 use super::frame::outwards_frame;
 use super::registers::outwards_registers;
-use super::sample::{Start, outwards_sample, status_of_end};
+use super::sample::{Start, outwards_sample};
 use super::space::outwards_space;
 use super::status::{
     self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED,
@@ -61,6 +61,7 @@ impl outwards_walk_options {
         }
     }
 
+    #[inline]
     pub(super) fn starts_exact(&self) -> bool {
         self.flags & OUTWARDS_WALK_FROM_RETURN_ADDRESS == 0
     }
@@ -123,7 +124,9 @@ impl Request<'_> {
         let (first, mut view) = start.begin::<A>(&self.options)?;
         let mut trace = Trace::<A, _>::new(first, || start.registers());
         self.answer(&mut view, &mut trace);
-        Ok(status_of_end(trace.end(), &mut view, trace.position()))
+        Ok(status::of_end(
+            trace.end().in_snapshot(&mut view, trace.position()),
+        ))
     }
 }
 

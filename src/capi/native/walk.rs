@@ -4,7 +4,7 @@ use super::arguments::{output, required};
 use super::cursor::outwards_cursor;
 use super::frame::outwards_frame;
 use super::registers::outwards_registers;
-use super::sample::{Start, status_of_end};
+use super::sample::Start;
 use super::status::{self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
 use super::trace::outwards_walk_options;
 use crate::arch::{Arch, Host, Processor, Registers, with_arch};
@@ -182,7 +182,7 @@ impl Walk<'_> {
             let step = cursor.step(head.view.space());
             head.source = Some(step.map_err(|end| match &mut head.view {
                 View::Here(_) => status::of_end(end),
-                View::Elsewhere(view) => status_of_end(end, view, cursor.position()),
+                View::Elsewhere(view) => status::of_end(end.in_snapshot(view, cursor.position())),
             })?);
         }
         let is_trampoline = cursor.is_at_trampoline(&mut head.view);

@@ -30,7 +30,7 @@ impl Code {
         let Some(module) = place.module.filter(|_| place.fault.is_none()) else {
             return place.fault;
         };
-        if module.image.layout.processor() != self.processor {
+        if place.processor != Some(self.processor) {
             return Some(Fault::OtherProcessor);
         }
         if !(self.intact).is_some_and(|image| core::ptr::eq(image, module.image)) {
@@ -65,7 +65,7 @@ impl Code {
     #[inline]
     pub fn key(&mut self, place: &Place, address: u64) -> Option<Key> {
         let module = place.module.as_ref().filter(|_| place.fault.is_none())?;
-        if module.image.layout.processor() != self.processor {
+        if place.processor != Some(self.processor) {
             return None;
         }
         if !place.keys.contains(address) {

@@ -133,8 +133,10 @@ impl Wanted<'_> {
         let (path, Root(root)) = (self.path(), self.root);
         // Without a build id, only the inode shows that a path still leads to the mapped file.
         let inode = self.mapped.inode * u64::from(build_id.is_empty());
+        let is_deleted = path != self.mapped.path;
+        let is_checked = inode != 0 || headers.is_some() || !build_id.is_empty();
         let mut found = None;
-        if path != VDSO {
+        if path != VDSO && (is_checked || !is_deleted) {
             let folder = if self.mapped.is_outside_root {
                 &[]
             } else {
@@ -147,7 +149,6 @@ impl Wanted<'_> {
         {
             let own_root = format!("/proc/{pid}/root");
             let kept = || Root::new(&terminated(own_root.as_bytes())).unwrap_or_default();
-            let is_deleted = path != self.mapped.path;
             let Extent { address, size } = self.mapped.extent;
             let link = format!("/proc/{pid}/map_files/{address:x}-{:x}", address + size);
             let program = format!("/proc/{pid}/exe");
@@ -174,7 +175,11 @@ impl Wanted<'_> {
     }
 
     fn check(&self, image: &'static Image, build_id: &[u8]) -> Result<(), Fault> {
-        if !build_id.is_empty() && image.build_id() != Some(build_id) {
+        if !build_id.is_empty()
+            && !image
+                .build_id()
+                .is_some_and(|own| stands_for(build_id, own))
+        {
             return Err(Fault::Mismatched);
         }
         let Some(processor) = self.processor else {
@@ -287,10 +292,11 @@ impl Wanted<'_> {
             machine: elf::EM_NONE,
             is_64: true,
             endian: Endianness::Little,
+            entry: 0,
             segments: alloc::vec![segment],
             eh_frame_hdr: None,
             arm_exidx: None,
-            entry: None,
+            is_program: false,
             dynamic: None,
             has_interpreter: false,
             build_id: None,
@@ -303,6 +309,12 @@ impl Wanted<'_> {
         let image = Image::intern(&terminated(self.path()), build_id, layout, origin);
         settle(image, Err(fault), headers.is_some())
     }
+}
+
+/// perf's records have room for 20 bytes, to which an id may have been cut or padded.
+fn stands_for(given: &[u8], id: &[u8]) -> bool {
+    let fitted = id.iter().chain(core::iter::repeat(&0)).take(20);
+    given == id || given.iter().eq(fitted)
 }
 
 fn terminated(path: &[u8]) -> CString {

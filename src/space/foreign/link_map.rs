@@ -3,7 +3,6 @@
 
 use super::{Core, Mapped, Root, module_of_file};
 use crate::elf::{Extent, Layout};
-use crate::space::Module;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use object::elf::DT_DEBUG;
@@ -36,7 +35,7 @@ fn add_files<'a>(
     };
     let module = module_of_file(path, &[], program_root).ok()?;
     let layout = &module.image.layout;
-    let bias = (core.auxiliary(libc::AT_ENTRY)?).wrapping_sub(entry_point(core, &module)?);
+    let bias = (core.auxiliary(libc::AT_ENTRY)?).wrapping_sub(layout.entry);
     // Another build would hardly have its program headers and its entry point as far apart.
     let count = core.auxiliary(libc::AT_PHNUM)?;
     let size = count.wrapping_mul(core.auxiliary(libc::AT_PHENT)?);
@@ -75,11 +74,6 @@ fn add_files<'a>(
         }
     }
     None
-}
-
-/// `e_entry`, which follows 24 bytes in both kinds of ELF header.
-fn entry_point(core: &Core, module: &Module) -> Option<u64> {
-    core.word(module.file()?.get(24..)?, 0)
 }
 
 fn add_segments<'a>(path: &'a [u8], layout: &Layout, bias: u64, files: &mut Vec<Mapped<'a>>) {

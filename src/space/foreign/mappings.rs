@@ -83,6 +83,8 @@ pub(super) struct Place {
     pub fault: Option<Fault>,
     /// The keys of the code in it.
     pub keys: KeyRange,
+    /// That of its module.
+    pub processor: Option<Processor>,
 }
 
 impl Entry {
@@ -127,6 +129,11 @@ impl Mappings {
     #[inline]
     pub fn processor(&self) -> Processor {
         self.processor
+    }
+
+    /// The last mapped address, or 0.
+    pub(super) fn top(&self) -> u64 {
+        self.entries.last_key_value().map_or(0, |(end, _)| end - 1)
     }
 
     /// A table with the same mappings. `None` if memory is exhausted.
@@ -247,35 +254,34 @@ impl Mappings {
         }
     }
 
-    /// Each module whose code is mapped, lowest first.
-    pub fn modules(&self, memory: Option<&dyn Memory>) -> impl Iterator<Item = Module> {
-        let entries = self.entries.values();
-        let code = entries.filter(|entry| entry.executable != Some(false));
-        let mut last = None;
-        code.filter_map(move |entry| self.place(entry.start, memory)?.module)
-            .filter(move |module| {
-                let this = Some((core::ptr::from_ref(module.image), module.bias));
-                core::mem::replace(&mut last, this) != this
-            })
-    }
-
     #[inline]
     fn hints(&self, address: u64) -> &[AtomicPtr<Place>; 2] {
         &self.hints[(address >> HINT_SHIFT) as usize % self.hints.len()]
     }
 
-    /// The mapping around `address`, if it has been used lately.
-    #[inline]
-    pub(super) fn hinted(&self, address: u64) -> Option<&Place> {
-        let hints = self.hints(address).iter();
-        // SAFETY: a place lasts until the table changes, and that clears the hints.
-        let mut places = hints.filter_map(|hint| unsafe { hint.load(Acquire).as_ref() });
-        places.find(|place| place.extent.contains(address))
+    /// A place that has been used lately near `address`, and that `is_wanted`.
+    #[inline(always)]
+    fn hinted(&self, address: u64, is_wanted: impl Fn(&Place) -> bool) -> Option<&Place> {
+        for hint in self.hints(address) {
+            // SAFETY: a place lasts until the table changes, and that clears the hints.
+            let place = unsafe { hint.load(Acquire).as_ref() }?;
+            if is_wanted(place) {
+                return Some(place);
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub(super) fn hinted_keys(&self, address: u64, processor: Processor) -> Option<KeyRange> {
+        let place = self.hinted(address, |place| place.keys.contains(address))?;
+        (place.processor == Some(processor)).then_some(place.keys)
     }
 
     #[inline]
     pub(super) fn place(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Place> {
-        self.hinted(address).or_else(|| self.find(address, memory))
+        let hinted = self.hinted(address, |place| place.extent.contains(address));
+        hinted.or_else(|| self.find(address, memory))
     }
 
     #[inline(never)]
@@ -325,6 +331,7 @@ impl Mappings {
             module,
             fault,
             keys: keys.unwrap_or(KeyRange::NONE),
+            processor: module.map(|module| module.image.layout.processor()),
         })
     }
 }

@@ -15,14 +15,16 @@ mod placement;
 mod proc;
 mod process;
 mod snapshot;
+#[cfg(feature = "dwfl")]
+mod threads;
 
-pub use crate::sys::ptrace::Stopped;
 pub use core_file::{BadCore, Core};
 pub use images::{Root, module_of_file};
 pub use mappings::{Mapped, Mappings, Refusal};
-pub use proc::{thread_registers, threads};
-pub use process::{Process, ReadMemory, Remote};
+pub use process::{Process, Remote};
 pub use snapshot::{Bytes, Snapshot};
+#[cfg(feature = "dwfl")]
+pub use threads::{Stopped, thread_registers, threads};
 
 /// A process's own memory, which tells what it has really mapped.
 pub trait Memory {

@@ -3,7 +3,7 @@
 use super::code::Code;
 use super::mappings::Place;
 use super::{Bytes, Mappings, Memory, Root, proc};
-use crate::arch::{Arch, Host, Processor};
+use crate::arch::{Arch, Host};
 use crate::elf::Image;
 use crate::space::{Key, KeyRange, Module, Space, Window};
 use crate::sys::syscall::Errno;
@@ -15,9 +15,6 @@ use libc::pid_t;
 /// A page or a part of one on every processor, so a block can be read whole or not at all.
 const BLOCK: usize = 4096;
 const BLOCK_COUNT: usize = 8;
-
-/// A client's way to fill a buffer with the memory at an address.
-pub type ReadMemory<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> bool;
 
 /// A live process, known by any of its threads. What may have changed while it ran is checked
 /// again after each [`Process::has_run`]; its images, rules and symbols stay.
@@ -100,7 +97,8 @@ impl Process {
     }
 
     /// For a 32-bit program under a 64-bit kernel.
-    pub fn set_processor(&mut self, processor: Processor) {
+    #[cfg(feature = "dwfl")]
+    pub fn set_processor(&mut self, processor: crate::arch::Processor) {
         self.code = Code::new(processor);
     }
 
@@ -118,30 +116,11 @@ impl Process {
     }
 
     /// The process as it is during this stop.
-    pub fn space(&mut self) -> Remote<'_, 'static> {
-        Remote {
-            process: self,
-            client: None,
-        }
+    pub fn space(&mut self) -> Remote<'_> {
+        Remote { process: self }
     }
 
-    /// Like [`Process::space`], with stack and data from `read`, which never runs on a side stack
-    /// and is asked for no more than a walk needs.
-    pub fn space_with<'a, 'b>(&'a mut self, read: ReadMemory<'b>) -> Remote<'a, 'b> {
-        Remote {
-            process: self,
-            client: Some(read),
-        }
-    }
-
-    /// Each module whose code is mapped now, lowest first.
-    pub fn modules(&mut self) -> Result<impl Iterator<Item = Module>, Errno> {
-        self.has_run();
-        self.read_maps(true)?;
-        Ok(self.mappings.modules(Some(&self.memory)))
-    }
-
-    /// Each mapping as it is now, lowest first. Unlike [`Process::modules`], this opens no file.
+    /// Each mapping as it is now, lowest first. This opens no file.
     #[cfg(feature = "dwfl")]
     pub fn mapped(&mut self) -> Result<impl Iterator<Item = super::Mapped<'_>>, Errno> {
         self.has_run();
@@ -265,17 +244,13 @@ impl Process {
 }
 
 /// A live process, as the walks of one stop see it. Making one costs nothing.
-pub struct Remote<'a, 'b> {
+pub struct Remote<'a> {
     process: &'a mut Process,
-    client: Option<ReadMemory<'b>>,
 }
 
-impl Space for Remote<'_, '_> {
+impl Space for Remote<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
-        match &mut self.client {
-            Some(read) => read(address, into),
-            None => self.process.read_blocks(address, into) == into.len(),
-        }
+        self.process.read_blocks(address, into) == into.len()
     }
 
     /// The file comes first, because the process may have a debugger's breakpoints in it.
@@ -308,10 +283,14 @@ impl Space for Remote<'_, '_> {
         self.process.code.keys
     }
 
+    fn address_mask(&self) -> u64 {
+        crate::arch::host_address_mask()
+    }
+
     fn window(&mut self, sp: u64) -> Window {
         let processor = self.process.code.processor;
-        let block = self.client.is_none().then(|| self.process.block(sp));
+        let block = self.process.block(sp);
         // SAFETY: a walk lets go of a window before it asks its space for anything else.
-        (block.flatten()).map_or(Window::EMPTY, |block| unsafe { block.window(processor) })
+        block.map_or(Window::EMPTY, |block| unsafe { block.window(processor) })
     }
 }

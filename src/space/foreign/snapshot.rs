@@ -4,6 +4,7 @@ use super::code::Code;
 use super::{Mappings, Memory};
 use crate::arch::Processor;
 use crate::space::{Hidden, Key, KeyRange, Module, Space, Window};
+use crate::sys::prefetch;
 
 /// More than any packed step adds to an address in a window.
 const HEADROOM: u64 = 1 << 20;
@@ -12,6 +13,10 @@ const LARGEST_FRAME: u64 = 1 << 30;
 
 /// Below this, an address is a null pointer and not a mapping that nobody told of.
 const LOWEST_MAPPING: u64 = 4096;
+
+/// A stored sample is seldom in the processor's cache, and a walk would wait for each line in turn.
+const PREFETCHED_LINES: usize = 32;
+const CACHE_LINE: usize = 64;
 
 /// Some of a process's memory.
 #[derive(Clone, Copy, Default)]
@@ -65,38 +70,39 @@ pub struct Snapshot<'a> {
     /// No stack or data is read from `memory` outside these.
     bounds: (u64, u64),
     code: Code,
-    processor: Processor,
     has_overrun: bool,
 }
 
 impl<'a> Snapshot<'a> {
     /// A view for a walk by the rules of `processor`.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         mappings: &'a Mappings,
         processor: Processor,
         stack: Bytes<'a>,
         memory: Option<&'a dyn Memory>,
     ) -> Self {
+        let lines = stack.bytes.as_chunks::<CACHE_LINE>().0;
+        lines[..lines.len().min(PREFETCHED_LINES)]
+            .iter()
+            .for_each(prefetch);
         Self {
             mappings,
             memory,
             stack,
             bounds: (0, u64::MAX),
             code: Code::new(processor),
-            processor,
             has_overrun: false,
         }
     }
 
     /// Reads no stack or data outside the addresses from `start` up to `end`.
     #[inline]
-    pub fn within(mut self, start: u64, end: u64) -> Self {
+    pub fn bound(&mut self, start: u64, end: u64) {
         if (start, end) != self.bounds {
             self.bounds = (start, end);
             self.stack = self.bounded(self.stack);
         }
-        self
     }
 
     fn bounded(&self, all: Bytes<'a>) -> Bytes<'a> {
@@ -187,6 +193,25 @@ impl Space for Snapshot<'_> {
         self.code.key(place, address)
     }
 
+    /// A signature fills the bits that the kernel leaves unused, and it puts stacks and libraries
+    /// at the top of those that it uses.
+    fn address_mask(&self) -> u64 {
+        let used = (self.mappings.top() | self.stack.address) & (u64::MAX >> 8);
+        let widths = [39, 42, 47, 48].into_iter();
+        let mut masks = widths.map(|bits| (1 << bits) - 1);
+        masks.find(|&mask| used <= mask).unwrap_or((1 << 52) - 1)
+    }
+
+    #[inline]
+    fn is_sample(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn recent_keys(&self, address: u64) -> Option<KeyRange> {
+        self.mappings.hinted_keys(address, self.code.processor)
+    }
+
     #[inline]
     fn checked_keys(&self) -> KeyRange {
         self.code.keys
@@ -201,6 +226,6 @@ impl Space for Snapshot<'_> {
             self.stack = self.bounded(bytes);
         }
         // SAFETY: the bytes outlast the view.
-        unsafe { self.stack.window(self.processor) }
+        unsafe { self.stack.window(self.code.processor) }
     }
 }

@@ -1,0 +1,86 @@
+//! The threads of a live process.
+
+use super::proc::{NO_MEMORY, open, read_all};
+use crate::arch::{Arch, Registers};
+use crate::sys::ptrace;
+use crate::sys::syscall::{Errno, syscall};
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int};
+use libc::pid_t;
+
+/// The ids of a process's threads, its leader first.
+pub fn threads(pid: pid_t) -> Result<Vec<pid_t>, Errno> {
+    /// Where `struct linux_dirent64` has its length and its name.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let folder = open(pid, "task")?;
+    let listing = read_all(|into| {
+        let descriptor = folder.descriptor() as usize;
+        let arguments = [descriptor, into.as_mut_ptr() as usize, into.len()];
+        // SAFETY: the buffer has that length.
+        unsafe { syscall(libc::SYS_getdents64, arguments) }
+    })?;
+    let (mut rest, mut ids) = (&listing[..], Vec::new());
+    while let Some(&length) = rest.get(LENGTH..).and_then(<[u8]>::first_chunk)
+        && let Some((entry, after)) = rest.split_at_checked(u16::from_ne_bytes(length).into())
+        && let Some(name) = entry.get(NAME..)
+    {
+        let name = CStr::from_bytes_until_nul(name).unwrap_or_default();
+        ids.try_reserve(1).map_err(|_| NO_MEMORY)?;
+        ids.extend(name.to_str().ok().and_then(|id| id.parse::<pid_t>().ok()));
+        rest = after;
+    }
+    Ok(ids)
+}
+
+/// The registers of a thread that the calling thread has stopped with ptrace. `EINVAL` means
+/// that it runs the code of another processor, as a 32-bit program does.
+pub fn thread_registers<A: Arch>(thread: pid_t) -> Result<Registers<A>, Errno> {
+    let mut buffer = [0; _];
+    let words = ptrace::general_registers(thread, &mut buffer)?;
+    let is_of_this_size = words.len() == A::STATUS_REGISTERS.len() * usize::from(A::WORD);
+    (is_of_this_size.then(|| Registers::of_status(words))).ok_or(Errno(libc::EINVAL))
+}
+
+/// A thread that we have attached to and stopped. When this is dropped, which the same thread of
+/// ours must do, it goes on as it was: running, stopped by job control, or about to get a signal.
+pub struct Stopped {
+    thread: pid_t,
+    signal: c_int,
+}
+
+impl Stopped {
+    pub fn new(thread: pid_t) -> Result<Self, Errno> {
+        // SAFETY: these requests take no pointer.
+        let ask = |request| unsafe { syscall(libc::SYS_ptrace, [request, thread as usize]) };
+        ask(libc::PTRACE_SEIZE as usize)?;
+        let mut stopped = Self { thread, signal: 0 };
+        ask(libc::PTRACE_INTERRUPT as usize)?;
+        let mut status: c_int = 0;
+        let arguments = [
+            thread as usize,
+            &raw mut status as usize,
+            libc::__WALL as usize,
+        ];
+        // SAFETY: the kernel stores one `int`.
+        while let Err(error) = unsafe { syscall(libc::SYS_wait4, arguments) } {
+            if error != Errno(libc::EINTR) {
+                return Err(error);
+            }
+        }
+        if !libc::WIFSTOPPED(status) {
+            return Err(Errno(libc::ESRCH));
+        }
+        let is_event = status >> 16 != 0;
+        stopped.signal = if is_event { 0 } else { libc::WSTOPSIG(status) };
+        Ok(stopped)
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        let (request, signal) = (libc::PTRACE_DETACH as usize, self.signal as usize);
+        // SAFETY: the request takes no pointer.
+        let _ = unsafe { syscall(libc::SYS_ptrace, [request, self.thread as usize, 0, signal]) };
+    }
+}
