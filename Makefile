@@ -93,9 +93,18 @@ test-all:
 # The Rust side of this benchmark only starts C programs, so it shares the tests' build.
 TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
 
-bench:
+bench: bench-samples
 	$(TRACES_BENCH) $(WORKLOADS)
 	$(CARGO) bench --profile test --bench dwfl
+
+SAMPLES := --manifest-path benches/samples/Cargo.toml
+
+.PHONY: bench-samples compare-samples
+bench-samples: shared
+	$(CARGO) run $(SAMPLES) --release -- time $(OUT)/liboutwards.so
+
+compare-samples: shared
+	$(CARGO) run $(SAMPLES) -- compare $(OUT)/liboutwards.so
 
 chart:
 	$(TRACES_BENCH) --chart
@@ -113,6 +122,8 @@ lint:
 	$(CARGO) fmt --check
 	$(CARGO) check
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
+	$(CARGO) fmt $(SAMPLES) --check
+	$(CARGO) clippy $(SAMPLES) -- -D warnings
 	shellcheck .ci/run $(wildcard scripts/*)
 
 # After `make`, installing runs no cargo, which `sudo` would seldom find.

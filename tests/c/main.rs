@@ -14,6 +14,7 @@ mod haskell;
 mod install;
 mod libgcc;
 mod libunwind;
+mod offline;
 mod report;
 mod stepping;
 mod symbols;

@@ -39,6 +39,13 @@ pub fn library_dir() -> &'static Path {
     &DIR
 }
 
+/// Like [`library_dir`], but for the host whatever the target.
+pub fn host_library_dir() -> PathBuf {
+    let make = make().env("CARGO_BUILD_TARGET", "");
+    make.args(["TARGET_CC=cc", "shared"]).succeeds();
+    target_dir().join("release")
+}
+
 /// `liboutwards.so`.
 pub fn shared_library() -> PathBuf {
     library_dir().join("liboutwards.so")

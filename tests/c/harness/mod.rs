@@ -16,7 +16,7 @@ mod run;
 pub mod target;
 
 pub use build::{Artifact, Build, Link};
-pub use library::{archive, dwfl_library, library_dir, make, shared_library};
+pub use library::{archive, dwfl_library, host_library_dir, library_dir, make, shared_library};
 pub use run::{Output, Run};
 
 use std::fs;

@@ -1,0 +1,318 @@
+//! Other processes: samples, their files, and cores.
+
+use crate::harness::{self, Build, Run, scratch, source, target};
+
+fn recorder(main: &str) -> Build {
+    Build::program(format!("offline/{main}.c"))
+        .source("offline/capture.c")
+        .source("offline/replay.c")
+        .flag("-Wl,--build-id")
+}
+
+#[test]
+fn samples_unwind_as_the_process_saw() {
+    recorder("samples").build().run().succeeds();
+}
+
+#[test]
+fn only_the_right_file_is_used() {
+    let other = recorder("files").flag("-O1").name("other").build();
+    let program = recorder("files").build();
+    let compiler = target::toolchain().get_compiler();
+    let objcopy = Run::tool(compiler.path()).arg("-print-prog-name=objcopy");
+    Run::tool(objcopy.succeeds().trim())
+        .arg("--only-keep-debug")
+        .args([&*program, "debug".as_ref()])
+        .succeeds();
+    let run = program.run().env("OTHER", &other).env("DEBUG", "debug");
+    run.succeeds();
+}
+
+/// The writer runs on the target, and the reader with the host's library.
+#[test]
+fn the_host_unwinds_what_the_target_wrote() {
+    let writer = recorder("writer").source("offline/transfer.c").build();
+    writer.run().succeeds();
+
+    let library = harness::host_library_dir();
+    let sources = [
+        "reader",
+        "replay",
+        "transfer",
+        "../support/check",
+        "../support/chain",
+        "../support/process",
+    ];
+    Run::tool("cc")
+        .args(["-D_GNU_SOURCE", "-pthread", "-o", "reader", "-I"])
+        .arg(harness::root().join("include"))
+        .arg("-I")
+        .arg(source("support"))
+        .args(sources.map(|name| source(format!("offline/{name}.c"))))
+        .arg(library.join("liboutwards.so"))
+        .succeeds();
+    let reader = Run::tool(scratch().join("reader"));
+    reader.env("LD_LIBRARY_PATH", library).succeeds();
+}
+
+#[cfg(feature = "all-tests")]
+mod with_tools {
+    use super::*;
+    use crate::harness::{Artifact, Link};
+    use std::collections::BTreeMap;
+    use std::fs;
+    use std::path::PathBuf;
+
+    /// These tests use the host's tools, so other targets leave them out, and say so.
+    fn is_for_host() -> bool {
+        let is_host = target::cross().is_none();
+        if !is_host {
+            eprintln!("not run: it needs tools for the target");
+        }
+        is_host
+    }
+
+    fn example(name: &str) -> Artifact {
+        let path = harness::root().join(format!("examples/{name}.c"));
+        Build::program(path)
+            .flag("-U_GNU_SOURCE")
+            .name(format!("example-{name}"))
+            .build()
+    }
+
+    fn crasher() -> Build {
+        Build::program("offline/crash.c")
+            .flags(["-O1", "-g0"])
+            .link(Link::None)
+    }
+
+    fn gdb(commands: &[&str]) -> Run {
+        let gdb = Run::tool("gdb").args(["-nx", "-batch"]);
+        gdb.args(commands.iter().flat_map(|command| ["-ex", command]))
+    }
+
+    fn dump_with_gdb(program: &Artifact) -> PathBuf {
+        let commands = [
+            "handle SIGUSR1 nostop",
+            "run",
+            "generate-core-file gdb.core",
+        ];
+        gdb(&commands).arg(program).succeeds();
+        scratch().join("gdb.core")
+    }
+
+    /// Runs a command that dumps core, and finds the file whose name starts with `prefix`.
+    fn dump(command: &[&str], prefix: &str) -> Option<PathBuf> {
+        let limit = r#"ulimit -c "$(ulimit -H -c)" && exec "$@""#;
+        let output = Run::tool("sh")
+            .args(["-c", limit, "sh"])
+            .args(command)
+            .output();
+        assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+        let mut files = fs::read_dir(scratch()).unwrap().map(Result::unwrap);
+        Some(
+            files
+                .find(|file| file.file_name().to_string_lossy().starts_with(prefix))?
+                .path(),
+        )
+    }
+
+    /// The addresses of each thread, from lines `thread ID...` and `0xADDRESS...`.
+    fn stacks(text: &str) -> BTreeMap<u32, Vec<&str>> {
+        let threads = text.split("thread ").skip(1).filter_map(|thread| {
+            let id = thread.split([',', '\n']).next()?.parse().ok()?;
+            let frames = thread.lines().filter(|line| line.starts_with("0x"));
+            Some((
+                id,
+                frames.filter_map(|line| line.split(' ').next()).collect(),
+            ))
+        });
+        threads.collect()
+    }
+
+    fn check_against_gdb(program: &Artifact, core: &PathBuf) {
+        // Without debug information, gdb makes up no frames for inlined calls and tail calls.
+        let commands = [
+            "set backtrace past-main",
+            "set backtrace past-entry",
+            r#"thread apply all frame apply all -q printf "0x%lx\n", $pc"#,
+        ];
+        let gdb = gdb(&commands).args(["-iex", "set debug-file-directory"]);
+        let theirs = gdb.arg(program).arg(core).succeeds();
+        let theirs = theirs
+            .replace("\nThread ", "\n")
+            .replace("(LWP ", "thread ")
+            .replace(')', ",");
+        let ours = example("core").run().arg(core).succeeds();
+        let mut expected = stacks(&theirs);
+        expected.retain(|_, frames| !frames.is_empty());
+        assert_eq!(stacks(&ours), expected, "{ours}\n{theirs}");
+        check_names(&ours);
+    }
+
+    fn check_names(report: &str) {
+        assert!(report.contains("signal 11"), "{report}");
+        assert_eq!(
+            report.matches("reached the outermost").count(),
+            4,
+            "{report}"
+        );
+        for (name, count) in [
+            ("crashes", 1),
+            ("main", 1),
+            ("runs", 3),
+            ("spins", 1),
+            ("handles", 1),
+            ("sleeps", 7),
+        ] {
+            assert_eq!(
+                report.matches(&format!(" {name}\n")).count(),
+                count,
+                "{name} in {report}"
+            );
+        }
+    }
+
+    #[test]
+    fn cores_agree_with_gdb() {
+        if !is_for_host() {
+            return;
+        }
+        let variants: [&[&str]; 4] = [
+            &[],
+            &["-fuse-ld=lld"],
+            &["-static"],
+            &["-no-pie", "-Wl,--build-id=none"],
+        ];
+        for flags in variants {
+            let program = crasher().flags(flags).build();
+            let mut cores = vec![dump_with_gdb(&program)];
+            match dump(&["./crash"], "core") {
+                Some(core) => cores.push(core),
+                None => eprintln!("not run: this kernel leaves no core in the current folder"),
+            }
+            for core in &cores {
+                check_against_gdb(&program, core);
+                fs::remove_file(core).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn damaged_cores_give_errors_or_shorter_traces() {
+        if !is_for_host() {
+            return;
+        }
+        let program = crasher().build();
+        let test = Build::program("offline/damaged_cores.c").build();
+        for core in [Some(dump_with_gdb(&program)), dump(&["./crash"], "core")]
+            .into_iter()
+            .flatten()
+        {
+            test.run().env("CORE", &core).succeeds();
+            fs::remove_file(core).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_core_takes_no_rebuilt_program() {
+        if !is_for_host() {
+            return;
+        }
+        let reader = example("core");
+        for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+            let program = crasher().flag(build_id).build();
+            let core = dump_with_gdb(&program);
+            fs::rename(&program, scratch().join("moved")).unwrap();
+            crasher().flags(["-O0", build_id]).build();
+            let report = reader.run().arg(&core).succeeds();
+            assert_eq!(
+                report.matches("file is missing or wrong").count(),
+                4,
+                "{report}"
+            );
+            assert!(
+                report.contains("crash belongs to another build"),
+                "{report}"
+            );
+            check_names(&reader.run().arg(&core).arg("moved").succeeds());
+            fs::remove_file(core).unwrap();
+        }
+    }
+
+    /// qemu's cores have no list of files.
+    #[test]
+    fn a_core_of_another_processor() {
+        if !is_for_host() {
+            return;
+        }
+        const ROOT: &str = "/usr/aarch64-linux-gnu";
+        Run::tool("aarch64-linux-gnu-gcc")
+            .args(["-O1", "-pthread", "-o", "crash"])
+            .arg(source("offline/crash.c"))
+            .succeeds();
+        let core =
+            dump(&["qemu-aarch64", "-L", ROOT, "./crash"], "qemu_").expect("qemu left no core");
+        check_names(
+            &example("core")
+                .run()
+                .arg(&core)
+                .args(["crash", ROOT])
+                .succeeds(),
+        );
+        fs::remove_file(core).unwrap();
+    }
+
+    #[test]
+    fn layouts_of_other_linkers() {
+        if !is_for_host() {
+            return;
+        }
+        for flag in [
+            "-fuse-ld=lld",
+            "-fuse-ld=mold",
+            "-fuse-ld=gold",
+            "-Wl,-z,noseparate-code",
+            "-Wl,-z,max-page-size=0x200000",
+            "-no-pie",
+        ] {
+            let program = recorder("samples").flag(flag).build();
+            program
+                .run()
+                .args(["all_mappings", "code_mappings_alone"])
+                .succeeds();
+        }
+    }
+
+    #[test]
+    fn the_sampler_folds_whole_stacks() {
+        if !is_for_host() {
+            return;
+        }
+        let writer = recorder("writer").source("offline/transfer.c").build();
+        let script = "for i in 1 2 3 4 5 6 7 8; do $0; done; echo noise";
+        let folded = example("sample")
+            .run()
+            .args(["sh", "-c", script])
+            .arg(&writer)
+            .succeeds();
+        let count = |part: &str| -> u32 {
+            let lines = folded.lines().filter(|line| line.contains(part));
+            lines
+                .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u32>().unwrap())
+                .sum()
+        };
+        let whole = count(";main;call_beneath_chain;chain_middle;chain_inner;record;busy_loop");
+        assert!(whole >= 10 && whole == count("busy_loop"), "{folded}");
+        assert!(count("") >= whole && !folded.contains("noise"), "{folded}");
+    }
+
+    #[test]
+    fn recordings_agree_with_perf_script() {
+        if !is_for_host() || target::arch() != "x86_64" {
+            return eprintln!("not run: the recordings are read as x86-64's");
+        }
+        let make = harness::make().arg("compare-samples");
+        eprint!("{}", make.succeeds());
+    }
+}
