@@ -7,7 +7,7 @@ module Main where
 import Control.Concurrent
 import Control.Exception
 import Control.Monad
-import Data.List (sort)
+import Data.List (foldl', sort)
 import Foreign (FunPtr, xor)
 import Foreign.C (CInt (..))
 import GHC.Conc
@@ -57,7 +57,7 @@ descend n = case descend (n - 1) of !r -> r `xor` n
 
 {-# NOINLINE work #-}
 work :: Int -> Int
-work n = length (show (sum (sort [toInteger (k * 7919 `mod` 1009) | k <- [n .. n + 5000]])))
+work n = length (show (foldl' (+) 0 (sort [toInteger (k * 7919 `mod` 1009) | k <- [n .. n + 5000]])))
 
 -- | A trace through base's own interface, in probe.c's form.
 printFromBase :: IO ()

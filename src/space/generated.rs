@@ -115,6 +115,7 @@ impl Code {
 /// Publishes `code` under `handle`, an address that the caller picks. Registrations with one
 /// handle are removed newest first. Returns false if memory is exhausted. Takes a lock.
 pub fn register(handle: u64, code: &Code) -> bool {
+    prepare_for_fork();
     REGISTRY.update(|registry| {
         let mut added = Vec::new();
         let mut next_serial = registry.next_serial;
@@ -164,6 +165,18 @@ pub fn register(handle: u64, code: &Code) -> bool {
             value,
         });
     })
+}
+
+fn prepare_for_fork() {
+    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    unsafe extern "C" fn in_child() {
+        // SAFETY: a new child has one thread.
+        unsafe { REGISTRY.reset_in_child() }
+    }
+    if !IS_PREPARED.swap(true, Relaxed) {
+        // SAFETY: the handler is safe to call in any child.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
 }
 
 /// Removes the newest registration with this handle, and returns where its entries began.

@@ -88,6 +88,12 @@ pub trait Space {
         (1 << 48) - 1
     }
 
+    /// Whether `address` may be on the stack that `sp` is on. What lies beyond a stack of this
+    /// process belongs to others, who may unmap it between a check and a read.
+    fn may_share_stack(&self, _sp: u64, _address: u64) -> bool {
+        true
+    }
+
     /// Stack memory around `sp` that can be read directly. It may be empty.
     fn window(&mut self, _sp: u64) -> Window {
         Window::EMPTY
@@ -117,6 +123,10 @@ impl Space for &mut dyn Space {
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
         (**self).read_code(address, into)
+    }
+
+    fn may_share_stack(&self, sp: u64, address: u64) -> bool {
+        (**self).may_share_stack(sp, address)
     }
 
     fn calls_client(&self) -> bool {

@@ -1,6 +1,7 @@
 //! An image at its place in a space.
 
 use crate::elf::{Extent, Image};
+use crate::sys::probe;
 
 #[derive(Clone, Copy)]
 pub struct Module {
@@ -74,7 +75,8 @@ impl Module {
             .bytes_at(self.link_address(address))
             .unwrap_or_default();
         let count = bytes.len().min(into.len());
-        into[..count].copy_from_slice(&bytes[..count]);
+        // SAFETY: the slice has that many bytes.
+        unsafe { probe::copy(bytes.as_ptr() as u64, &mut into[..count]) };
         count
     }
 }

@@ -1,9 +1,12 @@
 //! Finds out whether memory can be read, without touching it.
 
 use super::syscall::{Errno, syscall};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The smallest page of any supported processor: access is the same throughout one.
 pub const PAGE: u64 = 4096;
+
+static IS_UNDER_VALGRIND: AtomicBool = AtomicBool::new(false);
 
 pub fn page_start(address: u64) -> u64 {
     address & !(PAGE - 1)
@@ -17,6 +20,9 @@ pub fn is_page_readable(address: u64) -> bool {
     let Ok(page @ 1..) = usize::try_from(page_start(address)) else {
         return false;
     };
+    if IS_UNDER_VALGRIND.load(Relaxed) {
+        return is_readable_as_remote(page);
+    }
     // SAFETY: the kernel copies the mask in, or fails to, and then rejects the action.
     let result = unsafe {
         syscall(
@@ -25,6 +31,32 @@ pub fn is_page_readable(address: u64) -> bool {
         )
     };
     result == Err(Errno(libc::EINVAL))
+}
+
+/// Valgrind prints a warning for each of the usual probes. This one is slower, and quiet.
+pub fn adapt_to_valgrind() {
+    IS_UNDER_VALGRIND.store(true, Relaxed);
+}
+
+#[cold]
+fn is_readable_as_remote(address: usize) -> bool {
+    let mut byte = 0u8;
+    let (local, remote) = ([&raw mut byte as usize, 1], [address, 1]);
+    // SAFETY: both arrays are an `iovec` of one byte, and only `byte` is written.
+    unsafe {
+        let pid = syscall(libc::SYS_getpid, []).unwrap_or(0);
+        syscall(
+            libc::SYS_process_vm_readv,
+            [
+                pid,
+                local.as_ptr() as usize,
+                1,
+                remote.as_ptr() as usize,
+                1,
+                0,
+            ],
+        ) == Ok(1)
+    }
 }
 
 /// The first page from `start` up to `end` that cannot be read.
@@ -43,4 +75,28 @@ pub unsafe fn bytes<'a>(address: u64, length: usize) -> Option<&'a [u8]> {
     // SAFETY: every page was just found readable, and the caller keeps it so.
     (address != 0 && first_gap(address, end).is_none())
         .then(|| unsafe { core::slice::from_raw_parts(address as *const u8, length) })
+}
+
+/// Copies bytes that may be anybody's. It never calls `memcpy`, which a sanitizer would intercept
+/// and fault for touching a red zone.
+///
+/// # Safety
+/// The bytes at `address` must be readable.
+#[inline]
+pub unsafe fn copy(address: u64, into: &mut [u8]) {
+    #[repr(C, packed)]
+    struct Unaligned(usize);
+
+    let (words, bytes) = into.as_chunks_mut::<{ size_of::<usize>() }>();
+    let mut from = address as *const u8;
+    // SAFETY: the caller's promise.
+    unsafe {
+        for word in words {
+            *word = { from.cast::<Unaligned>().read_volatile().0 }.to_ne_bytes();
+            from = from.add(size_of::<usize>());
+        }
+        for (offset, byte) in bytes.iter_mut().enumerate() {
+            *byte = from.add(offset).read_volatile();
+        }
+    }
 }

@@ -55,6 +55,16 @@ impl<T: Clone + Default> Published<T> {
         is_done
     }
 
+    /// Forgets the readers and the writer that a `fork` left behind.
+    ///
+    /// # Safety
+    /// The process must have no other thread.
+    pub unsafe fn reset_in_child(&self) {
+        self.readers.store(0, SeqCst);
+        // SAFETY: no thread is using the mutex.
+        unsafe { self.writer.get().write(libc::PTHREAD_MUTEX_INITIALIZER) };
+    }
+
     fn replace(&self, change: impl FnOnce(&mut T)) {
         let older = self.newest.load(SeqCst);
         // SAFETY: only the writer frees versions, and that is us.

@@ -2,7 +2,7 @@
 //! memory is exhausted.
 
 use super::Mapping;
-use super::signals::Blocked;
+use super::signals::{self, Blocked};
 use super::syscall::syscall;
 use core::ffi::c_void;
 use core::ptr::null_mut;
@@ -94,10 +94,16 @@ fn run_erased(mut job: &mut dyn FnMut()) {
     else {
         return;
     };
-    // SAFETY: the stack is aligned, writable and ours alone, and nothing unwinds out of the job.
+    // SAFETY: the pointer is to a variable that outlives the call, and nothing unwinds out of it.
+    let mut attempt =
+        || unsafe { outwards_sys_attempt(call, (&raw mut job).cast(), stack.escape.as_ptr()) };
+    let signal_stack = signals::stack_in_use();
+    // SAFETY: the stack is aligned, writable and ours alone.
     unsafe {
-        psm::on_stack(stack.base() as *mut u8, USABLE, || {
-            outwards_sys_attempt(call, (&raw mut job).cast(), stack.escape.as_ptr());
+        psm::on_stack(stack.base() as *mut u8, USABLE, || match signal_stack {
+            // The signals that cannot be blocked must not start there either.
+            Some(left) => signals::without_stack(left, attempt),
+            None => attempt(),
         });
     }
     stack.in_use.store(false, Release);

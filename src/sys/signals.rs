@@ -79,3 +79,31 @@ fn change(how: c_int, mask: &Mask) -> Option<Mask> {
     .ok()?;
     Some(before)
 }
+
+/// The calling thread's signal stack, if it is running on it.
+pub fn stack_in_use() -> Option<libc::stack_t> {
+    let mut stack = NO_STACK;
+    // SAFETY: the call only fills `stack`.
+    let _ = unsafe { syscall(libc::SYS_sigaltstack, [0, &raw mut stack as usize]) };
+    (stack.ss_flags & libc::SS_ONSTACK != 0).then_some(stack)
+}
+
+const NO_STACK: libc::stack_t = libc::stack_t {
+    ss_sp: core::ptr::null_mut(),
+    ss_flags: libc::SS_DISABLE,
+    ss_size: 0,
+};
+
+/// Runs `job` with no signal stack, and then sets `stack` again. The thread must have left it.
+pub fn without_stack(stack: libc::stack_t, job: impl FnOnce()) {
+    // SAFETY: the call only reads the description, of no stack or of the thread's own.
+    let set = |stack: libc::stack_t| unsafe {
+        syscall(libc::SYS_sigaltstack, [&raw const stack as usize, 0])
+    };
+    let _ = set(NO_STACK);
+    job();
+    let _ = set(libc::stack_t {
+        ss_flags: 0,
+        ..stack
+    });
+}

@@ -1,7 +1,7 @@
 //! The bounds of a thread's own stack and of its signal stack, so that reading them takes no
 //! system call.
 
-use super::probe::{PAGE, first_gap, page_start};
+use super::probe::{PAGE, first_gap, is_page_readable, page_start};
 use super::syscall::{auxiliary, syscall};
 use super::thread::ThreadState;
 use core::ops::Range;
@@ -10,6 +10,8 @@ use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 /// A stack pointer further than this below the known stack is taken to be on another.
 const LARGEST_GROWTH: u64 = 1 << 30;
+/// The kernel maps nothing this close beneath the first stack.
+const KERNEL_STACK_GAP: u64 = 64 << 20;
 
 /// `pthread_self` of the thread that the kernel started, or 0 if another one loaded the library.
 static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
@@ -70,14 +72,7 @@ impl ThreadState {
         if self.known_stack(live_stack_pointer()).is_some() {
             return;
         }
-        let mut stack = libc::stack_t {
-            ss_sp: core::ptr::null_mut(),
-            ss_flags: 0,
-            ss_size: 0,
-        };
-        // SAFETY: the call only fills `stack`.
-        let _ = unsafe { syscall(libc::SYS_sigaltstack, [0, &raw mut stack as usize]) };
-        if stack.ss_flags & libc::SS_ONSTACK != 0 {
+        if let Some(stack) = super::signals::stack_in_use() {
             // A handler that interrupts these stores sees an empty range or the whole new one.
             self.signal_stack_end.store(0, Relaxed);
             compiler_fence(SeqCst);
@@ -91,7 +86,7 @@ impl ThreadState {
     }
 
     /// Extends the thread's own stack down to `sp`, if no gap lies between. Each page is probed
-    /// once in a thread's life, from below, because probing under the first stack would grow it.
+    /// once in a thread's life.
     pub fn learn_own_stack(&self, sp: u64) {
         if self.stack_end.load(Relaxed) == 0 {
             let top = anchor();
@@ -104,9 +99,38 @@ impl ThreadState {
         if !(floor.max(known.saturating_sub(LARGEST_GROWTH))..known).contains(&sp) {
             return;
         }
-        match first_gap(sp, known) {
+        let gap = if self.stack_end.load(Relaxed) != auxiliary(libc::AT_RANDOM) {
+            // Downwards, the guard page ends the search within one stack's size.
+            let pages = (page_start(sp) / PAGE..known.div_ceil(PAGE)).rev();
+            pages
+                .map(|page| page * PAGE)
+                .find(|&page| !is_page_readable(page))
+        } else if known - sp <= KERNEL_STACK_GAP || known - sp <= first_stack_limit() {
+            // Upwards, because probing beneath the first stack would grow it.
+            first_gap(sp, known)
+        } else {
+            return;
+        };
+        match gap {
             None => self.stack_start.store(page_start(sp) as usize, Relaxed),
             Some(gap) => self.stack_floor.store((gap + PAGE) as usize, Relaxed),
         }
     }
+}
+
+fn first_stack_limit() -> u64 {
+    let mut limits = [0u64; 2];
+    // SAFETY: the call only fills `limits`.
+    let _ = unsafe {
+        syscall(
+            libc::SYS_prlimit64,
+            [
+                0,
+                libc::RLIMIT_STACK as usize,
+                0,
+                limits.as_mut_ptr() as usize,
+            ],
+        )
+    };
+    limits[0]
 }

@@ -4,11 +4,13 @@ use super::rule::{Kind, Rule, Source};
 use super::{Position, dwarf, exidx, first_frame, haskell, reading};
 use crate::arch::Arch;
 use crate::space::{Hidden, Space};
+use crate::sys::side_stack;
 
 /// The longest signal trampoline of any processor, in bytes.
 const LONGEST_TRAMPOLINE: usize = 16;
 
-/// Writes the most trusted rule for a position. It depends on the code alone, not on the stack.
+/// Writes the most trusted rule for a position. It depends on the code alone, except that Haskell
+/// code is recognised by its stack.
 #[inline(never)]
 pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     match space.hidden_code(at.instruction()) {
@@ -29,6 +31,23 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
                 .then(|| exidx::rule_at::<A>(space, at.ip, rule))?
         })
         .or_else(|| frame_pointer::<A>(rule))
+}
+
+/// Whether the rule that [`find`] gave will stay the right one. An inferred rule will not if the
+/// code can be rewritten, or if a better source lacked a descriptor or memory.
+#[inline(never)]
+pub fn is_lasting(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
+    if !rule.is_inferred() {
+        return true;
+    }
+    let is_settled = space.module(at.instruction()).is_none_or(|module| {
+        let segment = module
+            .image
+            .layout
+            .segment_at(module.link_address(at.instruction()));
+        segment.is_some_and(|segment| !segment.writable) && dwarf::has_read_all_tables(&module)
+    });
+    is_settled && (rule.head.source == Source::Instructions || side_stack::reserve())
 }
 
 /// Trampolines are recognised by their instructions, because many have no table or half of one.

@@ -105,18 +105,21 @@ impl Space for Local {
         let is_readable = self.last_window().holds(address, length)
             || self.check(address, address.saturating_add(length));
         if is_readable {
-            // SAFETY: the bytes were found readable. A garbage address may overlap `into`.
-            unsafe {
-                into.as_mut_ptr()
-                    .copy_from(address as *const u8, into.len())
-            };
+            // SAFETY: the bytes were found readable.
+            unsafe { probe::copy(address, into) };
         }
         is_readable
     }
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
+        // A program may have protected its data.
+        let is_constant = |module: &Module| {
+            let segment = module.image.layout.segment_at(module.link_address(address));
+            segment.is_some_and(|segment| !segment.writable)
+        };
         if let Some(count @ 1..) = self
             .loaded_module(address)
+            .filter(is_constant)
             .map(|module| module.read(address, into))
         {
             return count;
@@ -125,10 +128,8 @@ impl Space for Local {
         let count = probe::first_gap(address, end)
             .unwrap_or(end)
             .saturating_sub(address) as usize;
-        if count > 0 {
-            // SAFETY: the bytes were found readable. A garbage address may overlap `into`.
-            unsafe { into.as_mut_ptr().copy_from(address as *const u8, count) };
-        }
+        // SAFETY: the bytes were found readable.
+        unsafe { probe::copy(address, &mut into[..count]) };
         count
     }
 
@@ -170,6 +171,12 @@ impl Space for Local {
     #[inline]
     fn address_mask(&self) -> u64 {
         crate::arch::host_address_mask()
+    }
+
+    fn may_share_stack(&self, sp: u64, address: u64) -> bool {
+        ThreadState::current()
+            .known_stack(sp)
+            .is_some_and(|stack| stack.contains(&address))
     }
 
     #[inline]

@@ -43,6 +43,13 @@ fn module_of(library: &TargetSharedLibrary) -> Option<Module> {
     let has = |name| library.segments().find(|segment| segment.name() == name);
 
     let name = library.name().as_bytes();
+    if name
+        .rsplit(|&byte| byte == b'/')
+        .next()
+        .is_some_and(|file| file.starts_with(b"vgpreload_core"))
+    {
+        crate::sys::probe::adapt_to_valgrind();
+    }
     // The kernel's name for the program is the loader's when it was started as `ld.so program`.
     let is_misnamed = name.is_empty() || has("INTERP").is_some() && auxiliary(libc::AT_BASE) == 0;
     let name = match auxiliary(libc::AT_EXECFN) {

@@ -95,6 +95,11 @@ impl EhFrameIndex {
     }
 }
 
+/// Whether a search that found no FDE in the module got as far as its last table.
+pub fn has_read_all_tables(module: &Module) -> bool {
+    module.image.attachment::<DebugFrameIndex>().is_some()
+}
+
 pub struct DebugFrameIndex {
     index: Index,
     table: FrameTable<'static>,

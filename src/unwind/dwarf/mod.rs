@@ -5,4 +5,5 @@ mod index;
 mod row;
 mod tables;
 
+pub use index::has_read_all_tables;
 pub use tables::{Entry, with_entry};

@@ -46,7 +46,11 @@ impl RunFrame {
     }
 
     fn was_called(self, space: &mut dyn Space) -> Option<()> {
-        let return_address = read_word::<X86_64>(space, self.sp.checked_add(RETURN_ADDRESS)?)?;
+        let slot = self
+            .sp
+            .checked_add(RETURN_ADDRESS)
+            .filter(|&slot| space.may_share_stack(self.sp, slot))?;
+        let return_address = read_word::<X86_64>(space, slot)?;
         let module = space
             .loaded_module(return_address)
             .filter(|module| module.has_code_at(return_address))?;
