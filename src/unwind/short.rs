@@ -5,6 +5,7 @@ use super::rule::{Base, Kind, Recovery, Rule};
 use super::{Position, cache, general, sources};
 use crate::arch::{Arch, Block, ShortStep};
 use crate::space::{Key, Space, read_word, return_address};
+use core::ops::Range;
 
 /// A processor's packed [`ShortStep`], with the top bit set if it starts from the stack pointer,
 /// or one of the constants below.
@@ -17,6 +18,9 @@ impl Packed {
     pub const OUTERMOST: Self = Self(1);
     /// The processor's commonest signal frame.
     pub const SIGNAL: Self = Self(2);
+    /// The frames in which GCC realigns the stack, for `n` from 1 to 5:
+    /// `sp' = *(fp - n words)`, `ip' = *(sp' - 1 word)`, `fp' = *fp`.
+    const REALIGNED: Range<u16> = 3..8;
     const FIRST_STEP: u16 = 8;
     const FROM_SP: u16 = 1 << (RULE_BITS - 1);
 
@@ -24,7 +28,9 @@ impl Packed {
         match rule.head.kind {
             Kind::Outermost => Self::OUTERMOST,
             Kind::Signal if is_common_signal_frame::<A>(rule) => Self::SIGNAL,
-            Kind::Call if !rule.is_inferred() => Self::of_call::<A>(rule).unwrap_or(Self::GENERAL),
+            Kind::Call if !rule.is_inferred() => Self::of_call::<A>(rule)
+                .or_else(|| Self::of_realigned::<A>(rule))
+                .unwrap_or(Self::GENERAL),
             _ => Self::GENERAL,
         }
     }
@@ -69,6 +75,44 @@ impl Packed {
             A::pack(step) & (Self::FROM_SP - 1) | if base == A::SP { Self::FROM_SP } else { 0 },
         );
         (packed.step::<A>() == Some(step)).then_some(packed)
+    }
+
+    fn of_realigned<A: Arch>(rule: &Rule) -> Option<Self> {
+        let (fp, word, cfa) = (Base::Register(A::FP), i32::from(A::WORD), rule.head.cfa);
+        let has =
+            |slot, base, offset| rule.recovery(slot) == Some(Recovery::stored(slot, base, offset));
+        let is_realigned = A::CFA_BIAS == 0
+            && (cfa.base, cfa.load) == (fp, true)
+            && has(A::FP, fp, 0)
+            && has(rule.head.return_slot, Base::Cfa, -word)
+            && rule.recovery(A::SP).is_none();
+        let (packed, _) = Self::REALIGNED
+            .zip(1..)
+            .find(|&(_, words)| is_realigned && cfa.offset == -word * words)?;
+        Some(Self(packed))
+    }
+
+    #[inline]
+    fn apply_realigned<A: Arch>(
+        self,
+        from: Position,
+        mut read: impl FnMut(u64) -> Option<u64>,
+    ) -> Option<Position> {
+        let word = u64::from(A::WORD);
+        let words = Self::REALIGNED
+            .contains(&self.0)
+            .then(|| self.0 - Self::REALIGNED.start + 1)?;
+        let place = from
+            .fp
+            .checked_sub(u64::from(words) * word)
+            .filter(|&place| place >= from.sp)?;
+        let sp = read(place).filter(|&sp| sp.saturating_sub(word) > from.fp)?;
+        Some(Position {
+            ip: read(sp - word)?,
+            sp,
+            fp: read(from.fp)?,
+            is_exact: false,
+        })
     }
 
     #[inline]
@@ -166,7 +210,9 @@ impl Packed {
         from: Position,
         mut read: impl FnMut(u64) -> Option<u64>,
     ) -> Option<Position> {
-        let step = self.step::<A>()?;
+        let Some(step) = self.step::<A>() else {
+            return self.apply_realigned::<A>(from, read);
+        };
         let base = if step.from_fp { from.fp } else { from.sp };
         let sp = base
             .checked_add(step.size)
