@@ -101,6 +101,17 @@ static NOINLINE void with_alloca(int depth)
     descend(depth);
 }
 
+// GCC finds these frames through a saved pointer, whose place depends on the registers in use.
+template <int live> static NOINLINE void realigned(int depth)
+{
+    alignas(64) volatile char aligned[64] = {};
+    uint64_t a = live > 0 ? next_random(&seed) : 0, b = live > 1 ? next_random(&seed) : 0,
+             c = live > 2 ? next_random(&seed) : 0, d = live > 3 ? next_random(&seed) : 0;
+    *(volatile char *)alloca(1 + seed % 300) = 0;
+    descend(depth);
+    seed += (a ^ b) * (c ^ d) % 2 + aligned[0];
+}
+
 static NOINLINE void with_destructor(int depth)
 {
     struct Guard { ~Guard() { seed++; } } guard;
@@ -124,7 +135,10 @@ static NOINLINE void through_signal(int depth)
 
 static void descend(int depth)
 {
-    static void (*const ways[])(int) = { with_live_registers, with_alloca, with_destructor, through_qsort, through_signal };
+    static void (*const ways[])(int) = {
+        with_live_registers, with_alloca, with_destructor, through_qsort, through_signal,
+        realigned<0>, realigned<2>, realigned<4>,
+    };
     depth ? ways[next_random(&seed) % COUNT(ways)](depth - 1) : compare();
 }
 

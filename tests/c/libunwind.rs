@@ -31,6 +31,9 @@ fn accessors_present_a_copied_stack() {
 
 #[test]
 fn traced_threads_are_walked_at_each_stop() {
+    if !target::runner().is_empty() {
+        return eprintln!("not run: the emulator has no ptrace");
+    }
     let program = Build::program("libunwind/traced.c").build();
     for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
         for (name, slots) in [("first", 2), ("second", 20)] {
@@ -46,8 +49,11 @@ fn traced_threads_are_walked_at_each_stop() {
 
 #[test]
 fn generated_code_and_live_registers() {
-    let source = format!("libunwind/{}.c", target::arch());
-    Build::program(source).flag("-lm").build().run().succeeds();
+    if target::arch() != "x86_64" {
+        return eprintln!("not run: the generated code is for x86-64");
+    }
+    let build = Build::program("libunwind/x86_64.c").flag("-lm");
+    build.build().run().succeeds();
 }
 
 #[cfg(feature = "all-tests")]

@@ -69,7 +69,10 @@ impl AddressSpace {
 }
 
 export! {
-    ["_U", "_UL"] fn create_addr_space(accessors: *const Accessors, byte_order: c_int) -> *mut AddressSpace {
+    ["_U", "_UL"] fn create_addr_space(
+        accessors: *const Accessors,
+        byte_order: c_int,
+    ) -> *mut AddressSpace {
         // SAFETY: the client gives a table or NULL.
         unsafe { accessors.as_ref() }
             .filter(|_| matches!(byte_order, 0 | OWN_BYTE_ORDER))
@@ -113,13 +116,24 @@ export! {
 
 export! {
     /// The cache sizes itself. No flag is defined.
-    ["_U", "_UL"] fn set_cache_size(space: Option<&AddressSpace>, _size: usize, flag: c_int) -> c_int {
-        if space.is_some() && flag == 0 { 0 } else { UNSPECIFIED }
+    ["_U", "_UL"] fn set_cache_size(
+        space: Option<&AddressSpace>,
+        _size: usize,
+        flag: c_int,
+    ) -> c_int {
+        if space.is_some() && flag == 0 {
+            0
+        } else {
+            UNSPECIFIED
+        }
     }
 }
 
 export! {
-    ["_U", "_UL"] fn set_iterate_phdr_function(space: Option<&AddressSpace>, function: *mut c_void) {
+    ["_U", "_UL"] fn set_iterate_phdr_function(
+        space: Option<&AddressSpace>,
+        function: *mut c_void,
+    ) {
         space.inspect(|space| space.iterate_modules.store(function, Relaxed));
     }
 }

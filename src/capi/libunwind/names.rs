@@ -80,7 +80,7 @@ impl Request {
         let &Self {
             text, size, offset, ..
         } = self;
-        // A client's accessor may neither terminate the text when it fails nor expect a null offset.
+        // A client's accessor need not terminate the text when it fails, nor accept a null offset.
         let mut unwanted = 0;
         let offset = if offset.is_null() {
             &raw mut unwanted

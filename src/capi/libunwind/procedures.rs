@@ -117,11 +117,19 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn get_proc_info_by_ip(space: Handle, ip: Word, info: *mut ProcedureInfo, argument: Argument) -> c_int {
+    ["_U", "_UL"] fn get_proc_info_by_ip(
+        space: Handle,
+        ip: Word,
+        info: *mut ProcedureInfo,
+        argument: Argument,
+    ) -> c_int {
         // SAFETY: the client's promise.
         unsafe {
             let target = Target::new(space, argument);
-            deliver(target.and_then(|target| target.procedure(ip as u64, false)), info)
+            deliver(
+                target.and_then(|target| target.procedure(ip as u64, false)),
+                info,
+            )
         }
     }
 }
@@ -129,7 +137,8 @@ export! {
 export! {
     ["_U", "_UL"] fn is_plt_entry(walk: &mut Walk) -> c_int {
         let mut code = [0; 16];
-        let count = walk.with_space(|cursor, space| space.read_code(cursor.position().ip, &mut code));
+        let count =
+            walk.with_space(|cursor, space| space.read_code(cursor.position().ip, &mut code));
         processor::is_plt_entry(&code[..count]).into()
     }
 }

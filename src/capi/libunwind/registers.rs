@@ -60,7 +60,7 @@ impl Walk {
         })
     }
 
-    /// Changes the register where it is kept too, so that the frame sees it when its callee returns.
+    /// Also writes the register's home, so that the frame sees the value when its callee returns.
     fn set_register(&mut self, number: c_int, value: Word) -> Outcome {
         let slot = processor::cursor_slot(number).ok_or(BAD_REGISTER)?;
         if processor::READ_ONLY_SLOTS >> slot & 1 != 0 {
@@ -165,7 +165,11 @@ fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
 }
 
 export! {
-    ["_U", "_UL"] fn get_reg(walk: &mut Walk, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
+    ["_U", "_UL"] fn get_reg(
+        walk: &mut Walk,
+        number: c_int,
+        value: &mut MaybeUninit<Word>,
+    ) -> c_int {
         walk.store_register(number, value)
     }
 }
@@ -177,14 +181,22 @@ export! {
 }
 
 export! {
-    ["_U"] fn get_save_loc(walk: &mut Walk, number: c_int, location: &mut MaybeUninit<SaveLocation>) -> c_int {
+    ["_U"] fn get_save_loc(
+        walk: &mut Walk,
+        number: c_int,
+        location: &mut MaybeUninit<SaveLocation>,
+    ) -> c_int {
         location.write(walk.save_location(number, false));
         0
     }
 }
 
 export! {
-    ["_UL"] fn get_save_loc(walk: &mut Walk, number: c_int, location: &mut MaybeUninit<SaveLocation>) -> c_int {
+    ["_UL"] fn get_save_loc(
+        walk: &mut Walk,
+        number: c_int,
+        location: &mut MaybeUninit<SaveLocation>,
+    ) -> c_int {
         location.write(walk.save_location(number, true));
         0
     }
@@ -204,7 +216,9 @@ export! {
 
 export! {
     ["_U"] fn regname(number: c_int) -> *const c_char {
-        let name = usize::try_from(number).ok().and_then(|index| processor::REGISTER_NAMES.get(index));
+        let name = usize::try_from(number)
+            .ok()
+            .and_then(|index| processor::REGISTER_NAMES.get(index));
         name.unwrap_or(&c"???").as_ptr()
     }
 }

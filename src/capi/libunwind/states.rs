@@ -65,9 +65,15 @@ impl Walk {
 }
 
 export! {
-    ["_U", "_UL"] fn reg_states_iterate(walk: *const Walk, callback: Option<Callback>, token: *mut c_void) -> c_int {
+    ["_U", "_UL"] fn reg_states_iterate(
+        walk: *const Walk,
+        callback: Option<Callback>,
+        token: *mut c_void,
+    ) -> c_int {
         // SAFETY: the client's promises. The copy leaves its cursor free for the callback to use.
-        callback.map_or(INVALID, |callback| unsafe { walk.read().iterate_states(callback, token) })
+        callback.map_or(INVALID, |callback| unsafe {
+            walk.read().iterate_states(callback, token)
+        })
     }
 }
 

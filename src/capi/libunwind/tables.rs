@@ -88,27 +88,45 @@ pub fn search_header(
 
 export! {
     ["_U", "_UL"] fn dwarf_search_unwind_table(
-        space: Handle, ip: Word, table: &DynamicInfo, info: *mut ProcedureInfo, needs_rules: c_int, argument: Argument,
+        space: Handle,
+        ip: Word,
+        table: &DynamicInfo,
+        info: *mut ProcedureInfo,
+        needs_rules: c_int,
+        argument: Argument,
     ) -> c_int {
         // SAFETY: the client's promise.
         unsafe {
             let target = Target::new(space, argument);
-            procedures::deliver(target.and_then(|target| table.search(&target, ip as u64, needs_rules != 0)), info)
+            procedures::deliver(
+                target.and_then(|target| table.search(&target, ip as u64, needs_rules != 0)),
+                info,
+            )
         }
     }
 }
 
 export! {
     ["_U", "_UL"] fn get_proc_info_in_range(
-        start: Word, end: Word, header: Word, _header_size: Word, _exidx: Word, _exidx_size: Word,
-        space: Handle, ip: Word, info: *mut ProcedureInfo, needs_rules: c_int, argument: Argument,
+        start: Word,
+        end: Word,
+        header: Word,
+        _header_size: Word,
+        _exidx: Word,
+        _exidx_size: Word,
+        space: Handle,
+        ip: Word,
+        info: *mut ProcedureInfo,
+        needs_rules: c_int,
+        argument: Argument,
     ) -> c_int {
         if header == 0 || !(start..end).contains(&ip) {
             return NO_INFO;
         }
         // SAFETY: the client's promise.
         unsafe {
-            let search = |target| search_header(&target, header as u64, ip as u64, needs_rules != 0);
+            let search =
+                |target| search_header(&target, header as u64, ip as u64, needs_rules != 0);
             procedures::deliver(Target::new(space, argument).and_then(search), info)
         }
     }
@@ -117,22 +135,29 @@ export! {
 export! {
     /// Describes the tables of the file at `path` for a search. Returns 1, or else `found`.
     ["_U", "_UL"] fn dwarf_find_debug_frame(
-        found: c_int, table: &mut MaybeUninit<DynamicInfo>, _ip: Word, bias: Word, path: *const c_char, start: Word, end: Word,
+        found: c_int,
+        table: &mut MaybeUninit<DynamicInfo>,
+        _ip: Word,
+        bias: Word,
+        path: *const c_char,
+        start: Word,
+        end: Word,
     ) -> c_int {
         // SAFETY: the client gives a terminated path or NULL.
         let name = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) });
-        name.and_then(|name| module_of_file(name.to_bytes(), b"", Root::default()).ok()).map_or(found, |module| {
-            table.write(DynamicInfo {
-                start,
-                end,
-                format: FORMAT_TABLE,
-                name: path as Word,
-                segment_base: bias,
-                table_length: IMAGE_MARK,
-                table: core::ptr::from_ref(module.image) as Word,
-                ..DynamicInfo::default()
-            });
-            1
-        })
+        name.and_then(|name| module_of_file(name.to_bytes(), b"", Root::default()).ok())
+            .map_or(found, |module| {
+                table.write(DynamicInfo {
+                    start,
+                    end,
+                    format: FORMAT_TABLE,
+                    name: path as Word,
+                    segment_base: bias,
+                    table_length: IMAGE_MARK,
+                    table: core::ptr::from_ref(module.image) as Word,
+                    ..DynamicInfo::default()
+                });
+                1
+            })
     }
 }

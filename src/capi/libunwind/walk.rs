@@ -222,7 +222,7 @@ impl Walk {
 
     #[cold]
     fn end(&mut self, end: End, unreadable: c_int) -> c_int {
-        // A walk through blocks that were read before the thread went away is not known to be whole.
+        // Blocks that were read earlier would hide that the thread has gone.
         if self.traced().is_some_and(|traced| !traced.is_stopped()) {
             return unreadable;
         }
