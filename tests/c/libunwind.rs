@@ -1,6 +1,6 @@
 //! libunwind's interface, by its own header.
 
-use crate::harness::{Build, target};
+use crate::harness::Build;
 
 #[test]
 fn generic_names_walk_this_process() {
@@ -29,31 +29,33 @@ fn accessors_present_a_copied_stack() {
         .succeeds();
 }
 
-#[test]
-fn traced_threads_are_walked_at_each_stop() {
-    if !target::runner().is_empty() {
-        return eprintln!("not run: the emulator has no ptrace");
-    }
-    let program = Build::program("libunwind/traced.c").build();
-    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
-        for (name, slots) in [("first", 2), ("second", 20)] {
-            Build::shared_object("libunwind/relay.c")
-                .flags([format!("-DNAME={name}"), format!("-DSLOTS={slots}")])
-                .flag(build_id)
-                .name(format!("{name}.so"))
-                .build();
+mod unemulated {
+    use super::Build;
+
+    #[test]
+    fn traced_threads_are_walked_at_each_stop() {
+        let program = Build::program("libunwind/traced.c").build();
+        for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+            for (name, slots) in [("first", 2), ("second", 20)] {
+                Build::shared_object("libunwind/relay.c")
+                    .flags([format!("-DNAME={name}"), format!("-DSLOTS={slots}")])
+                    .flag(build_id)
+                    .name(format!("{name}.so"))
+                    .build();
+            }
+            program.run().succeeds();
         }
-        program.run().succeeds();
     }
 }
 
-#[test]
-fn generated_code_and_live_registers() {
-    if target::arch() != "x86_64" {
-        return eprintln!("not run: the generated code is for x86-64");
+mod x86_64 {
+    use super::Build;
+
+    #[test]
+    fn generated_code_and_live_registers() {
+        let build = Build::program("libunwind/x86_64.c").flag("-lm");
+        build.build().run().succeeds();
     }
-    let build = Build::program("libunwind/x86_64.c").flag("-lm");
-    build.build().run().succeeds();
 }
 
 #[cfg(feature = "all-tests")]
