@@ -77,7 +77,7 @@ pub fn with_perf_script(library: &Library, recording: &Recording) {
     let stacks = parse(&script);
 
     let mut unwinder = Outwards::new(library, recording);
-    let (mut theirs, mut ours, mut truncated, mut different, mut gapped) = (0, 0, 0, 0, 0);
+    let (mut theirs, mut ours, mut truncated, mut different) = (0, 0, 0, 0);
     for sample in &recording.samples {
         let (mappings, count) = (&recording.layouts[sample.layout], unwinder.unwind(sample));
         let frames = unwinder.frames[..count].iter();
@@ -87,9 +87,6 @@ pub fn with_perf_script(library: &Library, recording: &Recording) {
             theirs += 1;
             if places != expected.0 || unwinder.end != END_OUTERMOST {
                 different += 1;
-                let mut rest = places.iter();
-                let is_part = expected.0.iter().all(|place| rest.any(|own| own == place));
-                gapped += usize::from(is_part && unwinder.end == END_OUTERMOST);
                 eprintln!(
                     "perf: {:x?}\nhere: {places:x?}, end {}",
                     expected.0, unwinder.end
@@ -101,10 +98,12 @@ pub fn with_perf_script(library: &Library, recording: &Recording) {
     }
     let (name, all) = (recording.name, recording.samples.len());
     println!(
-        "{name}: {all} samples; perf completes {theirs}, of which {different} differ, {gapped} by a gap in its own; \
+        "{name}: {all} samples; perf completes {theirs}, of which {different} differ; \
          outwards completes {ours}, and finds {truncated} truncated"
     );
-    // Once in thousands of samples, perf leaves out a frame that it gives in all others.
-    assert!(different == gapped && gapped <= 1 + theirs / 1000);
-    assert!(theirs > 0 && ours >= theirs);
+    assert!(different == 0 && ours >= theirs);
+    assert!(
+        2 * theirs + 10 >= ours,
+        "perf completes too few to judge by"
+    );
 }

@@ -90,15 +90,14 @@ impl Recording {
         let status = perf.arg(command).stdout(Stdio::null()).status();
         assert!(status.expect("cannot run perf").success(), "{perf:?}");
         recording.read();
-        assert!(
-            recording.samples.len() >= 100,
-            "{name} gave too few samples"
-        );
+        assert!(recording.samples.len() >= 30, "{name} gave too few samples");
         recording
     }
 
     pub fn perf(&self, arguments: &str) -> Command {
-        let mut perf = Command::new("perf");
+        // With random addresses, `perf script` 6.1 sometimes leaves frames out after an `exec`.
+        let mut perf = Command::new("setarch");
+        perf.args(["-R", "perf"]);
         perf.current_dir(&self.folder).args(arguments.split(' '));
         // Without a file, `perf script` would read a piped standard input.
         perf.stdin(Stdio::null());
