@@ -36,6 +36,9 @@ struct Walk {
     Frame frames[64];
 };
 
+// The first question about a register changes how the walk goes on.
+int first_with_registers;
+
 #define CALL(name, ...) \
     uintptr_t(reinterpret_cast<decltype(&name)>(dlsym(walk.library, #name))(__VA_ARGS__))
 
@@ -53,7 +56,7 @@ _Unwind_Reason_Code record(_Unwind_Context *context, void *argument)
 #ifndef __i386__ // where libgcc gives the module's GOT
     frame.data_base = CALL(_Unwind_GetDataRelBase, context);
 #endif
-    for (size_t i = 0; i < COUNT(registers); i++)
+    for (size_t i = 0; walk.count > first_with_registers && i < COUNT(registers); i++)
         frame.values[i] = CALL(_Unwind_GetGR, context, registers[i]);
     return walk.count == walk.limit ? _URC_NORMAL_STOP : _URC_NO_REASON;
 }
@@ -95,11 +98,12 @@ void compare_up_to(int limit)
     }
 }
 
-// The second time, the answers come from caches.
 void compare()
 {
-    compare_up_to(64);
-    compare_up_to(64);
+    for (int first : { 0, 1, 5, 12, 13, 64, 0 }) {
+        first_with_registers = first;
+        compare_up_to(64);
+    }
     CHECK_EQ(walks[0].reason, _URC_END_OF_STACK);
     CHECK(walks[0].count > CHAIN_LENGTH);
 }

@@ -90,7 +90,7 @@ pub fn frame_address<A: Arch>(space: &mut dyn Space, at: Position) -> Option<u64
     let cfa = rule.head.cfa;
     let base = match cfa.base {
         Base::Register(slot) if slot == A::SP => at.sp,
-        Base::Register(slot) if slot == A::FP => at.fp,
+        Base::Register(slot) if slot == A::FP && at.fp != 0 => at.fp,
         _ => return None,
     };
     (!cfa.load).then(|| A::wrap(base.wrapping_add_signed(cfa.offset.into())))

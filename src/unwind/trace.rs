@@ -14,6 +14,12 @@ use core::mem::MaybeUninit;
 pub trait TraceEntry: Copy {
     fn return_address(address: u64) -> Self;
 
+    /// Like [`TraceEntry::return_address`], for an entry that keeps the stack pointer too.
+    #[inline]
+    fn returning(address: u64, _sp: u64) -> Self {
+        Self::return_address(address)
+    }
+
     /// An instruction that was about to run.
     fn exact(address: u64) -> Self;
 
@@ -119,7 +125,7 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
             };
             let (mut stored, stop) = run.take::<A, T>(space, &mut self.next, rest);
             if first.is_exact && stored > 0 {
-                rest[0].write(T::exact(first.ip));
+                rest[0].write(T::of(first, false));
             }
             self.short_steps += stored;
             if self.next.ip == 0 && !self.next.is_exact {

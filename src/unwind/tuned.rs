@@ -236,7 +236,7 @@ impl Run {
             cold_path();
             return false;
         }
-        place.write(T::return_address(state.ip));
+        place.write(T::returning(state.ip, state.sp));
         let window = if PLAIN {
             self.window.in_place()
         } else {

@@ -44,6 +44,12 @@ struct Bindings {
     registration: Once<Definitions>,
 }
 
+struct FirstMaker {
+    unwinder: Unwinder,
+    /// Its image and bias, which show whether it is still loaded.
+    place: (usize, u64),
+}
+
 impl Unwinder {
     #[inline]
     pub fn function(self, name: Name) -> Option<usize> {
@@ -68,15 +74,33 @@ impl Unwinder {
     /// The unwinder that understands `context`. It made the context in one of its own frames.
     #[inline]
     pub fn of_context(context: *const c_void, name: Name) -> Option<Self> {
-        Self::following(name).or_else(|| {
-            let slot = |bindings: &'static Bindings| &bindings.accessors;
-            Self::bound_from(
-                owner_of(context as usize) as u64,
-                name,
-                slot,
-                libc::RTLD_NOLOAD,
-            )
-        })
+        Self::following(name).or_else(|| Self::of_plugin(context, name))
+    }
+
+    /// A module binds to one unwinder, so the maker of its first context serves for its others.
+    #[inline(never)]
+    fn of_plugin(context: *const c_void, name: Name) -> Option<Self> {
+        let place_of = |unwinder: Self| {
+            let module = Local::new().loaded_module(unwinder.function(name)? as u64)?;
+            Some((core::ptr::from_ref(module.image).addr(), module.bias))
+        };
+        let client = Local::new().loaded_module(owner_of(0) as u64);
+        let first: Option<&Once<FirstMaker>> =
+            client.and_then(|client| client.image.attached(|| Some(Once::new())));
+        if let Some(known) = first.and_then(Once::get)
+            && place_of(known.unwinder) == Some(known.place)
+        {
+            return Some(known.unwinder);
+        }
+        let slot = |bindings: &'static Bindings| &bindings.accessors;
+        let maker = owner_of(context as usize) as u64;
+        let unwinder = Self::bound_from(maker, name, slot, libc::RTLD_NOLOAD)?;
+        if let Some(first) = first
+            && let Some(place) = place_of(unwinder)
+        {
+            let _ = first.get_or_try_init(|| try_box(FirstMaker { unwinder, place }).ok_or(()));
+        }
+        Some(unwinder)
     }
 
     /// The unwinder that must hear of the calling client's tables. With `may_load` that is libgcc
