@@ -124,6 +124,21 @@ void frames_with_cleanups()
     CHECK(walks[0].frames[5].lsda);
 }
 
+// On x86, GCC describes such a frame with DWARF expressions.
+NOINLINE void realigned(int depth)
+{
+    alignas(64) char aligned[64];
+    void *sized = __builtin_alloca(16 * depth + 1);
+    __asm__ volatile("" : : "r"(aligned), "r"(sized) : "memory");
+    depth > 0 ? realigned(depth - 1) : compare();
+    __asm__ volatile("" : : "r"(aligned), "r"(sized) : "memory");
+}
+
+void realigned_frames()
+{
+    realigned(3);
+}
+
 void in_a_thread()
 {
     join_thread(start_thread(frames_with_cleanups));
@@ -177,6 +192,7 @@ void changed_and_unknown_registers()
 
 } // namespace
 
-MAIN(CASE(frames_with_cleanups), CASE(in_a_thread), CASE(in_nested_handlers),
+MAIN(CASE(frames_with_cleanups), CASE(realigned_frames), CASE(in_a_thread),
+     CASE(in_nested_handlers),
      CASE(in_the_c_library), CASE(stopped_early), CASE(addresses_in_no_function),
      CASE(changed_and_unknown_registers))
