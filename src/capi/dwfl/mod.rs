@@ -1,4 +1,9 @@
 //! The part of elfutils' libdwfl that backtrace code uses. Only `liboutwards-dwfl.so` exports it.
+#![allow(clippy::vec_box, reason = "clients keep the addresses of modules")]
+#![allow(
+    clippy::unused_unit,
+    reason = "`export!` takes a result for every function"
+)]
 
 mod elfutils;
 mod error;

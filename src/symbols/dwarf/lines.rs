@@ -41,6 +41,9 @@ impl Position {
     }
 }
 
+/// The compiler's working folder, the file's own if that is another, and its name.
+type PathParts = (&'static [u8], Option<&'static [u8]>, &'static [u8]);
+
 /// Where a line program is. From DWARF 5 on, one can be read without its unit.
 #[derive(Clone, Copy)]
 pub struct Program {
@@ -88,11 +91,7 @@ impl Program {
             .map_or_else(|| self.file.string(value), |unit| unit.string(value))
     }
 
-    /// The compiler's working folder, the file's own if that is another, and its name.
-    fn path_parts(
-        &self,
-        file: u32,
-    ) -> Result<(&'static [u8], Option<&'static [u8]>, &'static [u8]), Fault> {
+    fn path_parts(&self, file: u32) -> Result<PathParts, Fault> {
         let parsed = self.parse()?;
         let header = parsed.header();
         let entry = header.file(file.into()).ok_or(Fault::Corrupt)?;
