@@ -116,11 +116,16 @@ impl KeyRange {
     }
 
     #[inline]
-    pub(super) fn or_permanent(self) -> Self {
+    pub fn or_permanent(self) -> Self {
         Self {
             is_local: true,
             ..self
         }
+    }
+
+    #[inline]
+    pub fn is_local(&self) -> bool {
+        self.is_local
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 //! [`Memo`] by the frame's depth, which takes no part in the chain, and then by its stack pointer,
 //! which halves it. Samples have too little in common for that, and go through the table.
 
-use super::cache::words::{Memo, Table, Word};
+use super::cache::words::{Cell, Memo, Table, Word};
 use super::short::{Packed, below, lowest_read};
 use super::{Position, TraceEntry};
 use crate::arch::Arch;
@@ -66,6 +66,13 @@ impl State {
     }
 }
 
+// The loop is compiled once for each of these cases.
+/// The stack is our own, and addresses are their own keys.
+const PERMANENT: u8 = 0;
+/// The stack is our own, and one module that was loaded later has been checked.
+const LOCAL: u8 = 1;
+const ANY: u8 = 2;
+
 impl Run {
     /// Stores frames as return addresses, moves `position` past them, and returns how many.
     #[inline(always)]
@@ -79,38 +86,39 @@ impl Run {
             (0, Stop::Other)
         } else if space.is_sample() {
             self.take_sample::<A, T>(space, position, into)
-        } else if self.keys.is_only_permanent() && self.window.is_in_place() {
-            self.take_as::<A, T, true>(position, into)
+        } else if !(self.keys.is_local() && self.window.is_in_place()) {
+            self.take_apart::<A, T, ANY>(position, into)
+        } else if self.keys.is_only_permanent() {
+            self.take_as::<A, T, PERMANENT>(position, into)
         } else {
-            self.take_any::<A, T>(position, into)
+            self.take_apart::<A, T, LOCAL>(position, into)
         }
     }
 
     #[inline(never)]
-    fn take_any<A: Arch, T: TraceEntry>(
+    fn take_apart<A: Arch, T: TraceEntry, const CASE: u8>(
         &self,
         position: &mut Position,
         into: &mut [MaybeUninit<T>],
     ) -> (usize, Stop) {
-        self.take_as::<A, T, false>(position, into)
+        self.take_as::<A, T, CASE>(position, into)
     }
 
-    /// `PLAIN` is the commonest case, where addresses are their own keys and the stack is our own.
     #[inline(always)]
-    fn take_as<A: Arch, T: TraceEntry, const PLAIN: bool>(
+    fn take_as<A: Arch, T: TraceEntry, const CASE: u8>(
         &self,
         position: &mut Position,
         into: &mut [MaybeUninit<T>],
     ) -> (usize, Stop) {
-        let mut state = State::at(*position, self.keys::<PLAIN>());
+        let mut state = State::at(*position, self.keys::<CASE>());
         let room = into.len().min(self.memo.by_depth.len());
         let stop = loop {
-            if let Some(stop) = self.follow::<A, T, PLAIN>(&mut state, &mut into[..room]) {
+            if let Some(stop) = self.follow::<A, T, CASE>(&mut state, &mut into[..room]) {
                 break stop;
             }
             // A copy, so that `state` itself can stay in registers.
             let mut searching = state;
-            let stop = self.search::<A, T, PLAIN>(&mut searching, &mut into[..room]);
+            let stop = self.search::<A, T, CASE>(&mut searching, &mut into[..room]);
             state = searching;
             if let Some(stop) = stop {
                 break stop;
@@ -137,7 +145,7 @@ impl Run {
             let Some(word) = table.find(state.key) else {
                 break Stop::Miss;
             };
-            if !self.step::<A, T, false>(&mut state, word, place) {
+            if !self.step::<A, T, ANY>(&mut state, word, place) {
                 break Stop::At(Packed(word.rule()));
             }
             let address = state.ip.wrapping_sub(1);
@@ -153,7 +161,7 @@ impl Run {
 
     /// Steps while the stack is as it was at the last trace. `None` where it differs.
     #[inline(always)]
-    fn follow<A: Arch, T: TraceEntry, const PLAIN: bool>(
+    fn follow<A: Arch, T: TraceEntry, const CASE: u8>(
         &self,
         state: &mut State,
         into: &mut [MaybeUninit<T>],
@@ -161,23 +169,28 @@ impl Run {
         let by_depth = &self.memo.by_depth[..into.len()];
         while state.count < into.len() {
             let word = by_depth[state.count].get();
-            if word.key() != state.key {
-                cold_path();
-                // Most likely the same frame again, in a module that this walk has yet to check.
-                let is_unchecked = word.key().may_be_issued_for(state.ip)
-                    && !self.keys::<PLAIN>().contains(state.ip.wrapping_sub(1));
-                return is_unchecked.then_some(Stop::Miss);
-            }
-            if !self.step::<A, T, PLAIN>(state, word, &mut into[state.count]) {
-                return Some(Stop::At(Packed(word.rule())));
+            if word.key() != state.key
+                || !self.step::<A, T, CASE>(state, word, &mut into[state.count])
+            {
+                break;
             }
         }
-        Some(Stop::Other)
+        // Reading the word again keeps the loop from preparing for each way out.
+        let Some(word) = by_depth.get(state.count).map(Cell::get) else {
+            return Some(Stop::Other);
+        };
+        if word.key() == state.key {
+            return Some(Stop::At(Packed(word.rule())));
+        }
+        // Most likely the same frame again, in a module that this walk has yet to check.
+        let is_unchecked = word.key().may_be_issued_for(state.ip)
+            && !self.keys::<CASE>().contains(state.ip.wrapping_sub(1));
+        is_unchecked.then_some(Stop::Miss)
     }
 
     /// Steps by looking words up. `None` where one is at its old depth again.
     #[inline(never)]
-    fn search<A: Arch, T: TraceEntry, const PLAIN: bool>(
+    fn search<A: Arch, T: TraceEntry, const CASE: u8>(
         &self,
         shared: &mut State,
         into: &mut [MaybeUninit<T>],
@@ -201,7 +214,7 @@ impl Run {
                 break None;
             }
             by_depth[state.count].set(word);
-            if !self.step::<A, T, PLAIN>(&mut state, word, place) {
+            if !self.step::<A, T, CASE>(&mut state, word, place) {
                 break Some(Stop::At(Packed(word.rule())));
             }
         };
@@ -212,7 +225,7 @@ impl Run {
     /// Stores a frame and moves to its caller, if `word` is a short step within the window. That
     /// must hold the reach of the stack pointer, and then holds that of the caller's.
     #[inline(always)]
-    fn step<A: Arch, T: TraceEntry, const PLAIN: bool>(
+    fn step<A: Arch, T: TraceEntry, const CASE: u8>(
         &self,
         state: &mut State,
         word: Word,
@@ -237,7 +250,7 @@ impl Run {
             return false;
         }
         place.write(T::returning(state.ip, state.sp));
-        let window = if PLAIN {
+        let window = if CASE != ANY {
             self.window.in_place()
         } else {
             self.window
@@ -256,7 +269,7 @@ impl Run {
             saved_ip
         });
         let fp = select_unpredictable(step.fp_depth != 0, saved_fp, state.fp);
-        let key = self.keys::<PLAIN>().guess(ip.wrapping_sub(1));
+        let key = self.keys::<CASE>().guess(ip.wrapping_sub(1));
         *state = State {
             ip,
             sp,
@@ -268,11 +281,11 @@ impl Run {
     }
 
     #[inline(always)]
-    fn keys<const PLAIN: bool>(&self) -> KeyRange {
-        if PLAIN {
-            KeyRange::PERMANENT
-        } else {
-            self.keys
+    fn keys<const CASE: u8>(&self) -> KeyRange {
+        match CASE {
+            PERMANENT => KeyRange::PERMANENT,
+            LOCAL => self.keys.or_permanent(),
+            _ => self.keys,
         }
     }
 }

@@ -62,6 +62,34 @@ pub fn can_ask_loader() -> bool {
     !FIND_OBJECT.load(Relaxed).is_null()
 }
 
+/// The module that owns `address`, if it is the one that was last seen there.
+#[inline]
+pub fn recent_module(address: u64) -> Option<Module> {
+    let (start, link_map) = find_object(address)?;
+    // SAFETY: images are never freed.
+    let image = unsafe { recent_at(start).load(Acquire).as_ref() }?;
+    let loaded = link_map.loaded(start, c"");
+    loaded.has_layout_of(image).then(|| loaded.module(image))
+}
+
+#[inline]
+fn recent_at(start: u64) -> &'static AtomicPtr<Image> {
+    &RECENT[((start / PAGE).wrapping_mul(0x9e37_79b1) >> 16) as usize % RECENT.len()]
+}
+
+impl LinkMap {
+    #[inline]
+    fn loaded<'a>(&self, start: u64, path: &'a CStr) -> Loaded<'a> {
+        Loaded {
+            path,
+            bias: self.bias as u64,
+            start,
+            dynamic: self.dynamic as u64,
+            is_program: false,
+        }
+    }
+}
+
 #[inline]
 pub fn module(address: u64, certainty: Certainty) -> Option<Module> {
     if !can_ask_loader() {
@@ -70,14 +98,8 @@ pub fn module(address: u64, certainty: Certainty) -> Option<Module> {
     let (start, link_map) = find_object(address)?;
     // SAFETY: the loader's names are terminated, and last while the module is loaded.
     let path = || unsafe { CStr::from_ptr(link_map.path) };
-    let named = |path| Loaded {
-        path,
-        bias: link_map.bias as u64,
-        start,
-        dynamic: link_map.dynamic as u64,
-        is_program: false,
-    };
-    let recent = &RECENT[((start / PAGE).wrapping_mul(0x9e37_79b1) >> 16) as usize % RECENT.len()];
+    let named = |path| link_map.loaded(start, path);
+    let recent = recent_at(start);
     // SAFETY: images are never freed.
     let last = unsafe { recent.load(Acquire).as_ref() };
     let image = match last {

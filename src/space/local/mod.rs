@@ -153,11 +153,17 @@ impl Space for Local {
         if let Some(function) = generated::function(address) {
             return function.key(address);
         }
-        if let Some(module) = startup::module(address) {
-            return Key::of_permanent(address).filter(|_| module.has_code_at(address));
-        }
+        // Each walk comes here when it enters a module that was loaded later, so those go first.
+        let module = match late::recent_module(address) {
+            Some(module) => module,
+            None => match startup::module(address) {
+                Some(module) => {
+                    return Key::of_permanent(address).filter(|_| module.has_code_at(address));
+                }
+                None => late::module(address, Certainty::Layout)?,
+            },
+        };
         // Only a build id tells whether this is the code that was here during an earlier walk.
-        let module = late::module(address, Certainty::Layout)?;
         module.image.build_id()?;
         self.keys = KeyRange::of_segment(&module, address)?.or_permanent();
         Some(self.keys.guess(address))
