@@ -3,6 +3,7 @@
 use crate::arch::host::with_caller;
 use crate::report::{crash, execinfo};
 use crate::space::local;
+use crate::sys::environment;
 use core::ffi::{c_char, c_int};
 
 #[used]
@@ -16,7 +17,11 @@ static DESTRUCTOR: unsafe extern "C" fn() = on_exit;
 /// Only glibc passes the arguments.
 extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
     local::set_up();
-    super::flat::warm_up();
+    // A program that links or loads the library means to take traces. Preloading reaches many that
+    // never will, and they are spared the page faults.
+    if !environment::is_set("LD_PRELOAD") {
+        super::flat::warm_up();
+    }
     if cfg!(target_env = "gnu") {
         execinfo::note_arguments(argv.expose_provenance());
     }

@@ -163,6 +163,11 @@ mod x86_64 {
     }
 
     #[test]
+    fn neighbours() {
+        program("neighbours.c").build().run().succeeds();
+    }
+
+    #[test]
     fn damaged_frames() {
         run_with_each_tracer(&with_assembly("x86_64/damage.c"));
     }
