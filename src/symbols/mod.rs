@@ -36,6 +36,7 @@ pub struct Symbol {
     /// A run-time address.
     pub start: u64,
     /// 0 if the table gives none.
+    #[cfg_attr(not(feature = "dwfl"), allow(dead_code))]
     pub size: u64,
 }
 
