@@ -138,6 +138,13 @@ impl KeyRange {
         address.wrapping_sub(self.start) < self.length
     }
 
+    /// The key of an address in the range.
+    #[inline]
+    pub fn within(&self, address: u64) -> Option<Key> {
+        self.contains(address)
+            .then(|| Key(self.first + address.wrapping_sub(self.start)))
+    }
+
     /// A key to look `address` up by. A rule found under it is right, but it may not be stored to.
     #[inline]
     pub fn guess(&self, address: u64) -> Key {

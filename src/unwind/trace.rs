@@ -114,6 +114,11 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         into: &mut [MaybeUninit<T>],
     ) -> usize {
         let ticket = ThreadState::current().ticket();
+        // Saves a run that would stop at once, to have a module checked.
+        let remembered = Memo::new(ticket, self.depth).by_depth.first();
+        if remembered.is_some_and(|cell| cell.get().key().may_be_issued_for(self.next.ip)) {
+            space.key(self.next.instruction());
+        }
         let mut count = 0;
         while count < into.len() && self.end.is_none() {
             let (first, rest) = (self.next, &mut into[count..]);

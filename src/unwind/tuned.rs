@@ -167,13 +167,10 @@ impl Run {
         into: &mut [MaybeUninit<T>],
     ) -> Option<Stop> {
         let by_depth = &self.memo.by_depth[..into.len()];
-        while state.count < into.len() {
-            let word = by_depth[state.count].get();
-            if word.key() != state.key
-                || !self.step::<A, T, CASE>(state, word, &mut into[state.count])
-            {
-                break;
-            }
+        if CASE == LOCAL {
+            self.follow_in_and_out::<A, T>(state, into);
+        } else {
+            self.follow_by::<A, T, CASE>(state, into, |state| Some(state.key));
         }
         // Reading the word again keeps the loop from preparing for each way out.
         let Some(word) = by_depth.get(state.count).map(Cell::get) else {
@@ -186,6 +183,48 @@ impl Run {
         let is_unchecked = word.key().may_be_issued_for(state.ip)
             && !self.keys::<CASE>().contains(state.ip.wrapping_sub(1));
         is_unchecked.then_some(Stop::Miss)
+    }
+
+    /// Frames come in runs from one module, so a loop inside the checked one and a loop outside it
+    /// are cheaper than choosing a key at each frame.
+    #[inline(always)]
+    fn follow_in_and_out<A: Arch, T: TraceEntry>(
+        &self,
+        state: &mut State,
+        into: &mut [MaybeUninit<T>],
+    ) {
+        let keys = self.keys::<LOCAL>();
+        let instruction = |state: &State| state.ip.wrapping_sub(1);
+        // Only the first frame can be exact, and then its key is not a return address's.
+        let first = into.len().min(state.count + 1);
+        let mut before = state.count;
+        self.follow_by::<A, T, LOCAL>(state, &mut into[..first], |state| Some(state.key));
+        while state.count > before {
+            before = state.count;
+            self.follow_by::<A, T, PERMANENT>(state, into, |state| keys.within(instruction(state)));
+            self.follow_by::<A, T, PERMANENT>(state, into, |state| {
+                Some(KeyRange::PERMANENT.guess(instruction(state)))
+            });
+            state.key = keys.guess(instruction(state));
+        }
+    }
+
+    /// Steps while the word at each depth has the key that `key_of` gives.
+    #[inline(always)]
+    fn follow_by<A: Arch, T: TraceEntry, const CASE: u8>(
+        &self,
+        state: &mut State,
+        into: &mut [MaybeUninit<T>],
+        key_of: impl Fn(&State) -> Option<Key>,
+    ) {
+        let by_depth = &self.memo.by_depth[..into.len()];
+        while state.count < into.len() {
+            let word = by_depth[state.count].get();
+            let Some(key) = key_of(state) else { break };
+            if word.key() != key || !self.step::<A, T, CASE>(state, word, &mut into[state.count]) {
+                break;
+            }
+        }
     }
 
     /// Steps by looking words up. `None` where one is at its old depth again.

@@ -59,22 +59,32 @@ impl Loaded<'_> {
     }
 
     /// Whether the module has the layout of `image`, and its build id if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn has_layout_of(&self, image: &Image) -> bool {
-        let id_matches = |id: Extent| {
+        if self.has_near_build_id(image) {
+            self.has_build_id_of(image)
+        } else {
+            self.has_headers_of(image)
+                && (image.build_id().is_none() || self.has_build_id_of(image))
+        }
+    }
+
+    /// The id must be in the first page, or placed by equal headers.
+    #[inline(always)]
+    fn has_build_id_of(&self, image: &Image) -> bool {
+        image.layout.build_id.is_some_and(|id| {
             let address = id.address.wrapping_add(self.bias) as *const u8;
-            // SAFETY: it is called only for bytes in the first page, or placed by equal headers.
+            // SAFETY: either way the bytes are mapped.
             image.build_id()
                 == Some(unsafe { core::slice::from_raw_parts(address, id.size as usize) })
-        };
-        if self.has_near_build_id(image) {
-            return image.layout.build_id.is_some_and(id_matches);
-        }
-        let same_headers = match image.attachment() {
+        })
+    }
+
+    fn has_headers_of(&self, image: &Image) -> bool {
+        match image.attachment() {
             Some(Headers(headers)) => self.read_bytes_at(0, headers.len() as u64) == Ok(headers),
             None => image.layout.headers_end > PAGE && self.has_distant_headers_of(image),
-        };
-        same_headers && image.layout.build_id.is_none_or(id_matches)
+        }
     }
 
     /// Whether a module that has the layout of `image` was also loaded from its file.

@@ -147,8 +147,8 @@ impl Space for Local {
     }
 
     fn key(&mut self, address: u64) -> Option<Key> {
-        if self.keys.contains(address) {
-            return Some(self.keys.guess(address));
+        if let Some(key) = self.keys.within(address) {
+            return Some(key);
         }
         if let Some(function) = generated::function(address) {
             return function.key(address);
