@@ -92,7 +92,7 @@ pub struct RangeMap(AddressMap<Option<u32>>);
 impl RangeMap {
     /// Where ranges overlap, the one whose number has the greatest `priority` wins.
     pub fn new<P: Ord>(mut ranges: Vec<(Range<u64>, u32)>, priority: impl Fn(u32) -> P) -> Self {
-        ranges.sort_unstable_by_key(|(range, _)| range.start);
+        ranges.sort_by_cached_key(|(range, _)| range.start);
         let mut steps: Vec<(u64, Option<u32>)> = Vec::with_capacity(2 * ranges.len());
         let mut waiting = ranges.into_iter().peekable();
         let mut open: BinaryHeap<(P, u32, u64)> = BinaryHeap::new();
@@ -130,7 +130,7 @@ pub struct Code(Box<[Range<u64>]>);
 impl Code {
     pub fn new(ranges: impl Iterator<Item = Range<u64>>) -> Self {
         let mut ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
-        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.sort_by_cached_key(|range| range.start);
         Self(ranges.into())
     }
 

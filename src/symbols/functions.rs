@@ -237,7 +237,7 @@ impl Functions {
             .map(Function::range)
             .zip(0..u32::MAX)
             .collect();
-        ranges.sort_unstable_by_key(|(range, _)| range.start);
+        ranges.sort_by_cached_key(|(range, _)| range.start);
 
         // A symbol without a size reaches to the next one, unless local symbols have been
         // stripped: then the code after it is as likely a nameless neighbour's.

@@ -77,7 +77,7 @@ pub fn list() -> Result<Vec<pid_t>, Errno> {
             entries = entries.get(size..).unwrap_or_default();
         }
         if length == 0 {
-            ids.sort_unstable();
+            ids.sort_by_cached_key(|&id| id as u64);
             return Ok(ids);
         }
     }

@@ -74,7 +74,7 @@ impl Core {
         if !layout.processor().is_supported() {
             return Err(BadCore::UnknownProcessor);
         }
-        (layout.segments).sort_unstable_by_key(|segment| segment.memory.address);
+        (layout.segments).sort_by_cached_key(|segment| segment.memory.address);
         let (mut statuses, mut mapped_files, mut auxiliary) = (Vec::new(), None, 0..0);
         // Segments that overlap could list the same notes over and over.
         let mut budget = bytes.len() as u64;

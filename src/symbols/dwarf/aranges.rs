@@ -33,7 +33,7 @@ impl Aranges {
                 .collect::<Result<_, _>>()?)
         });
         let mut sets: Vec<ArangeHeader<_>> = sets.optional()?.unwrap_or_default();
-        sets.sort_by_key(|set| set.debug_info_offset().0);
+        sets.sort_by_cached_key(|set| set.debug_info_offset().0 as u64);
         let entries = sets.iter().map(|set| set.length() / 16).sum();
         Ok(Self {
             file,

@@ -150,7 +150,7 @@ impl LineTable {
         let rows = if in_order {
             rows
         } else {
-            sequences.sort_by_key(|sequence| sequence.addresses.start);
+            sequences.sort_by_cached_key(|sequence| sequence.addresses.start);
             // Where the linker folded equal functions into one, their sequences coincide.
             sequences.dedup_by(|later, earlier| later.addresses.start < earlier.addresses.end);
             let mut sorted = Vec::with_capacity(rows.len());

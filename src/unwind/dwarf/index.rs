@@ -24,7 +24,7 @@ impl Index {
                 entries.push((module.link_address(start), offset));
             }
         });
-        entries.sort_unstable();
+        entries.sort_by_cached_key(|&(start, _)| start);
         entries.shrink_to_fit();
         Self(entries)
     }
