@@ -63,7 +63,7 @@ static void names_procedures(void)
     CHECK_EQ(unw_get_proc_name(&cursor, name, sizeof name, &offset), 0);
     CHECK_STR(name, __func__);
     CHECK_EQ(unw_get_proc_info(&cursor, &info), 0);
-    CHECK_EQ(info.start_ip, (uintptr_t)names_procedures);
+    CHECK_EQ(info.start_ip, (uintptr_t)CODE(names_procedures));
     CHECK_EQ(info.start_ip + offset, ip);
     CHECK(info.end_ip > ip);
 
@@ -120,7 +120,12 @@ static void inspect_signal(UNUSED int number, UNUSED siginfo_t *info, void *inte
     unw_get_proc_info(&cursor, &procedure);
     CHECK_EQ(unw_is_signal_frame(&cursor), 0);
 
-    CHECK_EQ(unw_init_local2(&cursor, interrupted, UNW_INIT_SIGNAL_FRAME), 0);
+#ifdef __arm__
+    void *registers = &((ucontext_t *)interrupted)->uc_mcontext.arm_r0;
+#else
+    void *registers = interrupted;
+#endif
+    CHECK_EQ(unw_init_local2(&cursor, registers, UNW_INIT_SIGNAL_FRAME), 0);
     CHECK_PTR(reg(&cursor, UNW_REG_IP), context_ip(interrupted));
     check_whole(walk_from(cursor));
 }
@@ -218,7 +223,19 @@ static void local_accessors_can_be_replaced(void)
     CHECK_EQ(unw_step(&cursor), -UNW_ESTOPUNWIND);
 }
 
+#ifdef __powerpc64__
+static void refuses_to_resume(void)
+{
+    CURSOR_HERE;
+    CHECK_EQ(unw_resume(&cursor), -UNW_EINVAL);
+    (void)resumes_with_saved_registers, (void)resumes_out_of_a_handler;
+}
+#define RESUMING_CASES CASE(refuses_to_resume),
+#else
+#define RESUMING_CASES CASE(resumes_with_saved_registers), CASE(resumes_out_of_a_handler),
+#endif
+
 MAIN(CASE(walks_the_chain), CASE(a_copy_goes_on_alone), CASE(refuses_bad_arguments),
      CASE(names_procedures), CASE(cuts_names), CASE(names_files), CASE(crosses_signal_frames),
-     CASE(resumes_with_saved_registers), CASE(resumes_out_of_a_handler),
+     RESUMING_CASES
      CASE(local_accessors_serve_clients), CASE(local_accessors_can_be_replaced))

@@ -21,7 +21,13 @@ extern "C" {
 #define NOINLINE __attribute__((noipa))
 #endif
 #define UNUSED __attribute__((unused))
-#define RETURN_ADDRESS() __builtin_extract_return_addr(__builtin_return_address(0))
+/* Where a function or a return address points: on Arm, without the bit that selects Thumb. */
+#ifdef __arm__
+#define CODE(address) ((void *)((uintptr_t)(address) & ~(uintptr_t)1))
+#else
+#define CODE(address) ((void *)(address))
+#endif
+#define RETURN_ADDRESS() CODE(__builtin_extract_return_addr(__builtin_return_address(0)))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* ---- Checks. A failed one ends the process. All are async-signal-safe. ---- */

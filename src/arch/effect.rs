@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 pub type Reg = u8;
 
 /// Holds a value between two effects of one instruction. Every general register is below it.
-pub const SCRATCH: Reg = 32;
+pub const SCRATCH: Reg = 34;
 
 /// No supported processor has a longer instruction.
 pub const LONGEST_INSTRUCTION: usize = 15;
@@ -62,6 +62,12 @@ pub enum Effect {
     Load { to: Reg, from: Sum, width: Width },
     /// `*to = value`, a whole word. `None` is a value that is not described.
     Store { to: Sum, value: Option<Reg> },
+    /// Loads or stores the registers of a mask, the lowest first, in the words from `at` upwards.
+    Several {
+        registers: u32,
+        at: Sum,
+        is_load: bool,
+    },
     /// The register gets a value that is not described, as when the stack is realigned.
     Clobber(Reg),
     /// Extends the sign of a value that was loaded from less than a word.

@@ -14,6 +14,7 @@ mod registers;
 pub mod riscv64;
 pub mod s390x;
 mod signal;
+mod translation;
 mod x86;
 pub mod x86_64;
 

@@ -15,6 +15,7 @@ mod install;
 mod libgcc;
 mod libunwind;
 mod offline;
+mod ports;
 mod report;
 mod stepping;
 mod symbols;

@@ -1,8 +1,10 @@
 //! 32-bit Arm, little-endian, in both the Arm and the Thumb instruction set.
 
+mod decode;
 #[cfg(target_arch = "arm")]
 pub mod host;
 
+use super::effect::InstructionSet;
 use super::packing::SavedPair;
 use super::signal::in_order;
 use super::{Arch, Block, ShortStep, SignalFrame, Slot, runs};
@@ -67,11 +69,19 @@ impl Arch for Arm {
         trampoline(b"\x77\x70\xa0\xe3\x77\0\x90\xef", 4, 0),
         trampoline(b"\x77\x27\0\xdf", 2, 0),
     ];
+    const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&decode::THUMB);
     const PERF_REGISTERS: &'static [Slot] = &runs::<16>(&[(0, 0..16)]);
     /// The kernel gives lr, sp and pc under aarch64's numbers too.
     const WIDE_PERF_REGISTERS: &'static [Slot] =
         &runs::<33>(&[(0, 0..16), (30, 14..15), (31, 13..14), (32, 15..16)]);
     const STATUS_REGISTERS: &'static [Slot] = &runs::<18>(&[(0, 0..16)]);
+
+    fn instructions(
+        read: &mut dyn FnMut(u64, &mut [u8]) -> usize,
+        address: u64,
+    ) -> Option<&'static InstructionSet> {
+        Some(decode::set_at(read, address))
+    }
 
     fn slot(dwarf: u16) -> Option<Slot> {
         match dwarf {

@@ -1,9 +1,11 @@
 //! PowerPC, in both word sizes and byte orders. Each frame starts with a pointer to its caller's,
 //! and a function saves the link register in its caller's frame.
 
+mod decode;
 #[cfg(any(target_arch = "powerpc", target_arch = "powerpc64"))]
 pub mod host;
 
+use super::effect::InstructionSet;
 use super::packing::FixedReturn;
 use super::signal::in_order;
 use super::{Arch, Block, ShortStep, SignalFrame, Slot, runs};
@@ -102,6 +104,8 @@ impl<const WORD: u8, const BIG_ENDIAN: bool> Arch for PowerPc<WORD, BIG_ENDIAN> 
         (_, true) => &signal_frames_64(b"\x38\x21\0\x80\x38\0\0\xac\x44\0\0\x02"),
         (_, false) => &signal_frames_64(b"\x80\0\x21\x38\xac\0\0\x38\x02\0\0\x44"),
     };
+    const INSTRUCTIONS: Option<&'static InstructionSet> =
+        Some(&decode::instructions::<WORD, BIG_ENDIAN>());
     const PERF_REGISTERS: &'static [Slot] = &runs::<37>(&PT_REGS);
     const STATUS_REGISTERS: &'static [Slot] = &runs::<48>(&PT_REGS);
 

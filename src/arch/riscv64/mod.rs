@@ -1,8 +1,10 @@
 //! 64-bit RISC-V.
 
+mod decode;
 #[cfg(target_arch = "riscv64")]
 pub mod host;
 
+use super::effect::InstructionSet;
 use super::packing::SavedPair;
 use super::signal::in_order;
 use super::{Arch, Block, ShortStep, SignalFrame, Slot, runs};
@@ -44,6 +46,7 @@ impl Arch for Riscv64 {
         registers: Block::At(SIGINFO_SIZE + CONTEXT_PC),
         saved_at: &in_order::<32>(8),
     }];
+    const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&decode::INSTRUCTIONS);
     const PERF_REGISTERS: &'static [Slot] = &runs::<32>(&[(0, 0..32)]);
     const STATUS_REGISTERS: &'static [Slot] = Self::PERF_REGISTERS;
 

@@ -15,7 +15,7 @@ const PAGE: u64 = 4096;
 /// Whether a call instruction ends at `address`. `None` if this processor's cannot be read.
 pub fn follows_call<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
-    Some(Before::read(A::INSTRUCTIONS?, read, address).any_call(&mut |_| true))
+    Some(Before::read(A::instructions(read, address)?, read, address).any_call(&mut |_| true))
 }
 
 /// Where a frame returns to, if it is at its function's first instruction.
@@ -33,7 +33,7 @@ pub fn leads_to<A: Arch>(
     registers: &Registers<A>,
     callee: u64,
 ) -> bool {
-    let Some(set) = A::INSTRUCTIONS else {
+    let Some(set) = A::instructions(&mut |at, into| space.read_code(at, into), address) else {
         return false;
     };
     let before_call = |register| {

@@ -147,6 +147,33 @@ impl Machine {
                     .unwrap_or_else(|| self.opaque());
                 self.store(self.sum(to), value);
             }
+            Effect::Several {
+                registers,
+                at,
+                is_load,
+            } => {
+                // The base may be among the registers.
+                self.put(SCRATCH, self.sum(at));
+                let width = Width {
+                    bytes: self.set.word,
+                    signed: false,
+                };
+                for (index, register) in (0..).zip(crate::arch::slots_in(registers.into())) {
+                    let place = Sum::of(SCRATCH, index * i64::from(width.bytes));
+                    self.apply(if is_load {
+                        Effect::Load {
+                            to: register,
+                            from: place,
+                            width,
+                        }
+                    } else {
+                        Effect::Store {
+                            to: place,
+                            value: Some(register),
+                        }
+                    });
+                }
+            }
             Effect::Clobber(register) => self.clobber(register),
             Effect::ExtendSign(register) => {
                 let mut value = self.get(register);

@@ -80,7 +80,7 @@ fn with_reader<A: Arch>(
     at: Position,
     job: &mut dyn FnMut(&mut Reader) -> Option<()>,
 ) -> Option<()> {
-    let set = A::INSTRUCTIONS?;
+    let set = A::instructions(&mut |at, into| space.read_code(at, into), at.ip)?;
     let in_module = space.loaded_module(at.instruction()).is_some();
     let effort = if in_module {
         Effort::Thorough

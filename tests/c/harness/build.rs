@@ -148,7 +148,8 @@ impl Build {
 
     fn command(&self) -> Run {
         let is_cpp = |path: &PathBuf| path.extension().is_some_and(|e| e == "cc" || e == "cpp");
-        let compiler = match &self.compiler {
+        let chosen = target::chosen_compiler(self.sources.iter().any(is_cpp));
+        let compiler = match self.compiler.as_ref().or(chosen.as_ref()) {
             Some(command) => Run::tool(command),
             None => {
                 let tool = target::toolchain()

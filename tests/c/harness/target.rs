@@ -40,6 +40,11 @@ pub fn runner() -> Vec<String> {
     command.split_whitespace().map(str::to_owned).collect()
 }
 
+/// The C or C++ compiler that `scripts/test-cross` chose.
+pub fn chosen_compiler(is_cpp: bool) -> Option<std::ffi::OsString> {
+    env::var_os(["OUTWARDS_TEST_CC", "OUTWARDS_TEST_CXX"][usize::from(is_cpp)])
+}
+
 /// The target's tools, which honour `CC`, `CXX`, `AR` and their per-target forms.
 pub fn toolchain() -> cc::Build {
     let mut tools = cc::Build::new();
@@ -51,5 +56,8 @@ pub fn toolchain() -> cc::Build {
         .cargo_metadata(false)
         .cargo_warnings(false)
         .emit_rerun_if_env_changed(false);
+    if let Some(compiler) = chosen_compiler(false) {
+        tools.compiler(compiler);
+    }
     tools
 }

@@ -1,0 +1,4 @@
+void call_back(void (*function)(void))
+{
+    function();
+}

@@ -1,0 +1,107 @@
+//! What differs between processors and C libraries. `make test-cross` runs these on each.
+
+use crate::harness::{Build, Link, target};
+
+fn processors() -> Build {
+    Build::program("ports/processors.c")
+}
+
+#[test]
+fn with_tables() {
+    for level in ["-O0", "-O2"] {
+        processors().flag(level).build().run().succeeds();
+    }
+}
+
+/// Without `-g` there is no `.debug_frame`, so on Arm only `.ARM.exidx` is left.
+#[test]
+fn each_kind_of_code() {
+    let kinds: &[&[&str]] = match target::arch() {
+        "aarch64" => &[
+            &["-mbranch-protection=standard"],
+            &["-mbranch-protection=pac-ret+leaf+b-key"],
+        ],
+        "armv7" => &[
+            &["-marm"],
+            &["-marm", "-O0"],
+            &["-mthumb"],
+            &["-mthumb", "-O0"],
+        ],
+        "s390x" => &[&["-mbackchain"], &["-mpacked-stack", "-march=z13"]],
+        _ => &[&["-fno-omit-frame-pointer"]],
+    };
+    for flags in kinds {
+        processors()
+            .flag("-g0")
+            .flags(*flags)
+            .build()
+            .run()
+            .succeeds();
+    }
+}
+
+#[test]
+fn without_tables() {
+    let build = processors().flags([
+        "-g0",
+        "-fno-asynchronous-unwind-tables",
+        "-fno-unwind-tables",
+    ]);
+    let cases = ["ends_at_the_outermost_frame", "both_kinds_of_signal_frame"];
+    match target::arch() {
+        // These have only a chain of frames, which a leaf function is not on.
+        "s390x" => build.flag("-mbackchain").build().run().args(cases),
+        "riscv64gc" => build
+            .flag("-fno-omit-frame-pointer")
+            .build()
+            .run()
+            .args(cases),
+        _ => build.build().run(),
+    }
+    .succeeds();
+}
+
+#[test]
+fn refreshing_modules() {
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        Build::shared_object("ports/plugin.c")
+            .flag(build_id)
+            .build();
+        Build::program("ports/refresh.c").build().run().succeeds();
+    }
+}
+
+mod libunwind {
+    use super::*;
+
+    #[test]
+    fn resuming_restores_floating_point_registers() {
+        Build::program("ports/resume_floats.c")
+            .build()
+            .run()
+            .succeeds();
+    }
+
+    /// `scripts/test-cross` unpacks Debian's headers for the target, and says where.
+    #[test]
+    #[ignore = "needs the target's libunwind-dev"]
+    fn debians_headers_agree_and_serve() {
+        let theirs = std::env::var("OUTWARDS_TEST_LIBUNWIND_HEADERS").unwrap();
+        let layout = Build::program("ports/libunwind_layout.c").link(Link::None);
+        // Quoted names are looked up beside the file that names them, and the guard is the same.
+        let include = ["-include".into(), format!("{theirs}/libunwind.h")];
+        let their_layout = layout.clone().flags(["-w", "-I", &theirs]).flags(&include);
+        assert_eq!(
+            layout.build().run().succeeds(),
+            their_layout.build().run().succeeds()
+        );
+
+        let client = Build::program("ports/libunwind_client.c").flags(["-w", "-I", &theirs]);
+        client
+            .flag("-DUNW_LOCAL_ONLY")
+            .flags(&include)
+            .build()
+            .run()
+            .succeeds();
+    }
+}
