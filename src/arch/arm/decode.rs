@@ -153,8 +153,8 @@ fn arm(out: &mut Translation, bits: u32, address: u64) -> Flow {
         (0xf, _) => {}
         (_, 0x0b00_0000..0x0c00_0000) => return Flow::Call(Target::Address(target)),
         (_, 0x012f_ff30..0x012f_ff40) => return Flow::Call(Target::Register(last)),
-        (..0xe, 0x0a00_0000..0x0b00_0000) => return Flow::Branch(target, Condition::Other),
-        (..0xe, _) => {}
+        (0..=0xd, 0x0a00_0000..0x0b00_0000) => return Flow::Branch(target, Condition::Other),
+        (0..=0xd, _) => {}
         (_, 0x0a00_0000..0x0b00_0000) => return Flow::Jump(Target::Address(target)),
         (_, 0x012f_ff10..0x012f_ff20) => return jump_through(last),
         (_, 0x0320_f000) => return Flow::Idle,
