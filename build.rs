@@ -47,7 +47,8 @@ fn main() {
         .compile("support");
     // Signal handlers and cached strings point into the library, so it must never unload.
     println!("cargo:rustc-cdylib-link-arg=-Wl,-soname,liboutwards.so.0,-z,nodelete");
-    // See stand_ins.c.
+    // See stand_ins.c. GNU ld has passed its archive by the time that std asks for it.
+    println!("cargo:rustc-cdylib-link-arg=-Wl,--undefined=__wrap__Unwind_Resume");
     println!("cargo:rustc-cdylib-link-arg=-Wl,--wrap=_Unwind_Resume");
     // In musl our own thread-local state needs the real one, and some linkers rewrite its calls.
     if target("ARCH") == "x86_64" && target("ENV") == "gnu" {

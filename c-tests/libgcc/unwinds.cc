@@ -83,7 +83,7 @@ bool within_a_walk()
         uintptr_t ip = _Unwind_GetIP(context);
         if (throws(fail) && ip && _Unwind_GetIP(context) == ip)
             fail();
-        return _URC_NORMAL_STOP;
+        return _URC_END_OF_STACK;
     };
     return throws([&] { _Unwind_Backtrace(visit, nullptr); }) && plain_throw();
 }

@@ -31,7 +31,7 @@ static bool is_call(const unsigned char *code)
 {
     if (code[0] == 0x0f && code[1] == 0x05) /* No trap comes between syscall and what follows. */
         code += 2;
-    while (code[0] == 0x66 || code[0] == 0x67 || code[0] == 0x3e || code[0] == 0xf2 ||
+    while (code[0] == 0x66 || code[0] == 0x67 || code[0] == 0x3e || code[0] == 0xf2 || code[0] == 0x65 ||
            (sizeof(void *) == 8 && (code[0] & 0xf0) == 0x40))
         code++;
     return code[0] == 0xe8 || (code[0] == 0xff && (code[1] & 0x38) == 0x10);

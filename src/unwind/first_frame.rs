@@ -26,11 +26,12 @@ fn exits<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
 fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     let module = space.loaded_module(address)?;
     let layout = Some(&module.image.layout).filter(|layout| layout.is_program)?;
-    let mut at = A::code_address(layout.entry).wrapping_add(module.bias);
+    let entry = layout.entry.wrapping_add(module.bias);
+    let mut at = A::code_address(entry);
     if address.checked_sub(at)? > LONGEST_START {
         return None;
     }
-    let Some(set) = A::instructions(&mut |at, into| module.read(at, into), at) else {
+    let Some(set) = A::instructions(&mut |at, into| module.read(at, into), entry) else {
         return Some(true);
     };
     while at < address {

@@ -31,6 +31,11 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
                 .then(|| exidx::rule_at::<A>(space, at.ip, rule))?
         })
         .or_else(|| frame_pointer::<A>(rule))
+        // A rule that leads nowhere, so that the failure is cached and a wild call is noticed.
+        .or_else(|| {
+            rule.reset(Kind::Call, Source::FramePointer, A::IP);
+            Some(())
+        })
 }
 
 /// Whether the rule that [`find`] gave will stay the right one. An inferred rule will not if the

@@ -74,7 +74,7 @@ pub(crate) use get_context;
 pub unsafe fn set_context(context: *const c_void) -> ! {
     // SAFETY: the caller's promise.
     unsafe {
-        let modes = (*context.cast::<libc::ucontext_t>()).uc_mcontext.fpregs;
+        let modes = context.byte_add(224).cast::<*const c_void>().read(); // `fpregs`
         core::arch::asm!("fldcw [{0}]", "ldmxcsr [{0} + 24]", in(reg) modes);
         let mut registers = context_registers(context);
         registers.set(0, Some(0));

@@ -73,24 +73,49 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
 /// # Safety
 /// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
 pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
-    /// From the stack pointer of a trampoline to v8, in the record that the kernel puts first.
-    const V8: u64 = 128 + 464 + 16 + 8 * 16;
     let floats = preserved_floats(walk.cursor.position());
     let mut registers = walk.resumed_registers();
     // SAFETY: the caller's promise.
     unsafe {
         if let Some(trampoline) = trampoline {
-            for (index, value) in floats.into_iter().enumerate() {
-                ((trampoline.sp + V8) as *mut u64)
-                    .add(2 * index)
-                    .write(value);
-            }
+            store_floats(trampoline.sp, &floats);
             registers = edit_signal_frame(trampoline, &registers);
         }
         host::jump(
             &core::array::from_fn(|slot| registers.get(slot as Slot).unwrap_or(0)),
             &floats,
         )
+    }
+}
+
+/// Writes d8 to d15 into each record of a signal frame that has the vector registers.
+///
+/// # Safety
+/// `sp` must be the stack pointer of a live trampoline.
+unsafe fn store_floats(sp: u64, floats: &[u64; 8]) {
+    const FIRST_RECORD: usize = 128 + 464;
+    const HEADER: usize = 16;
+    const FPSIMD: u32 = 0x4650_8001;
+    const SVE: u32 = 0x5356_4501;
+    let mut record = (sp as *mut u32).wrapping_byte_add(FIRST_RECORD);
+    // SAFETY: each record starts with its kind and size, and the last has a size of 0.
+    unsafe {
+        while let size @ 1.. = *record.add(1) as usize {
+            let stride = match *record {
+                FPSIMD => Some(16),
+                SVE if size > HEADER => Some(*record.add(2) as u16 as usize),
+                _ => None,
+            };
+            for (number, &value) in (8..).zip(floats) {
+                if let Some(stride) = stride {
+                    record
+                        .byte_add(HEADER + number * stride)
+                        .cast::<u64>()
+                        .write(value);
+                }
+            }
+            record = record.byte_add(size);
+        }
     }
 }
 
