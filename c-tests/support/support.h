@@ -11,6 +11,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#if defined __GLIBC__ && __GLIBC_MINOR__ < 30
+#include <sys/syscall.h>
+#define gettid() ((pid_t)syscall(SYS_gettid))
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
