@@ -2,8 +2,9 @@
 
 use crate::harness::{Build, Link, target};
 
+/// musl's default thread stack is too small for the unoptimised x86 decoder.
 fn processors() -> Build {
-    Build::program("ports/processors.c")
+    Build::program("ports/processors.c").flag("-Wl,-z,stack-size=0x800000")
 }
 
 #[test]
