@@ -14,6 +14,8 @@ macro_rules! with_caller {
             "stmg %r6, %r15, 48(%r15)",
             ".cfi_offset %r6, -112",
             ".cfi_offset %r14, -48",
+            // Without this, libgcc takes the biased CFA for the stack pointer.
+            ".cfi_offset %r15, -40",
             "aghi %r15, -232",
             ".cfi_adjust_cfa_offset 232",
             "stmg %r6, %r14, 160(%r15)",
