@@ -74,6 +74,13 @@ pub trait Arch: Copy + 'static {
     /// Bytes in an address.
     const WORD: u8;
     const BIG_ENDIAN: bool = false;
+    const DIALECT: &'static Dialect = &Dialect {
+        word: Self::WORD,
+        is_big_endian: Self::BIG_ENDIAN,
+        vendor: Self::DWARF_VENDOR,
+        ip: Self::IP,
+        slot: Self::slot,
+    };
     const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
     const IP: Slot;
     const SP: Slot;
@@ -166,4 +173,20 @@ pub struct ShortStep {
     pub return_depth: i64,
     /// Zero if the frame pointer is unchanged.
     pub fp_depth: i64,
+}
+
+/// What reading a processor's unwind tables depends on. It is a value and not a type, so that one
+/// copy of that code serves every processor.
+pub struct Dialect {
+    pub word: u8,
+    pub is_big_endian: bool,
+    pub vendor: gimli::Vendor,
+    pub ip: Slot,
+    slot: fn(u16) -> Option<Slot>,
+}
+
+impl Dialect {
+    pub fn slot(&self, register: gimli::Register) -> Option<Slot> {
+        (self.slot)(register.0)
+    }
 }

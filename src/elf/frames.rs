@@ -1,6 +1,6 @@
 //! `.eh_frame` and `.debug_frame` as one kind of table, read through gimli.
 
-use crate::arch::Arch;
+use crate::arch::Dialect;
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, RunTimeEndian, UnwindSection};
 
 pub type Bytes<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
@@ -15,6 +15,7 @@ pub struct FrameTable<'a> {
     pub address: u64,
     pub is_debug_frame: bool,
     pub bases: &'a Bases,
+    pub dialect: &'static Dialect,
 }
 
 /// What text-relative and data-relative pointers count from. Only registered tables have these.
@@ -28,10 +29,10 @@ impl Bases {
     pub const NONE: Self = Self { text: 0, data: 0 };
 }
 
-pub fn bytes_of<A: Arch>(bytes: &[u8]) -> Bytes<'_> {
+pub fn bytes_of<'a>(bytes: &'a [u8], dialect: &Dialect) -> Bytes<'a> {
     Bytes::new(
         bytes,
-        if A::BIG_ENDIAN {
+        if dialect.is_big_endian {
             RunTimeEndian::Big
         } else {
             RunTimeEndian::Little
@@ -42,38 +43,38 @@ pub fn bytes_of<A: Arch>(bytes: &[u8]) -> Bytes<'_> {
 /// Evaluates `$body` with gimli's view of a table, whose type depends on the table's kind.
 macro_rules! with_section {
     ($table:expr, |$section:ident, $bases:ident| $body:expr) => {{
-        let bytes = bytes_of::<A>($table.bytes);
+        let dialect = $table.dialect;
+        let bytes = bytes_of($table.bytes, dialect);
         let $bases = &BaseAddresses::default().set_eh_frame($table.address)
             .set_text($table.bases.text)
             .set_got($table.bases.data);
         if $table.is_debug_frame {
-            with_section!(DebugFrame::from(bytes) => $section, $body)
+            with_section!(DebugFrame::from(bytes) => $section, dialect, $body)
         } else {
-            with_section!(EhFrame::from(bytes) => $section, $body)
+            with_section!(EhFrame::from(bytes) => $section, dialect, $body)
         }
     }};
-    ($new:expr => $section:ident, $body:expr) => {{
+    ($new:expr => $section:ident, $dialect:ident, $body:expr) => {{
         let mut $section = $new;
-        $section.set_address_size(A::WORD);
-        $section.set_vendor(A::DWARF_VENDOR);
+        $section.set_address_size($dialect.word);
+        $section.set_vendor($dialect.vendor);
         $body
     }};
 }
 
 impl<'a> FrameTable<'a> {
-    pub fn cie<A: Arch>(&self, offset: usize) -> gimli::Result<Cie<'a>> {
+    pub fn cie(&self, offset: usize) -> gimli::Result<Cie<'a>> {
         with_section!(self, |section, bases| section
             .cie_from_offset(bases, offset.into()))
     }
 
-    pub fn fde<A: Arch>(&self, offset: usize) -> Option<Fde<'a>> {
-        self.fde_with::<A>(offset, |offset| self.cie::<A>(offset))
-            .ok()
+    pub fn fde(&self, offset: usize) -> Option<Fde<'a>> {
+        self.fde_with(offset, |offset| self.cie(offset)).ok()
     }
 
     /// The FDE at `offset`, whose CIE comes from `cie_at`.
     #[inline(never)]
-    pub fn fde_with<A: Arch>(
+    pub fn fde_with(
         &self,
         offset: usize,
         cie_at: impl Fn(usize) -> gimli::Result<Cie<'a>>,
@@ -86,7 +87,7 @@ impl<'a> FrameTable<'a> {
     }
 
     /// Visits the offset of each FDE, up to the table's end or the first damaged length.
-    pub fn each_fde<A: Arch>(&self, mut visit: impl FnMut(usize)) {
+    pub fn each_fde(&self, mut visit: impl FnMut(usize)) {
         with_section!(self, |section, bases| {
             let mut entries = section.entries(bases);
             while let Ok(Some(entry)) = entries.next() {
@@ -97,7 +98,7 @@ impl<'a> FrameTable<'a> {
         })
     }
 
-    pub fn with_cie_instructions<A: Arch, R>(
+    pub fn with_cie_instructions<R>(
         &self,
         cie: &Cie<'a>,
         run: impl FnOnce(Instructions) -> R,
@@ -108,7 +109,7 @@ impl<'a> FrameTable<'a> {
         )
     }
 
-    pub fn with_fde_instructions<A: Arch, R>(
+    pub fn with_fde_instructions<R>(
         &self,
         fde: &Fde<'a>,
         run: impl FnOnce(Instructions) -> R,

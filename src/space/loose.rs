@@ -1,6 +1,6 @@
 //! An `.eh_frame` entry that was copied out of its table, so that it outlives it.
 
-use crate::arch::Arch;
+use crate::arch::{Arch, Dialect};
 use crate::elf::Extent;
 use crate::elf::frames::{Bases, Fde, FrameTable};
 use alloc::sync::Arc;
@@ -68,11 +68,12 @@ impl Record {
     }
 
     /// The record as a table of its own.
-    pub fn as_table(&self) -> FrameTable<'_> {
+    pub fn as_table(&self, dialect: &'static Dialect) -> FrameTable<'_> {
         FrameTable {
             bytes: &self.bytes,
             address: self.address,
             is_debug_frame: false,
+            dialect,
             bases: &self.bases,
         }
     }
@@ -81,8 +82,8 @@ impl Record {
 impl LooseFde {
     pub fn parse<A: Arch>(&self) -> Option<Fde<'_>> {
         self.fde
-            .as_table()
-            .fde_with::<A>(0, |_| self.cie.as_table().cie::<A>(0))
+            .as_table(A::DIALECT)
+            .fde_with(0, |_| self.cie.as_table(A::DIALECT).cie(0))
             .ok()
     }
 

@@ -83,7 +83,7 @@ fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Ru
 fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     let address = at.instruction();
     let blank_from = dwarf::with_entry::<A, _>(space, address, |entry| {
-        let row = entry.rule_at::<A>(address, rule)?;
+        let row = entry.rule_at(address, rule)?;
         Some((row.end.wrapping_sub(row.start) == entry.code().size).then_some(row.start))
     })?;
     // GHC writes a `.debug_frame`, but one that covers only the start of each function.

@@ -21,7 +21,7 @@ type Callback = unsafe extern "C" fn(*mut c_void, *mut State, usize, Word, Word)
 /// Gives `visit` each interval of an entry until it fails, and returns its last code.
 fn visit_states(entry: &Entry, visit: impl Fn(&mut State, u64, u64) -> c_int) -> c_int {
     let mut code = 0;
-    let whole = entry.each_rule::<Host>(&mut |rule, range| {
+    let whole = entry.each_rule(&mut |rule, range| {
         let mut state = State([0; _]);
         state.0[0] = rule.store(&mut state.0[1..]).map_or(LOOK_UP, |()| HAS_RULE);
         code = visit(&mut state, range.start, range.end);

@@ -1,6 +1,6 @@
 //! DWARF expressions in unwind rules, evaluated by gimli without allocating.
 
-use crate::arch::{Arch, Registers};
+use crate::arch::{Arch, Dialect, Registers};
 use crate::elf::frames::{Bytes, bytes_of};
 use crate::space::{Space, read_number};
 use crate::unwind::End;
@@ -18,17 +18,17 @@ impl<'a> gimli::EvaluationStorage<Bytes<'a>> for FixedStorage {
     type Result = [Piece<Bytes<'a>>; 1];
 }
 
-const fn encoding<A: Arch>() -> Encoding {
+const fn encoding(dialect: &Dialect) -> Encoding {
     Encoding {
-        address_size: A::WORD,
+        address_size: dialect.word,
         format: gimli::Format::Dwarf32,
         version: 4,
     }
 }
 
 /// The same recovery without its expression, if that is just `register + offset` or a load of it.
-pub(super) fn simplify<A: Arch>(bytes: &[u8], recovery: Recovery) -> Option<Recovery> {
-    let mut operations = Expression(bytes_of::<A>(bytes)).operations(encoding::<A>());
+pub(super) fn simplify(bytes: &[u8], recovery: Recovery, dialect: &Dialect) -> Option<Recovery> {
+    let mut operations = Expression(bytes_of(bytes, dialect)).operations(encoding(dialect));
     let Operation::RegisterOffset {
         register, offset, ..
     } = operations.next().ok()??
@@ -39,10 +39,10 @@ pub(super) fn simplify<A: Arch>(bytes: &[u8], recovery: Recovery) -> Option<Reco
         None => recovery.load,
         Some(Operation::Deref {
             size, space: false, ..
-        }) if size == A::WORD && !recovery.load => true,
+        }) if size == dialect.word && !recovery.load => true,
         Some(_) => return None,
     };
-    let base = Base::Register(A::slot(register.0)?);
+    let base = Base::Register(dialect.slot(register)?);
     operations.next().ok()?.is_none().then_some(Recovery {
         slot: recovery.slot,
         base,
@@ -60,7 +60,7 @@ pub fn evaluate<A: Arch>(
     space: &mut dyn Space,
 ) -> Result<u64, End> {
     let mut evaluation =
-        Evaluation::<_, FixedStorage>::new_in(bytes_of::<A>(bytes), encoding::<A>());
+        Evaluation::<_, FixedStorage>::new_in(bytes_of(bytes, A::DIALECT), encoding(A::DIALECT));
     evaluation.set_max_iterations(MOST_OPERATIONS);
     if let Some(cfa) = cfa {
         evaluation.set_initial_value(cfa);

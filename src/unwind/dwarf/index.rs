@@ -1,7 +1,7 @@
 //! Sorted indexes for the tables that come without one.
 
 use super::tables::{Candidate, pending_bias, read_header};
-use crate::arch::Arch;
+use crate::arch::Dialect;
 use crate::elf::frames::{Bases, FrameTable};
 use crate::space::Module;
 use crate::sys::side_stack;
@@ -12,10 +12,10 @@ use alloc::vec::Vec;
 struct Index(Vec<(u64, usize)>);
 
 impl Index {
-    fn new<A: Arch>(module: &Module, table: FrameTable, bias: u64) -> Self {
+    fn new(module: &Module, table: FrameTable, bias: u64) -> Self {
         let mut entries = Vec::new();
-        table.each_fde::<A>(|offset| {
-            let Some(fde) = table.fde::<A>(offset) else {
+        table.each_fde(|offset| {
+            let Some(fde) = table.fde(offset) else {
                 return;
             };
             let start = fde.initial_address().wrapping_add(bias);
@@ -53,18 +53,22 @@ pub struct EhFrameIndex {
 
 impl EhFrameIndex {
     #[inline(never)]
-    pub(super) fn search<A: Arch>(module: &Module, address: u64) -> Option<Candidate<'_>> {
-        let made = || side_stack::run(|| module.image.attached(|| Self::new::<A>(module)))?;
+    pub(super) fn search<'a>(
+        module: &'a Module,
+        address: u64,
+        dialect: &'static Dialect,
+    ) -> Option<Candidate<'a>> {
+        let made = || side_stack::run(|| module.image.attached(|| Self::new(module, dialect)))?;
         let this: &Self = module.image.attachment().or_else(made)?;
         this.index.nearest(
             module.link_address(address),
-            Self::table(module, this.place)?,
+            Self::table(module, this.place, dialect)?,
             pending_bias(module),
         )
     }
 
-    fn new<A: Arch>(module: &Module) -> Option<Self> {
-        let place = match read_header::<A>(module, 0) {
+    fn new(module: &Module, dialect: &'static Dialect) -> Option<Self> {
+        let place = match read_header(module, 0, dialect) {
             Some((table, _)) => (
                 module.link_address(table.address.wrapping_add(pending_bias(module))),
                 table.bytes.len(),
@@ -74,15 +78,19 @@ impl EhFrameIndex {
                 .ok()?
                 .map_or((0, 0), |section| (section.address, section.bytes.len())),
         };
-        let index = Self::table(module, place)
-            .map(|table| Index::new::<A>(module, table, pending_bias(module)));
+        let index = Self::table(module, place, dialect)
+            .map(|table| Index::new(module, table, pending_bias(module)));
         Some(Self {
             index: index.unwrap_or_default(),
             place,
         })
     }
 
-    fn table(module: &Module, (start, size): (u64, usize)) -> Option<FrameTable<'_>> {
+    fn table<'a>(
+        module: &'a Module,
+        (start, size): (u64, usize),
+        dialect: &'static Dialect,
+    ) -> Option<FrameTable<'a>> {
         let address = start
             .wrapping_add(module.bias)
             .wrapping_sub(pending_bias(module));
@@ -91,6 +99,7 @@ impl EhFrameIndex {
             address,
             is_debug_frame: false,
             bases: &Bases::NONE,
+            dialect,
         })
     }
 }
@@ -107,15 +116,19 @@ pub struct DebugFrameIndex {
 
 impl DebugFrameIndex {
     #[inline(never)]
-    pub(super) fn search<A: Arch>(module: &Module, address: u64) -> Option<Candidate<'static>> {
-        let made = || side_stack::run(|| module.image.attached(|| Self::new::<A>(module)))?;
+    pub(super) fn search(
+        module: &Module,
+        address: u64,
+        dialect: &'static Dialect,
+    ) -> Option<Candidate<'static>> {
+        let made = || side_stack::run(|| module.image.attached(|| Self::new(module, dialect)))?;
         let this: &Self = module.image.attachment().or_else(made)?;
         this.index
             .nearest(module.link_address(address), this.table, module.bias)
     }
 
     /// `None` if the module's file is out of reach, which may change.
-    fn new<A: Arch>(module: &Module) -> Option<Self> {
+    fn new(module: &Module, dialect: &'static Dialect) -> Option<Self> {
         let section = module.section(".debug_frame").ok()?;
         let bytes = section.map_or(&[][..], |section| section.bytes);
         let table = FrameTable {
@@ -123,9 +136,10 @@ impl DebugFrameIndex {
             address: 0,
             is_debug_frame: true,
             bases: &Bases::NONE,
+            dialect,
         };
         Some(Self {
-            index: Index::new::<A>(module, table, module.bias),
+            index: Index::new(module, table, module.bias),
             table,
         })
     }

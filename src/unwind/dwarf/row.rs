@@ -4,7 +4,7 @@
 //! and refuses sequences in hand-written assembly that libgcc accepts.
 
 use super::{Entry, expression};
-use crate::arch::{Arch, Slot};
+use crate::arch::{Dialect, Slot};
 use crate::elf::frames::Instructions;
 use crate::unwind::rule::{Base, Kind, MOST_RECOVERIES, Recovery, Rule};
 use arrayvec::ArrayVec;
@@ -17,29 +17,26 @@ const MOST_REMEMBERED: u32 = 256;
 impl Entry<'_> {
     /// Writes the rule for a run-time address, and returns the addresses that share it.
     #[inline(never)]
-    pub fn rule_at<A: Arch>(&self, address: u64, rule: &mut Rule) -> Option<Range<u64>> {
+    pub fn rule_at(&self, address: u64, rule: &mut Rule) -> Option<Range<u64>> {
         let mut row = self.blank_row(address, rule);
-        self.run_cie::<A>(&mut row)?;
+        self.run_cie(&mut row)?;
         self.table
-            .with_fde_instructions::<A, _>(self.fde, |instructions| row.run::<A>(instructions))?;
+            .with_fde_instructions(self.fde, |instructions| row.run(instructions))?;
 
-        self.finish::<A>(&mut row)
+        self.finish(&mut row)
     }
 
     /// Offers `visit` each rule in turn with its run-time addresses, while it returns true. This
     /// takes one pass over the instructions, where `rule_at` would take one for each rule.
     #[inline(never)]
-    pub fn each_rule<A: Arch>(
-        &self,
-        visit: &mut dyn FnMut(&Rule, Range<u64>) -> bool,
-    ) -> Option<()> {
+    pub fn each_rule(&self, visit: &mut dyn FnMut(&Rule, Range<u64>) -> bool) -> Option<()> {
         let mut rule = Rule::blank();
         let mut row = self.blank_row(self.code().address, &mut rule);
-        self.run_cie::<A>(&mut row)?;
+        self.run_cie(&mut row)?;
         self.table
-            .with_fde_instructions::<A, _>(self.fde, |mut instructions| {
+            .with_fde_instructions(self.fde, |mut instructions| {
                 while row.target < self.fde.end_address() {
-                    row.run_for_good::<A>(&mut instructions)?;
+                    row.run_for_good(&mut instructions)?;
                     let settled = (
                         row.rule.head,
                         row.rule.recoveries.clone(),
@@ -48,8 +45,8 @@ impl Entry<'_> {
                         row.location,
                     );
                     row.end = self.fde.end_address();
-                    row.run::<A>(instructions.clone())?;
-                    let end = self.finish::<A>(&mut row)?.end;
+                    row.run(instructions.clone())?;
+                    let end = self.finish(&mut row)?.end;
                     if !visit(row.rule, row.target.wrapping_add(self.bias)..end) {
                         break;
                     }
@@ -72,6 +69,7 @@ impl Entry<'_> {
         let cie = self.fde.cie();
         Row {
             rule,
+            dialect: self.table.dialect,
             initial: ArrayVec::new(),
             cfa: (None, 0),
             cfa_expression: None,
@@ -85,17 +83,20 @@ impl Entry<'_> {
     }
 
     #[inline(always)]
-    fn run_cie<A: Arch>(&self, row: &mut Row) -> Option<()> {
+    fn run_cie(&self, row: &mut Row) -> Option<()> {
         let cie = self.fde.cie();
         let kind = if cie.is_signal_trampoline() {
             Kind::Signal
         } else {
             Kind::Call
         };
-        row.rule
-            .reset(kind, self.source, A::slot(cie.return_address_register().0)?);
+        row.rule.reset(
+            kind,
+            self.source,
+            row.dialect.slot(cie.return_address_register())?,
+        );
         self.cie_table
-            .with_cie_instructions::<A, _>(cie, |instructions| row.run::<A>(instructions))?;
+            .with_cie_instructions(cie, |instructions| row.run(instructions))?;
         row.initial.extend(row.rule.recoveries.iter().copied());
         row.is_in_cie = false;
         Some(())
@@ -103,7 +104,7 @@ impl Entry<'_> {
 
     /// Completes a row's rule, and returns its run-time addresses.
     #[inline(always)]
-    fn finish<A: Arch>(&self, row: &mut Row) -> Option<Range<u64>> {
+    fn finish(&self, row: &mut Row) -> Option<Range<u64>> {
         let range = row.location.wrapping_add(self.bias)..row.end.wrapping_add(self.bias);
         let from_register = || {
             Some(Recovery::value(
@@ -119,17 +120,17 @@ impl Entry<'_> {
             .recovery(rule.head.return_slot)
             .is_some_and(|recovery| recovery.base == Base::Unknown)
         {
-            rule.reset(Kind::Outermost, self.source, A::IP);
+            rule.reset(Kind::Outermost, self.source, self.table.dialect.ip);
             rule.head.cfa = plain_cfa.unwrap_or(rule.head.cfa);
             return Some(range);
         }
         rule.head.cfa = cfa?;
-        self.adopt_expressions::<A>(rule)?;
+        self.adopt_expressions(rule)?;
         Some(range)
     }
 
     /// Until now an expression's offset was its place in a table, inverted for the CIE's.
-    fn adopt_expressions<A: Arch>(&self, rule: &mut Rule) -> Option<()> {
+    fn adopt_expressions(&self, rule: &mut Rule) -> Option<()> {
         for recovery in rule.recoveries.iter_mut().chain([&mut rule.head.cfa]) {
             let Base::Expression(length) = recovery.base else {
                 continue;
@@ -139,7 +140,7 @@ impl Entry<'_> {
                 inverted => (self.cie_table, !inverted),
             };
             let bytes = table.bytes.get(offset as usize..)?.get(..length.into())?;
-            *recovery = match expression::simplify::<A>(bytes, *recovery) {
+            *recovery = match expression::simplify(bytes, *recovery, table.dialect) {
                 Some(simple) => simple,
                 None => {
                     let offset = rule.expressions.len() as i32;
@@ -157,6 +158,7 @@ impl Entry<'_> {
 
 struct Row<'a> {
     rule: &'a mut Rule,
+    dialect: &'static Dialect,
     /// The CIE's recoveries, which `DW_CFA_restore` goes back to.
     initial: ArrayVec<Recovery, MOST_RECOVERIES>,
     /// The CFA's register and offset. They outlive an expression that overrides them.
@@ -173,7 +175,7 @@ struct Row<'a> {
 
 impl Row<'_> {
     #[inline(never)]
-    fn run<A: Arch>(&mut self, mut instructions: Instructions) -> Option<()> {
+    fn run(&mut self, mut instructions: Instructions) -> Option<()> {
         let mut remembered = 0;
         while let Some(op) = instructions.next().ok()? {
             match self.destination(&op, self.location) {
@@ -182,7 +184,7 @@ impl Row<'_> {
                     break;
                 }
                 Some(next) => self.location = next,
-                None if op != Op::RememberState => self.apply::<A>(op)?,
+                None if op != Op::RememberState => self.apply(op)?,
                 None if self.skip_to_restore(&mut instructions) => {}
                 None if remembered < MOST_REMEMBERED => remembered += 1,
                 None => return None,
@@ -193,13 +195,13 @@ impl Row<'_> {
 
     /// Runs the instructions that hold for the target and for every later address, which leaves
     /// out those after a state that is still remembered there.
-    fn run_for_good<A: Arch>(&mut self, instructions: &mut Instructions) -> Option<()> {
+    fn run_for_good(&mut self, instructions: &mut Instructions) -> Option<()> {
         let mut ahead = instructions.clone();
         while let Some(op) = ahead.next().ok()? {
             match self.destination(&op, self.location) {
                 Some(next) if next > self.target => break,
                 Some(next) => self.location = next,
-                None if op != Op::RememberState => self.apply::<A>(op)?,
+                None if op != Op::RememberState => self.apply(op)?,
                 None if self.skip_to_restore(&mut ahead) => {}
                 None => break,
             }
@@ -241,7 +243,7 @@ impl Row<'_> {
         true
     }
 
-    fn apply<A: Arch>(&mut self, op: Op<usize>) -> Option<()> {
+    fn apply(&mut self, op: Op<usize>) -> Option<()> {
         let scale = self.data_scale;
         let scaled = |factored: i64| factored.wrapping_mul(scale);
         let at_cfa = |load, factored| {
@@ -253,12 +255,12 @@ impl Row<'_> {
             })
         };
         let (register, recovery) = match op {
-            Op::DefCfa { register, offset } => return self.set_cfa::<A>(register, offset as i64),
+            Op::DefCfa { register, offset } => return self.set_cfa(register, offset as i64),
             Op::DefCfaSf {
                 register,
                 factored_offset,
-            } => return self.set_cfa::<A>(register, scaled(factored_offset)),
-            Op::DefCfaRegister { register } => return self.set_cfa::<A>(register, self.cfa.1),
+            } => return self.set_cfa(register, scaled(factored_offset)),
+            Op::DefCfaRegister { register } => return self.set_cfa(register, self.cfa.1),
             Op::Offset {
                 register,
                 factored_offset,
@@ -288,17 +290,20 @@ impl Row<'_> {
                 dest_register,
                 src_register,
             } => {
-                let base = A::slot(src_register.0).map_or(Base::Unknown, Base::Register);
+                let base = self
+                    .dialect
+                    .slot(src_register)
+                    .map_or(Base::Unknown, Base::Register);
                 (dest_register, Some(Recovery::value(0, base, 0)))
             }
-            other => return self.apply_to_row::<A>(other),
+            other => return self.apply_to_row(other),
         };
-        A::slot(register.0).map_or(Some(()), |slot| {
+        self.dialect.slot(register).map_or(Some(()), |slot| {
             self.rule.set(Recovery { slot, ..recovery? })
         })
     }
 
-    fn apply_to_row<A: Arch>(&mut self, op: Op<usize>) -> Option<()> {
+    fn apply_to_row(&mut self, op: Op<usize>) -> Option<()> {
         match op {
             Op::DefCfaOffset { offset } => self.cfa.1 = offset as i64,
             Op::DefCfaOffsetSf { factored_offset } => {
@@ -307,11 +312,13 @@ impl Row<'_> {
             Op::DefCfaExpression { expression } => {
                 self.cfa_expression = Some(self.expression(expression, false)?)
             }
-            Op::SameValue { register } => A::slot(register.0)
+            Op::SameValue { register } => self
+                .dialect
+                .slot(register)
                 .into_iter()
                 .for_each(|slot| self.rule.keep(slot)),
             Op::Restore { register } => {
-                if let Some(slot) = A::slot(register.0) {
+                if let Some(slot) = self.dialect.slot(register) {
                     self.rule.keep(slot);
                     self.rule.recoveries.extend(
                         self.initial
@@ -330,8 +337,8 @@ impl Row<'_> {
         Some(())
     }
 
-    fn set_cfa<A: Arch>(&mut self, register: Register, offset: i64) -> Option<()> {
-        (self.cfa, self.cfa_expression) = ((A::slot(register.0), offset), None);
+    fn set_cfa(&mut self, register: Register, offset: i64) -> Option<()> {
+        (self.cfa, self.cfa_expression) = ((self.dialect.slot(register), offset), None);
         Some(())
     }
 

@@ -1,7 +1,7 @@
 //! Finds the FDE that covers an address.
 
 use super::index::{DebugFrameIndex, EhFrameIndex};
-use crate::arch::Arch;
+use crate::arch::{Arch, Dialect};
 use crate::elf::Extent;
 use crate::elf::frames::{Bases, Fde, FrameTable, bytes_of};
 use crate::space::{Backing, Module, Space};
@@ -42,7 +42,7 @@ pub fn with_entry<A: Arch, R>(
     mut accept: impl FnMut(&Entry) -> Option<R>,
 ) -> Option<R> {
     let mut result = None;
-    offer_entries::<A>(space, address, &mut |entry| {
+    offer_entries(space, address, A::DIALECT, &mut |entry| {
         result = entry
             .code()
             .contains(address)
@@ -53,22 +53,20 @@ pub fn with_entry<A: Arch, R>(
     result
 }
 
-fn offer_entries<A: Arch>(
+fn offer_entries(
     space: &mut dyn Space,
     address: u64,
+    dialect: &'static Dialect,
     offer: &mut dyn FnMut(&Entry) -> bool,
 ) -> bool {
-    if offer_loose::<A>(space, address, offer) {
+    if offer_loose(space, address, dialect, offer) {
         return true;
     }
     let Some(loaded) = space.loaded_module(address) else {
         return false;
     };
-    let from_header = search_header::<A>(&loaded, address);
-    if from_header
-        .as_ref()
-        .is_some_and(|found| found.offer::<A>(offer))
-    {
+    let from_header = search_header(&loaded, address, dialect);
+    if from_header.as_ref().is_some_and(|found| found.offer(offer)) {
         return true;
     }
     // The other tables may have to be read from the module's file.
@@ -76,39 +74,40 @@ fn offer_entries<A: Arch>(
         return false;
     };
     from_header.is_none()
-        && EhFrameIndex::search::<A>(&module, address).is_some_and(|found| found.offer::<A>(offer))
-        || DebugFrameIndex::search::<A>(&module, address)
-            .is_some_and(|found| found.offer::<A>(offer))
+        && EhFrameIndex::search(&module, address, dialect).is_some_and(|found| found.offer(offer))
+        || DebugFrameIndex::search(&module, address, dialect)
+            .is_some_and(|found| found.offer(offer))
 }
 
 #[inline(never)]
-fn offer_loose<A: Arch>(
+fn offer_loose(
     space: &mut dyn Space,
     address: u64,
+    dialect: &'static Dialect,
     offer: &mut dyn FnMut(&Entry) -> bool,
 ) -> bool {
     space.loose_fde(address).is_some_and(|loose| {
         let candidate = Candidate {
-            table: loose.fde.as_table(),
+            table: loose.fde.as_table(dialect),
             offset: 0,
             bias: 0,
         };
-        candidate.offer_from::<A>(&loose.cie.as_table(), Source::Registered, offer)
+        candidate.offer_from(&loose.cie.as_table(dialect), Source::Registered, offer)
     })
 }
 
 impl Candidate<'_> {
-    fn offer<A: Arch>(&self, offer: &mut dyn FnMut(&Entry) -> bool) -> bool {
+    fn offer(&self, offer: &mut dyn FnMut(&Entry) -> bool) -> bool {
         let source = if self.table.is_debug_frame {
             Source::DebugFrame
         } else {
             Source::EhFrame
         };
-        self.offer_from::<A>(&self.table, source, offer)
+        self.offer_from(&self.table, source, offer)
     }
 
     #[inline(never)]
-    fn offer_from<A: Arch>(
+    fn offer_from(
         &self,
         cie_table: &FrameTable,
         source: Source,
@@ -119,7 +118,7 @@ impl Candidate<'_> {
             offset,
             bias,
         } = *self;
-        let fde = table.fde_with::<A>(offset, |offset| cie_table.cie::<A>(offset));
+        let fde = table.fde_with(offset, |offset| cie_table.cie(offset));
         fde.as_ref().is_ok_and(|fde| {
             offer(&Entry {
                 fde,
@@ -145,17 +144,18 @@ pub(super) fn pending_bias(module: &Module) -> u64 {
 /// The `.eh_frame` that a module's header points to, and the header's own choice of FDE for
 /// `address` if it has a table to search.
 #[inline(never)]
-pub(super) fn read_header<A: Arch>(
-    module: &Module,
+pub(super) fn read_header<'a>(
+    module: &'a Module,
     address: u64,
-) -> Option<(FrameTable<'_>, Option<usize>)> {
+    dialect: &'static Dialect,
+) -> Option<(FrameTable<'a>, Option<usize>)> {
     let header = module.image.layout.eh_frame_hdr?;
     let applied = module.bias.wrapping_sub(pending_bias(module));
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.address.wrapping_add(applied));
     let bytes = module.bytes_at(header.address)?;
     let bytes = bytes.get(..header.size as usize).unwrap_or(bytes);
-    let parsed = EhFrameHdr::from(bytes_of::<A>(bytes))
-        .parse(&bases, A::WORD)
+    let parsed = EhFrameHdr::from(bytes_of(bytes, dialect))
+        .parse(&bases, dialect.word)
         .ok()?;
     let start = parsed.eh_frame_ptr().direct().ok()?;
     let table = FrameTable {
@@ -163,6 +163,7 @@ pub(super) fn read_header<A: Arch>(
         address: start,
         is_debug_frame: false,
         bases: &Bases::NONE,
+        dialect,
     };
     let wanted = address.wrapping_sub(pending_bias(module));
     let nearest = parsed
@@ -174,8 +175,12 @@ pub(super) fn read_header<A: Arch>(
     ))
 }
 
-fn search_header<A: Arch>(module: &Module, address: u64) -> Option<Candidate<'_>> {
-    let (table, offset) = read_header::<A>(module, address)?;
+fn search_header<'a>(
+    module: &'a Module,
+    address: u64,
+    dialect: &'static Dialect,
+) -> Option<Candidate<'a>> {
+    let (table, offset) = read_header(module, address, dialect)?;
     Some(Candidate {
         table,
         offset: offset?,
