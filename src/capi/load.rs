@@ -1,4 +1,5 @@
-//! What happens when the library is loaded, and when the process exits.
+//! What happens when the library is loaded, and when the process exits. The larger functions that
+//! run then share a section, so that every program that preloads it takes fewer page faults.
 
 use crate::arch::host::with_caller;
 use crate::report::{crash, execinfo};
@@ -15,6 +16,7 @@ static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char) = on_load;
 static DESTRUCTOR: unsafe extern "C" fn() = on_exit;
 
 /// Only glibc passes the arguments.
+#[unsafe(link_section = ".text.outwards_load")]
 extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
     local::set_up();
     // A program that links or loads the library means to take traces. Preloading reaches many that

@@ -61,6 +61,7 @@ pub fn report_passed_signal(frame: &Frame<Host>) -> bool {
 
 /// The process is about to end. Apart from an earlier handler's crash, this holds back a thread
 /// that would give a crashed process another status.
+#[unsafe(link_section = ".text.outwards_load")]
 pub extern "C" fn before_exit(caller: &Caller) {
     if super::settings().is_some() {
         report_passed_signal(&Frame::new(caller.registers(), false));

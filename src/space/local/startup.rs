@@ -21,6 +21,7 @@ static MODULES: Once<Vec<Module>> = Once::new();
 pub fn set_up() {
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     #[cold]
+    #[unsafe(link_section = ".text.outwards_load")]
     fn begin() {
         if !HAS_BEGUN.swap(true, Relaxed) {
             stacks::note_first_thread();

@@ -166,13 +166,42 @@ pub(super) fn read_header<'a>(
         dialect,
     };
     let wanted = address.wrapping_sub(pending_bias(module));
-    let nearest = parsed
-        .table()
-        .and_then(|sorted| sorted.lookup(wanted, &bases).ok()?.direct().ok());
+    let nearest = match bytes.strip_prefix(USUAL_HEADER) {
+        Some(rest) => search_usual(rest, wanted, header.address.wrapping_add(applied), dialect),
+        None => parsed
+            .table()
+            .and_then(|sorted| sorted.lookup(wanted, &bases).ok()?.direct().ok()),
+    };
     Some((
         table,
         nearest.and_then(|fde| usize::try_from(fde.checked_sub(start)?).ok()),
     ))
+}
+
+/// Version 1, then the encodings that all linkers write: a 4-byte pointer and count, and a table
+/// of signed 4-byte offsets from the header.
+const USUAL_HEADER: &[u8] = &[1, 0x1b, 0x03, 0x3b];
+
+/// gimli's search decodes each pointer by its encoding, which is a third of a rule's cost.
+fn search_usual(rest: &[u8], wanted: u64, base: u64, dialect: &Dialect) -> Option<u64> {
+    let number = |bytes| {
+        if dialect.is_big_endian {
+            i32::from_be_bytes(bytes)
+        } else {
+            i32::from_le_bytes(bytes)
+        }
+    };
+    let [_, count, table @ ..] = rest.as_chunks().0 else {
+        return None;
+    };
+    let rows = table
+        .as_chunks::<2>()
+        .0
+        .get(..usize::try_from(number(*count)).ok()?)?;
+    let offset = wanted.wrapping_sub(base) as i64;
+    let after = rows.partition_point(|&[start, _]| i64::from(number(start)) <= offset);
+    let [_, fde] = *rows.get(after.saturating_sub(1))?;
+    Some(base.wrapping_add_signed(number(fde).into()))
 }
 
 fn search_header<'a>(
