@@ -25,9 +25,12 @@ struct Registry {
     functions: Intervals<Owned<(Arc<LooseFde>, Option<Key>)>>,
     names: Intervals<Owned<Arc<CStr>>>,
     /// What each registration added, at its handle.
-    registrations: Intervals<Owned<Arc<[(u64, u64)]>>>,
+    registrations: Intervals<Owned<Added>>,
     next_serial: u64,
 }
+
+/// The start and the serial number of each entry of a registration.
+type Added = Arc<[(u64, u64)]>;
 
 /// Removing an entry takes memory. When there is none, the flag that it shares with the rest of
 /// its registration still hides it.

@@ -21,7 +21,7 @@ const MAPPED: u8 = u8::MAX;
 /// A whole number of pages on every processor.
 const GRANULE: usize = 64 << 10;
 
-#[cfg_attr(not(test), global_allocator)]
+#[global_allocator]
 static HEAP: Heap = Heap;
 static ARENAS: [Arena; ARENA_COUNT] = [const { Arena::new() }; _];
 

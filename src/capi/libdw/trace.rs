@@ -211,8 +211,8 @@ pub(super) unsafe fn each_frame(
 
 unsafe fn chunks_from(last: *mut BacktraceChunk) -> impl Iterator<Item = *mut BacktraceChunk> {
     let present = |chunk: *mut BacktraceChunk| (!chunk.is_null()).then_some(chunk);
-    // SAFETY: the callers give a well-formed list.
     core::iter::successors(present(last), move |&chunk| {
+        // SAFETY: the callers give a well-formed list.
         present(unsafe { (*chunk).next })
     })
 }
