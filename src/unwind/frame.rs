@@ -62,12 +62,15 @@ impl<A: Arch> Frame<A> {
     }
 
     /// A frame of which nothing but its position is known.
+    #[inline]
     pub(super) fn at(position: Position) -> Self {
-        let mut registers: Registers<A> = [(A::IP, position.ip), (A::SP, position.sp)]
-            .into_iter()
-            .collect();
-        registers.set(A::FP, Some(position.fp).filter(|&fp| fp != 0));
-        Self::new(registers, position.is_exact)
+        let mut frame = Self::new(Registers::UNKNOWN, position.is_exact);
+        frame.registers.set(A::IP, Some(position.ip));
+        frame.registers.set(A::SP, Some(position.sp));
+        frame
+            .registers
+            .set(A::FP, Some(position.fp).filter(|&fp| fp != 0));
+        frame
     }
 
     #[inline]

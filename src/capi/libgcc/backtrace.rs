@@ -18,7 +18,7 @@ const END_OF_STACK: c_int = 5;
 /// Mixed with a context's own address. Other unwinders begin theirs with a pointer or a register.
 const TAG: usize = 0xa5d3_96c1_7e4b_e82d_u64 as usize;
 /// They wait on the client's stack, which may be a small one.
-const FRAMES_AT_A_TIME: usize = 12;
+const FRAMES_AT_A_TIME: usize = 8;
 
 type Callback = unsafe extern "C" fn(context: *mut c_void, argument: *mut c_void) -> c_int;
 type FirstRegisters<'a> = &'a dyn Fn() -> Registers<Host>;

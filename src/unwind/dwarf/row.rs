@@ -6,13 +6,15 @@
 use super::{Entry, expression};
 use crate::arch::{Dialect, Slot};
 use crate::elf::frames::Instructions;
-use crate::unwind::rule::{Base, Kind, MOST_RECOVERIES, Recovery, Rule};
+use crate::unwind::rule::{Base, Kind, Recovery, Rule};
 use arrayvec::ArrayVec;
 use core::ops::Range;
 use gimli::{CallFrameInstruction as Op, Register, UnwindExpression};
 
 /// Each state that is still remembered at the address costs a pass over the instructions.
 const MOST_REMEMBERED: u32 = 256;
+/// Compilers give a CIE one or two. These lie on the caller's stack.
+const MOST_INITIAL_RECOVERIES: usize = 20;
 
 impl Entry<'_> {
     /// Writes the rule for a run-time address, and returns the addresses that share it.
@@ -97,7 +99,9 @@ impl Entry<'_> {
         );
         self.cie_table
             .with_cie_instructions(cie, |instructions| row.run(instructions))?;
-        row.initial.extend(row.rule.recoveries.iter().copied());
+        row.initial
+            .try_extend_from_slice(&row.rule.recoveries)
+            .ok()?;
         row.is_in_cie = false;
         Some(())
     }
@@ -160,7 +164,7 @@ struct Row<'a> {
     rule: &'a mut Rule,
     dialect: &'static Dialect,
     /// The CIE's recoveries, which `DW_CFA_restore` goes back to.
-    initial: ArrayVec<Recovery, MOST_RECOVERIES>,
+    initial: ArrayVec<Recovery, MOST_INITIAL_RECOVERIES>,
     /// The CFA's register and offset. They outlive an expression that overrides them.
     cfa: (Option<Slot>, i64),
     cfa_expression: Option<Recovery>,

@@ -59,24 +59,40 @@ fn offer_entries(
     dialect: &'static Dialect,
     offer: &mut dyn FnMut(&Entry) -> bool,
 ) -> bool {
-    if offer_loose(space, address, dialect, offer) {
-        return true;
-    }
-    let Some(loaded) = space.loaded_module(address) else {
-        return false;
-    };
-    let from_header = search_header(&loaded, address, dialect);
-    if from_header.as_ref().is_some_and(|found| found.offer(offer)) {
-        return true;
-    }
-    // The other tables may have to be read from the module's file.
+    // Each kind of table has a function of its own, which keeps the deepest stack shallow.
+    offer_loose(space, address, dialect, offer)
+        || match offer_from_header(space, address, dialect, offer) {
+            Some(true) => true,
+            searched => offer_from_indexes(space, address, dialect, searched.is_some(), offer),
+        }
+}
+
+/// `None` if no module has a header that can be searched for the address.
+#[inline(never)]
+fn offer_from_header(
+    space: &mut dyn Space,
+    address: u64,
+    dialect: &'static Dialect,
+    offer: &mut dyn FnMut(&Entry) -> bool,
+) -> Option<bool> {
+    Some(search_header(&space.loaded_module(address)?, address, dialect)?.offer(offer))
+}
+
+/// These tables may have to be read from the module's file.
+#[inline(never)]
+fn offer_from_indexes(
+    space: &mut dyn Space,
+    address: u64,
+    dialect: &'static Dialect,
+    has_searched_eh_frame: bool,
+    offer: &mut dyn FnMut(&Entry) -> bool,
+) -> bool {
     let Some(module) = space.module(address) else {
         return false;
     };
-    from_header.is_none()
-        && EhFrameIndex::search(&module, address, dialect).is_some_and(|found| found.offer(offer))
-        || DebugFrameIndex::search(&module, address, dialect)
-            .is_some_and(|found| found.offer(offer))
+    let mut offer_found = |found: Option<Candidate>| found.is_some_and(|found| found.offer(offer));
+    !has_searched_eh_frame && offer_found(EhFrameIndex::search(&module, address, dialect))
+        || offer_found(DebugFrameIndex::search(&module, address, dialect))
 }
 
 #[inline(never)]
