@@ -13,7 +13,10 @@ fn java() -> Run {
 
 #[test]
 fn programs_run_as_before() {
-    const SIGNALS: &str = "grep -E '^(Sig(Blk|Ign|Cgt)|Threads)' /proc/$$/status; ls /proc/$$/fd";
+    // Only builtins: bash changes its own mask and handlers while it waits for a child.
+    const SIGNALS: &str = "while read -r key value; do case $key in \
+        SigBlk: | SigIgn: | SigCgt: | Threads:) echo $key $value; esac; done </proc/$$/status; \
+        cd /proc/$$/fd && echo *";
     let bash = || Run::tool("bash").args(["-c", SIGNALS]);
     assert_eq!(
         outcome(&bash().preload().output()),
