@@ -13,4 +13,6 @@ mod libunwind;
 mod load;
 mod loader;
 mod native;
+#[cfg(panic = "abort")]
+mod panics;
 mod start;
