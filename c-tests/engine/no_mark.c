@@ -64,10 +64,11 @@ static void load_relays(void)
     relays[2] = load_symbol("./no_header.so", "relay", NULL);
 }
 
-static int look_up(void *address, UNUSED void *data)
+static int look_up(void *address, void *unknown)
 {
     Location location;
-    return libdwLookupLocation(session, &location, address);
+    *(int *)unknown += libdwLookupLocation(session, &location, address) != 0;
+    return 0;
 }
 
 /* Between them, these probe memory, read files and decode instructions. */
@@ -79,7 +80,9 @@ static void trace_and_name(void)
     session = libdwPoolTake();
     Backtrace *trace = libdwGetBacktrace(session);
     CHECK(trace && trace->n_frames > CHAIN_LENGTH);
-    CHECK_EQ(libdwForEachFrameOutwards(trace, look_up, NULL), 0);
+    int unknown = 0;
+    CHECK_EQ(libdwForEachFrameOutwards(trace, look_up, &unknown), 0);
+    CHECK(unknown <= heap_forbidden); /* A signal trampoline may lie in no module. */
     backtraceFree(trace);
     libdwPoolRelease(session);
 }

@@ -3,7 +3,7 @@
 
 #include <setjmp.h>
 
-enum { SIGNAL_STACK = 64 << 10, STACK_LIMIT = 4096, PAINT = 0x5c };
+enum { SIGNAL_STACK = 64 << 10, PAINT = 0x5c };
 
 static struct trace trace;
 static sigjmp_buf after_fault;
@@ -27,9 +27,9 @@ static NOINLINE void trace_fault(void (*faulty)(void))
     char *lowest = signal_stack;
     while (*lowest == PAINT)
         lowest++;
-    size_t used = stack_pointer_at_trace() - lowest;
-    say("%zu bytes of stack", used);
-    CHECK(used <= STACK_LIMIT);
+    int used = stack_pointer_at_trace() - lowest;
+    say("%d bytes of stack", used);
+    CHECK(used <= stack_limit());
     CHECK_TRACE(&trace, chain_in(&trace) > 0);
 }
 

@@ -87,7 +87,9 @@ void compare_up_to(int limit)
         CHECK_EQ(ours.ip_with_flag, theirs.ip_with_flag);
         CHECK_EQ(ours.is_exact, theirs.is_exact);
         CHECK_EQ(ours.cfa, theirs.cfa);
-        CHECK_EQ(ours.start, theirs.start);
+        // For a trampoline without a table, libgcc repeats the handler's.
+        if (ours.start || !walks[0].frames[i + 1].is_exact)
+            CHECK_EQ(ours.start, theirs.start);
         CHECK_EQ(ours.enclosing, theirs.enclosing);
         CHECK_EQ(ours.lsda, theirs.lsda);
         CHECK_EQ(ours.text_base, theirs.text_base);

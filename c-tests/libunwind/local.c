@@ -142,7 +142,11 @@ static NOINLINE void resume_outer(int depth)
     CURSOR_HERE;
     while (depth--)
         CHECK_EQ(unw_step(&cursor), 1);
+#ifdef __powerpc64__
+    CHECK_EQ(unw_set_reg(&cursor, UNW_PPC64_R3, 42), 0);
+#else
     CHECK_EQ(unw_set_reg(&cursor, UNW_REG_EH, 42), 0);
+#endif
     CHECK_EQ(unw_resume(&cursor), 1);
 }
 
@@ -180,8 +184,8 @@ static void resumes_out_of_a_handler(void)
 {
     use_signal_stack(1 << 16);
     on_signal(SIGUSR1, leave_by_resuming);
-    kill(getpid(), SIGUSR1);
-    kill(getpid(), SIGUSR1); /* Delivered only if the mask was restored. */
+    raise(SIGUSR1);
+    raise(SIGUSR1); /* Delivered only if the mask was restored. */
     CHECK_EQ(handler_calls, 2);
 }
 
@@ -223,19 +227,7 @@ static void local_accessors_can_be_replaced(void)
     CHECK_EQ(unw_step(&cursor), -UNW_ESTOPUNWIND);
 }
 
-#ifdef __powerpc64__
-static void refuses_to_resume(void)
-{
-    CURSOR_HERE;
-    CHECK_EQ(unw_resume(&cursor), -UNW_EINVAL);
-    (void)resumes_with_saved_registers, (void)resumes_out_of_a_handler;
-}
-#define RESUMING_CASES CASE(refuses_to_resume),
-#else
-#define RESUMING_CASES CASE(resumes_with_saved_registers), CASE(resumes_out_of_a_handler),
-#endif
-
 MAIN(CASE(walks_the_chain), CASE(a_copy_goes_on_alone), CASE(refuses_bad_arguments),
      CASE(names_procedures), CASE(cuts_names), CASE(names_files), CASE(crosses_signal_frames),
-     RESUMING_CASES
+     CASE(resumes_with_saved_registers), CASE(resumes_out_of_a_handler),
      CASE(local_accessors_serve_clients), CASE(local_accessors_can_be_replaced))

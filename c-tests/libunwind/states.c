@@ -58,10 +58,13 @@ static void compare_with_steps(UNUSED void *interrupted)
     samples++;
     for (int more = 1; more;) {
         void *state = state_at(reg(&cursor, UNW_REG_IP) - !unw_is_signal_frame(&cursor));
-        if (!state)
-            return;
         more = unw_step(&stepped);
-        CHECK_EQ(unw_apply_reg_state(&cursor, state), more);
+        if (state)
+            CHECK_EQ(unw_apply_reg_state(&cursor, state), more);
+        else if (unw_is_signal_frame(&stepped)) /* Some trampolines have no table. */
+            cursor = stepped;
+        else
+            return;
         CHECK_EQ(unw_is_signal_frame(&cursor), unw_is_signal_frame(&stepped));
         for (int number = 0; number <= UNW_REG_LAST; number++) {
             unw_word_t applied = 0, expected = 0;

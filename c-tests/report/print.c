@@ -88,7 +88,7 @@ static void handler(int number UNUSED, siginfo_t *info UNUSED, void *context UNU
     CHECK_EQ(outwards_print(NULL, frames, count, end, &options, descriptor), OUTWARDS_OK);
     while (stack[untouched] == 0x5a)
         untouched++;
-    CHECK(here - (stack + untouched) <= 4096);
+    CHECK(here - (stack + untouched) <= stack_limit());
 }
 
 static void in_handler(void)

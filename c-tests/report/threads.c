@@ -66,7 +66,11 @@ static void start_all(void)
     start_thread(spins);
     start_thread(sleeps);
     start_thread(sleeps_deaf);
-    start_thread(awaits_any);
+    /* An emulator's /proc tells of its own system calls, so it hides this wait. */
+    if (getenv("WITHOUT_SIGWAIT"))
+        started++;
+    else
+        start_thread(awaits_any);
     deaf = start_thread(spins_deaf);
     while (started < 5)
         usleep(1000);

@@ -74,8 +74,21 @@ void check_child(pid_t child)
     CHECK(child_succeeds(child));
 }
 
+bool is_excluded(const char *name)
+{
+    char word[128];
+    const char *excluded = getenv("OUTWARDS_TEST_EXCLUDED_CASES");
+    snprintf(word, sizeof word, " %s ", name);
+    if (!excluded || !strstr(excluded, word))
+        return false;
+    say("not run: %s", name);
+    return true;
+}
+
 static bool passes(const struct test_case *test)
 {
+    if (is_excluded(test->name))
+        return true;
     say("case %s", test->name);
     *made_a_check = false;
     fflush(NULL);

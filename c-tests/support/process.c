@@ -13,6 +13,12 @@ char *map_guarded(size_t size)
     return all + guard;
 }
 
+int stack_limit(void)
+{
+    const char *other = getenv("OUTWARDS_TEST_STACK_LIMIT");
+    return other ? atoi(other) : 4096;
+}
+
 static void *run_beneath_chain(void *function)
 {
     call_beneath_chain((void (*)(void))function);

@@ -74,6 +74,9 @@ struct test_case {
     }
 int run_cases(int argc, char **argv, const struct test_case *cases, size_t count);
 
+/* Whether OUTWARDS_TEST_EXCLUDED_CASES has the name between spaces, which it then says. */
+bool is_excluded(const char *name);
+
 /* Waits for a child and checks that it exited with 0. */
 void check_child(pid_t child);
 
@@ -103,6 +106,8 @@ void *context_sp(const void *context);
 void start_sampling(void (*sample)(void *context));
 void stop_sampling(void);
 
+/* The most bytes of its caller's stack that a call of the library may take. */
+int stack_limit(void);
 /* Read-write pages between inaccessible ones. `size` is a multiple of the page size. */
 char *map_guarded(size_t size);
 /* Runs `function` on a new thread, beneath a chain of its own. */

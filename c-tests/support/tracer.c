@@ -11,6 +11,7 @@
 
 /* Not every C library has <execinfo.h>. */
 int backtrace(void **frames, int capacity);
+void backtrace_symbols_fd(void *const *frames, int count, int descriptor);
 
 static __thread char *stack_pointer;
 
@@ -135,8 +136,7 @@ NOINLINE int trace_into(void **frames, int capacity)
 
 bool show_trace(const struct trace *trace)
 {
-    for (int i = 0; i < trace->count; i++)
-        say("  #%d %p", i, trace->frames[i]);
+    backtrace_symbols_fd(trace->frames, trace->count, STDERR_FILENO);
     say("  the chain starts at %p", chain_address(0));
     return false;
 }

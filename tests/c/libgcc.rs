@@ -28,7 +28,8 @@ fn host() -> Artifact {
 fn needs_only_the_c_library() {
     let dynamic = Run::tool("readelf").arg("-d").arg(shared_library());
     let dynamic = dynamic.succeeds();
-    let needed: Vec<_> = dynamic.lines().filter(|it| it.contains("NEEDED")).collect();
+    let is_needed = |line: &&str| line.contains("NEEDED") && !line.contains("[ld");
+    let needed: Vec<_> = dynamic.lines().filter(is_needed).collect();
     assert!(
         matches!(needed[..], [only] if only.contains("[libc.")),
         "{needed:?}"

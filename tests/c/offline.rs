@@ -63,15 +63,6 @@ mod with_tools {
     use std::fs;
     use std::path::PathBuf;
 
-    /// These tests use the host's tools, so other targets leave them out, and say so.
-    fn is_for_host() -> bool {
-        let is_host = target::cross().is_none();
-        if !is_host {
-            eprintln!("not run: it needs tools for the target");
-        }
-        is_host
-    }
-
     fn example(name: &str) -> Artifact {
         let path = harness::root().join(format!("examples/{name}.c"));
         Build::program(path)
@@ -175,9 +166,6 @@ mod with_tools {
 
     #[test]
     fn cores_agree_with_gdb() {
-        if !is_for_host() {
-            return;
-        }
         let variants: [&[&str]; 4] = [
             &[],
             &["-fuse-ld=lld"],
@@ -200,9 +188,6 @@ mod with_tools {
 
     #[test]
     fn damaged_cores_give_errors_or_shorter_traces() {
-        if !is_for_host() {
-            return;
-        }
         let program = crasher().build();
         let test = Build::program("offline/damaged_cores.c").build();
         for core in [Some(dump_with_gdb(&program)), dump(&["./crash"], "core")]
@@ -216,9 +201,6 @@ mod with_tools {
 
     #[test]
     fn a_core_takes_no_rebuilt_program() {
-        if !is_for_host() {
-            return;
-        }
         let reader = example("core");
         for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
             let program = crasher().flag(build_id).build();
@@ -243,9 +225,6 @@ mod with_tools {
     /// qemu's cores have no list of files.
     #[test]
     fn a_core_of_another_processor() {
-        if !is_for_host() {
-            return;
-        }
         const ROOT: &str = "/usr/aarch64-linux-gnu";
         Run::tool("aarch64-linux-gnu-gcc")
             .args(["-O1", "-pthread", "-o", "crash"])
@@ -265,9 +244,6 @@ mod with_tools {
 
     #[test]
     fn layouts_of_other_linkers() {
-        if !is_for_host() {
-            return;
-        }
         for flag in [
             "-fuse-ld=lld",
             "-fuse-ld=mold",
@@ -284,11 +260,16 @@ mod with_tools {
         }
     }
 
+    /// The samples of the folded stacks that have `part` in them.
+    fn samples(folded: &str, part: &str) -> u32 {
+        let lines = folded.lines().filter(|line| line.contains(part));
+        lines
+            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u32>().unwrap())
+            .sum()
+    }
+
     #[test]
     fn the_sampler_folds_whole_stacks() {
-        if !is_for_host() {
-            return;
-        }
         let writer = recorder("writer").source("offline/transfer.c").build();
         let script = "for i in 1 2 3 4 5 6 7 8; do $0; done; echo noise";
         let folded = example("sample")
@@ -296,22 +277,31 @@ mod with_tools {
             .args(["sh", "-c", script])
             .arg(&writer)
             .succeeds();
-        let count = |part: &str| -> u32 {
-            let lines = folded.lines().filter(|line| line.contains(part));
-            lines
-                .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u32>().unwrap())
-                .sum()
-        };
+        let count = |part| samples(&folded, part);
         let whole = count(";main;call_beneath_chain;chain_middle;chain_inner;record;busy_loop");
         assert!(whole >= 10 && whole == count("busy_loop"), "{folded}");
         assert!(count("") >= whole && !folded.contains("noise"), "{folded}");
     }
 
     #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn a_64_bit_sampler_follows_a_32_bit_program() {
+        Run::tool("i686-linux-gnu-gcc")
+            .args(["-O1", "-Wall", "-Wextra", "-Werror", "-o", "narrow"])
+            .arg(source("offline/narrow.c"))
+            .succeeds();
+        let folded = example("sample").run().arg("./narrow").succeeds();
+        let whole = samples(&folded, ";main;calls_the_kernel;");
+        assert!(
+            whole >= 10 && folded.contains(";__kernel_vsyscall"),
+            "{folded}"
+        );
+        assert!(whole * 10 >= samples(&folded, "") * 8, "{folded}");
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
     fn recordings_agree_with_perf_script() {
-        if !is_for_host() || target::arch() != "x86_64" {
-            return eprintln!("not run: the recordings are read as x86-64's");
-        }
         let make = harness::make().arg("compare-samples");
         eprint!("{}", make.succeeds());
     }

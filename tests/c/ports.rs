@@ -2,9 +2,14 @@
 
 use crate::harness::{Build, Link, target};
 
-/// musl's default thread stack is too small for the unoptimised x86 decoder.
+const NO_TABLES: [&str; 3] = [
+    "-g0",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+];
+
 fn processors() -> Build {
-    Build::program("ports/processors.c").flag("-Wl,-z,stack-size=0x800000")
+    Build::program("ports/processors.c")
 }
 
 #[test]
@@ -43,11 +48,7 @@ fn each_kind_of_code() {
 
 #[test]
 fn without_tables() {
-    let build = processors().flags([
-        "-g0",
-        "-fno-asynchronous-unwind-tables",
-        "-fno-unwind-tables",
-    ]);
+    let build = processors().flags(NO_TABLES);
     let cases = ["ends_at_the_outermost_frame", "both_kinds_of_signal_frame"];
     match target::arch() {
         // These have only a chain of frames, which a leaf function is not on.
@@ -60,6 +61,28 @@ fn without_tables() {
         _ => build.build().run(),
     }
     .succeeds();
+}
+
+fn sample_ladder(flags: &[&str], least_whole: u32) {
+    let signing = (target::arch() == "aarch64").then_some("-mbranch-protection=standard");
+    for level in ["-O0", "-O2"] {
+        let ladder = Build::object("ports/ladder.c").flag(level);
+        let program = Build::program("ports/sampled.c")
+            .source(ladder.flags(flags).flags(signing).build())
+            .flag(format!("-DLEAST_WHOLE={least_whole}"));
+        // Otherwise qemu delivers signals only at branches.
+        program.build().run().env("QEMU_SINGLESTEP", "1").succeeds();
+    }
+}
+
+#[test]
+fn any_instruction_with_tables() {
+    sample_ladder(&[], 100);
+}
+
+#[test]
+fn any_instruction_without_tables() {
+    sample_ladder(&NO_TABLES, 99);
 }
 
 #[test]

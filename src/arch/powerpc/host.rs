@@ -13,10 +13,16 @@ pub const CONTEXT_REGISTERS: Block = match size_of::<usize>() {
 
 /// See [`Caller`]. The function has one entry point, so it finds its own table of contents and
 /// hands its caller's back.
+///
+/// Under the ELFv1 ABI a function's symbol is a descriptor in `.opd`, and rustc makes none for a
+/// naked function. So each such function is put in that section, by a name whose `#` hides the
+/// flags that rustc adds, and its body begins with the descriptor.
 #[cfg(target_arch = "powerpc64")]
 macro_rules! with_caller {
     ($target:path) => {
         core::arch::naked_asm!(
+            #[cfg(target_abi = "elfv1")]
+            ".quad 3f, .TOC.@tocbase, 0; .pushsection .text; .balign 4; 3:",
             ".cfi_startproc",
             "mflr 0",
             "std 0, 16(1)",
@@ -45,8 +51,11 @@ macro_rules! with_caller {
             "mtlr 0",
             "addi 1, 1, 272",
             ".cfi_def_cfa_offset 0",
+            ".cfi_restore 2",
             "blr",
             ".cfi_endproc",
+            #[cfg(target_abi = "elfv1")]
+            ".popsection",
             sym $target,
         )
     };

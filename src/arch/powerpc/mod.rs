@@ -4,6 +4,8 @@
 mod decode;
 #[cfg(any(target_arch = "powerpc", target_arch = "powerpc64"))]
 pub mod host;
+#[cfg(all(target_arch = "powerpc64", target_endian = "little"))]
+pub mod preserved;
 
 use super::effect::InstructionSet;
 use super::packing::FixedReturn;
@@ -112,8 +114,7 @@ impl<const WORD: u8, const BIG_ENDIAN: bool> Arch for PowerPc<WORD, BIG_ENDIAN> 
     fn slot(dwarf: u16) -> Option<Slot> {
         match dwarf {
             0..=31 => Some(dwarf as Slot),
-            // The second number is that of `.debug_frame`.
-            65 | 108 => Self::LINK,
+            65 => Self::LINK,
             67 => Some(Self::IP),
             _ => None,
         }

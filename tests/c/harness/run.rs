@@ -121,10 +121,14 @@ impl Run {
             // SAFETY: takes no pointer. The child is not reaped yet, so its group is still ours.
             unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
         }
+        let status = child.wait().unwrap();
+        let stderr = text(stderr);
+        let lines = stderr.split_inclusive('\n');
+        let own_lines = lines.filter(|line| !line.starts_with("qemu: uncaught target signal"));
         let output = Output {
-            status: child.wait().unwrap(),
+            status,
             stdout: text(stdout),
-            stderr: text(stderr),
+            stderr: own_lines.collect(),
             command,
         };
         assert!(!timed_out, "no end after {:?}: {output}", self.timeout);

@@ -40,6 +40,16 @@ pub fn runner() -> Vec<String> {
     command.split_whitespace().map(str::to_owned).collect()
 }
 
+/// Whether a case of a C program cannot run here, which it then says.
+pub fn excludes(case: &str) -> bool {
+    let cases = env::var("OUTWARDS_TEST_EXCLUDED_CASES").unwrap_or_default();
+    let is_excluded = cases.split(' ').any(|name| name == case);
+    if is_excluded {
+        eprintln!("not run: {case}");
+    }
+    is_excluded
+}
+
 /// The C or C++ compiler that `scripts/test-cross` chose.
 pub fn chosen_compiler(is_cpp: bool) -> Option<std::ffi::OsString> {
     env::var_os(["OUTWARDS_TEST_CC", "OUTWARDS_TEST_CXX"][usize::from(is_cpp)])

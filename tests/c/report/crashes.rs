@@ -1,7 +1,7 @@
 //! Reports that the environment asks for, in a program that knows nothing of the library.
 
 use super::{frames, functions, line_of, names_in_text, parse};
-use crate::harness::{Artifact, Build, Link, Output, Run, scratch, shared_library};
+use crate::harness::{Artifact, Build, Link, Output, Run, scratch, shared_library, target};
 use libc::{SIGABRT, SIGBUS, SIGSEGV, SIGTERM};
 use std::fs;
 
@@ -35,6 +35,9 @@ fn each_crash_is_reported_once_and_ends_as_it_would_have() {
         ("has_loader_locked", "has_loader_locked"),
         ("has_no_memory", "has_no_memory"),
     ] {
+        if target::excludes(mode) {
+            continue;
+        }
         let unasked = program.run().arg(mode).output();
         assert!(!unasked.stderr.contains("Thread"), "{unasked}");
         let output = fatal(&program, mode)
@@ -139,6 +142,9 @@ fn useless_output_changes_nothing() {
         "has_full_output",
         "crashes_while_main_returns",
     ] {
+        if target::excludes(mode) {
+            continue;
+        }
         let output = fatal(&program, mode).output();
         assert_eq!(output.signal(), Some(SIGSEGV), "{output}");
     }
@@ -226,6 +232,12 @@ fn every_thread_is_shown_and_none_is_harmed() {
             .run()
             .arg(mode)
             .env("OUTWARDS_SIGNALS", "fatal,quit");
+        let is_native = target::runner().is_empty();
+        let run = if is_native {
+            run
+        } else {
+            run.env("WITHOUT_SIGWAIT", "1")
+        };
         let output = run
             .env("OUTWARDS_THREADS", "ALL")
             .env("OUTWARDS_FORMAT", "json")
@@ -243,7 +255,6 @@ fn every_thread_is_shown_and_none_is_harmed() {
                 .unwrap()
         };
         assert_eq!(thread("spins_deaf")["end"], "no_answer");
-        let is_native = crate::harness::target::runner().is_empty();
         let reached = ["spins", "sleeps", "sleeps_deaf", "awaits_any"];
         for name in &reached[..if is_native { 4 } else { 2 }] {
             assert!(functions(thread(name)).contains(name), "{name}: {output}");
@@ -268,7 +279,13 @@ fn a_crowd_of_threads_answers() {
         300,
         "{output}"
     );
-    assert!(!output.stderr.contains("the trace ends here"), "{output}");
+    let mut threads = output.stderr.split("\nThread ");
+    let is_whole = |thread: &str| !thread.contains("the trace ends here");
+    let is_emulators = |thread: &str| thread.contains(" \"qemu-");
+    assert!(
+        threads.all(|it| is_whole(it) || is_emulators(it)),
+        "{output}"
+    );
 }
 
 #[test]

@@ -187,8 +187,11 @@ fn program_run_by_the_loader() {
         .split_once(']')
         .unwrap()
         .0;
+    // An emulator keeps the target's files under a root of their own.
+    let root = crate::harness::target::runner().into_iter();
+    let root = root.skip_while(|word| word != "-L").nth(1);
     expect(
-        Run::program(loader).args(["./tally", "chdir", "/", "run"]),
+        Run::program(root.unwrap_or_default() + loader).args(["./tally", "chdir", "/", "run"]),
         EVERYTHING,
         "",
     );

@@ -7,7 +7,7 @@
 #[cfg_attr(target_arch = "arm", path = "arm.rs")]
 #[cfg_attr(target_arch = "powerpc64", path = "ppc64.rs")]
 mod own;
-#[cfg(any(target_arch = "x86", target_arch = "aarch64", target_arch = "arm"))]
+#[cfg(not(target_arch = "x86_64"))]
 mod resuming;
 
 pub(super) use own::*;

@@ -1,6 +1,6 @@
 //! What several processors need in order to resume a frame.
 
-use crate::arch::{Arch, Host, Registers};
+use crate::arch::{Arch, Host, Registers, Slot, slots_in};
 use crate::space::Local;
 use crate::unwind::rule::{Base, Rule};
 use crate::unwind::{Position, rule_at};
@@ -14,7 +14,7 @@ pub unsafe fn edit_signal_frame(
     trampoline: Position,
     registers: &Registers<Host>,
 ) -> Registers<Host> {
-    for slot in crate::arch::slots_in(registers.known()) {
+    for slot in slots_in(registers.known()) {
         if let (Some(place), Some(value)) = (saved_at(trampoline, slot), registers.get(slot)) {
             // SAFETY: the kernel saved the register there.
             unsafe { place.write(value as usize) };
@@ -26,7 +26,7 @@ pub unsafe fn edit_signal_frame(
 }
 
 /// Where the kernel saved a register for a signal trampoline.
-pub fn saved_at(trampoline: Position, slot: crate::arch::Slot) -> Option<*mut usize> {
+pub fn saved_at(trampoline: Position, slot: Slot) -> Option<*mut usize> {
     let mut rule = Rule::blank();
     rule_at::<Host>(&mut Local::new(), trampoline, &mut rule)?;
     let saved = rule
@@ -35,43 +35,45 @@ pub fn saved_at(trampoline: Position, slot: crate::arch::Slot) -> Option<*mut us
     Some(trampoline.sp.wrapping_add_signed(saved.offset.into()) as *mut usize)
 }
 
+/// No context holds the floating-point registers, so they are found by a walk from here out to a
+/// live frame of this thread. `visit` gets each callee on the way, and its caller.
 #[cfg(not(target_arch = "x86"))]
-pub use floats::preserved_floats;
+#[inline(always)]
+pub fn step_out_to(frame: Position, mut visit: Visit) {
+    use crate::arch::host::{Caller, with_caller};
+    use crate::unwind::{Cursor, Frame};
 
-#[cfg(not(target_arch = "x86"))]
-mod floats {
-    use super::{Arch, Host, Local, Position};
-    use crate::arch::host::{self, Caller, with_caller};
-    use crate::arch::slots_in;
-    use crate::space::read_number;
-    use crate::unwind::{Cursor, Frame, Home};
-
-    /// The preserved floating-point registers of a live frame of this thread. No context holds
-    /// them, so this walks out to the frame from here.
-    #[inline(never)]
-    pub fn preserved_floats(frame: Position) -> [u64; 8] {
-        #[unsafe(naked)]
-        extern "C" fn recover(values: &mut [u64; 8], sp: usize) {
-            with_caller!(recover_from)
-        }
-        let mut values = host::preserved_floats();
-        recover(&mut values, frame.sp as usize);
-        values
+    #[unsafe(naked)]
+    extern "C" fn from_caller(sp: usize, visit: &mut Visit) {
+        with_caller!(step_out)
     }
-
-    extern "C" fn recover_from(caller: &Caller, values: &mut [u64; 8], sp: usize) {
+    extern "C" fn step_out(caller: &Caller, sp: usize, visit: &mut Visit) {
         let mut space = Local::new();
-        let mut cursor = Cursor::<Host>::new(Frame::new(caller.registers(), false));
-        while cursor.position().sp != sp as u64 {
-            if cursor.step(&mut space).is_err() {
-                return;
-            }
-        }
-        let frame = cursor.frame(&mut space);
-        for (value, slot) in values.iter_mut().zip(slots_in(Host::PRESERVED_FLOATS)) {
-            if let Home::Memory(address) = frame.home(slot) {
-                *value = read_number::<Host>(&mut space, address, 8).unwrap_or(*value);
-            }
+        let mut cursor = Cursor::new(Frame::new(caller.registers(), false));
+        let mut callee = cursor.position();
+        while callee.sp != sp as u64 && cursor.step(&mut space).is_ok() {
+            visit(&mut space, callee, &mut cursor);
+            callee = cursor.position();
         }
     }
+    from_caller(frame.sp as usize, &mut visit);
+}
+
+#[cfg(not(target_arch = "x86"))]
+type Visit<'a> = &'a mut dyn FnMut(&mut Local, Position, &mut crate::unwind::Cursor<Host>);
+
+/// The preserved floating-point registers of a live frame of this thread.
+#[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
+#[inline(never)]
+pub fn preserved_floats(frame: Position) -> [u64; 8] {
+    let mut values = crate::arch::host::preserved_floats();
+    step_out_to(frame, &mut |space, _, caller| {
+        let frame = caller.frame(space);
+        for (value, slot) in values.iter_mut().zip(slots_in(Host::PRESERVED_FLOATS)) {
+            if let crate::unwind::Home::Memory(address) = frame.home(slot) {
+                *value = crate::space::read_number::<Host>(space, address, 8).unwrap_or(*value);
+            }
+        }
+    });
+    values
 }

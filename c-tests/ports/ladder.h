@@ -1,0 +1,6 @@
+#include "support.h"
+
+enum { RUNGS = 6 };
+/* The return address of each function `rungN`. */
+extern void *volatile rung_returns[RUNGS];
+int rung0(void);

@@ -1,0 +1,41 @@
+/* Traces from wherever a timer interrupts the ladder. None may be wrong, and LEAST_WHOLE in a
+ * hundred must reach the chain. */
+#include <outwards.h>
+
+#include "ladder.h"
+#include "tracer.h"
+
+enum { SAMPLES = 2000 };
+static volatile int samples, whole;
+
+static void check_sample(void *context)
+{
+    outwards_frame interrupted = { (uintptr_t)context_ip(context), OUTWARDS_FRAME_EXACT };
+    outwards_location place = { .size = sizeof place };
+    CHECK_EQ(outwards_lookup(NULL, &interrupted, 0, &place), OUTWARDS_OK);
+    if (!place.function || strncmp(place.function, "rung", 4) != 0)
+        return;
+
+    struct trace trace;
+    TAKE_TRACE(&trace);
+    int at = frame_in(&trace, context_ip(context));
+    CHECK_TRACE(&trace, at > 0);
+    for (int rung = place.function[4] - '0'; rung >= 0 && ++at < trace.count; rung--)
+        CHECK_TRACE(&trace, trace.frames[at] == rung_returns[rung]);
+    whole += chain_in(&trace) > 0;
+    samples++;
+}
+
+static void every_sample_is_true(void)
+{
+    for (volatile bool is_sampling = false; samples < SAMPLES; is_sampling = true) {
+        rung0();
+        if (!is_sampling)
+            start_sampling(check_sample);
+    }
+    stop_sampling();
+    say("%d of %d are whole", whole, samples);
+    CHECK(whole * 100 >= samples * LEAST_WHOLE);
+}
+
+MAIN(CASE(every_sample_is_true))
