@@ -5,6 +5,7 @@ use super::abi::{
     UNSPECIFIED, Word, code,
 };
 use super::address_space::THIS_PROCESS;
+use super::names::naming_accessor;
 use super::target::Target;
 use super::walk::Walk;
 use super::{dynamic, names, procedures, processor, tables};
@@ -12,7 +13,7 @@ use crate::arch::Host;
 use crate::space::{Local, Space, generated, read_word};
 use crate::unwind::rule::{Rule, Source};
 use crate::unwind::{Position, rule_at};
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 
 pub const ACCESSORS: Accessors = Accessors {
     find_proc_info: Some(find_proc_info),
@@ -180,33 +181,16 @@ fn is_kernel_frame(at: Position) -> bool {
         && rule.head.source == Source::SignalTrampoline
 }
 
-pub unsafe extern "C" fn get_proc_name(
-    _: Handle,
-    ip: Word,
-    text: *mut c_char,
-    size: usize,
-    offset: *mut Word,
-    _: Argument,
-) -> c_int {
-    let address = ip as u64;
-    let named = generated::name(address)
-        .map(|(code, name)| (name, address - code.address))
-        .or_else(|| names::function(Local::new().module(address)?, address));
-    // SAFETY: the client's promise.
-    unsafe { names::deliver(named, text, size, offset) }
+naming_accessor! {
+    fn get_proc_name(address, _) {
+        generated::name(address)
+            .map(|(code, name)| (name, address - code.address))
+            .or_else(|| names::function(Local::new().module(address)?, address))
+    }
 }
 
-pub unsafe extern "C" fn get_elf_filename(
-    _: Handle,
-    ip: Word,
-    text: *mut c_char,
-    size: usize,
-    offset: *mut Word,
-    _: Argument,
-) -> c_int {
-    let named = Local::new()
-        .module(ip as u64)
-        .and_then(|module| names::file(module, ip as u64));
-    // SAFETY: the client's promise.
-    unsafe { names::deliver(named, text, size, offset) }
+naming_accessor! {
+    fn get_elf_filename(address, _) {
+        Local::new().module(address).and_then(|module| names::file(module, address))
+    }
 }

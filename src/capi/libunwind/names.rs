@@ -2,7 +2,7 @@
 
 use super::abi::{Argument, GetName, NO_INFO, NO_MEMORY, Space as Handle, Word};
 use super::target::Target;
-use super::walk::Walk;
+use super::walk::{Given, Walk};
 use super::{local, ptrace};
 use crate::capi::start::buffer;
 use crate::space::Module;
@@ -25,6 +25,27 @@ pub fn file(module: Module, address: u64) -> Named {
         .wrapping_add(address - segment.memory.address);
     Some((module.image.path(), offset))
 }
+
+/// Defines an accessor of the type [`GetName`], whose name for an address is `$find`.
+macro_rules! naming_accessor {
+    ($(#[$attribute:meta])* fn $name:ident($address:ident, $argument:pat) $find:block) => {
+        $(#[$attribute])*
+        pub unsafe extern "C" fn $name(
+            _: Handle,
+            ip: Word,
+            text: *mut core::ffi::c_char,
+            size: usize,
+            offset: *mut Word,
+            $argument: Argument,
+        ) -> c_int {
+            let $address = ip as u64;
+            let named: names::Named = $find;
+            // SAFETY: the client gives room for the text, and a place for the offset or NULL.
+            unsafe { names::deliver(named, text, size, offset) }
+        }
+    };
+}
+pub(super) use naming_accessor;
 
 /// Stores as much of a name as fits, always terminated, and returns the code for it.
 ///
@@ -128,9 +149,10 @@ impl Request {
 macro_rules! export_names {
     ($of_frame:ident, $of_address:ident, $accessor:ident) => {
         export! {
-            ["_U", "_UL"] fn $of_frame(walk: &Walk, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+            ["_U", "_UL"] fn $of_frame(cursor: Given, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+                let request = Request { accessor: $accessor, text, size, offset };
                 // SAFETY: the client's promise.
-                unsafe { Request { accessor: $accessor, text, size, offset }.of_frame(walk) }
+                cursor.with(|walk| unsafe { request.of_frame(walk) })
             }
         }
         export! {

@@ -6,7 +6,7 @@ use super::abi::{
 };
 use super::processor;
 use super::target::Target;
-use super::walk::Walk;
+use super::walk::{Given, Walk};
 use crate::arch::Host;
 use crate::elf::Image;
 use crate::space::accessors::Place;
@@ -107,12 +107,19 @@ impl Walk {
             found => found,
         }
     }
+
+    fn is_at_plt_entry(&mut self) -> bool {
+        let mut code = [0; 16];
+        let count =
+            self.with_space(|cursor, space| space.read_code(cursor.position().ip, &mut code));
+        processor::is_plt_entry(&code[..count])
+    }
 }
 
 export! {
-    ["_U", "_UL"] fn get_proc_info(walk: &mut Walk, info: *mut ProcedureInfo) -> c_int {
+    ["_U", "_UL"] fn get_proc_info(cursor: Given, info: *mut ProcedureInfo) -> c_int {
         // SAFETY: the client's promise.
-        unsafe { deliver(walk.procedure(), info) }
+        cursor.with(|walk| unsafe { deliver(walk.procedure(), info) })
     }
 }
 
@@ -135,10 +142,7 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn is_plt_entry(walk: &mut Walk) -> c_int {
-        let mut code = [0; 16];
-        let count =
-            walk.with_space(|cursor, space| space.read_code(cursor.position().ip, &mut code));
-        processor::is_plt_entry(&code[..count]).into()
+    ["_U", "_UL"] fn is_plt_entry(cursor: Given) -> c_int {
+        cursor.with(|walk| walk.is_at_plt_entry().into())
     }
 }

@@ -4,6 +4,7 @@ use super::abi::{
     Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
     Word, code,
 };
+use super::names::naming_accessor;
 use super::walk::Walk;
 use super::{names, procedures, processor};
 use crate::arch::{Arch, Host, Registers};
@@ -12,7 +13,7 @@ use crate::space::{Module, Space};
 use crate::sys::heap::try_box;
 use crate::sys::ptrace;
 use alloc::boxed::Box;
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 
 pub const ACCESSORS: Accessors = Accessors {
@@ -217,42 +218,24 @@ pub unsafe extern "C" fn _UPT_resume(_: Handle, _: *mut Walk, traced: Argument) 
 
 /// # Safety
 /// As for [`Traced::of`].
-unsafe fn module(traced: Argument, ip: Word) -> Option<Module> {
+unsafe fn module(traced: Argument, address: u64) -> Option<Module> {
     // SAFETY: the caller's promise.
-    unsafe { Traced::of(traced) }
-        .ok()?
-        .fresh_space()
-        .module(ip as u64)
+    let traced = unsafe { Traced::of(traced) }.ok()?;
+    traced.fresh_space().module(address)
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn _UPT_get_proc_name(
-    _: Handle,
-    ip: Word,
-    text: *mut c_char,
-    size: usize,
-    offset: *mut Word,
-    traced: Argument,
-) -> c_int {
-    // SAFETY: the client's promises.
-    unsafe {
-        let named = module(traced, ip).and_then(|module| names::function(module, ip as u64));
-        names::deliver(named, text, size, offset)
+naming_accessor! {
+    #[unsafe(no_mangle)]
+    fn _UPT_get_proc_name(address, traced) {
+        // SAFETY: the client's promise.
+        unsafe { module(traced, address) }.and_then(|module| names::function(module, address))
     }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn _UPT_get_elf_filename(
-    _: Handle,
-    ip: Word,
-    text: *mut c_char,
-    size: usize,
-    offset: *mut Word,
-    traced: Argument,
-) -> c_int {
-    // SAFETY: the client's promises.
-    unsafe {
-        let named = module(traced, ip).and_then(|module| names::file(module, ip as u64));
-        names::deliver(named, text, size, offset)
+naming_accessor! {
+    #[unsafe(no_mangle)]
+    fn _UPT_get_elf_filename(address, traced) {
+        // SAFETY: the client's promise.
+        unsafe { module(traced, address) }.and_then(|module| names::file(module, address))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::abi::{BAD_REGISTER, INVALID, Outcome, READ_ONLY_REGISTER, Word, code, outcome};
 use super::processor;
-use super::walk::Walk;
+use super::walk::{Given, Walk};
 use crate::arch::{Arch, Host, Registers, Slot, slots_in};
 use crate::space::Space;
 use crate::unwind::rule::Rule;
@@ -103,7 +103,12 @@ impl Walk {
 
     /// A register that is still where the walk began is, to a client of the local names, in the
     /// context.
-    fn save_location(&mut self, number: c_int, shows_context: bool) -> SaveLocation {
+    fn store_location(
+        &mut self,
+        number: c_int,
+        shows_context: bool,
+        into: &mut MaybeUninit<SaveLocation>,
+    ) -> c_int {
         let home = processor::cursor_slot(number)
             .map_or(Home::Nowhere, |slot| self.value_and_home(slot).1);
         let mut place = SavePlace { address: 0 };
@@ -124,10 +129,9 @@ impl Walk {
             }),
             Home::Nowhere => None,
         };
-        SaveLocation {
-            kind: kind.unwrap_or(SAVED_NOWHERE),
-            place,
-        }
+        let kind = kind.unwrap_or(SAVED_NOWHERE);
+        into.write(SaveLocation { kind, place });
+        0
     }
 
     /// The registers with which the frame goes on.
@@ -165,46 +169,32 @@ fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
 }
 
 export! {
-    ["_U", "_UL"] fn get_reg(
-        walk: &mut Walk,
-        number: c_int,
-        value: &mut MaybeUninit<Word>,
-    ) -> c_int {
-        walk.store_register(number, value)
+    ["_U", "_UL"] fn get_reg(cursor: Given, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
+        cursor.with(|walk| walk.store_register(number, value))
     }
 }
 
 export! {
-    ["_U", "_UL"] fn set_reg(walk: &mut Walk, number: c_int, value: Word) -> c_int {
-        code(walk.set_register(number, value))
+    ["_U", "_UL"] fn set_reg(cursor: Given, number: c_int, value: Word) -> c_int {
+        cursor.with(|walk| code(walk.set_register(number, value)))
     }
 }
 
 export! {
-    ["_U"] fn get_save_loc(
-        walk: &mut Walk,
-        number: c_int,
-        location: &mut MaybeUninit<SaveLocation>,
-    ) -> c_int {
-        location.write(walk.save_location(number, false));
-        0
+    ["_U"] fn get_save_loc(cursor: Given, number: c_int, into: &mut MaybeUninit<SaveLocation>) -> c_int {
+        cursor.with(|walk| walk.store_location(number, false, into))
     }
 }
 
 export! {
-    ["_UL"] fn get_save_loc(
-        walk: &mut Walk,
-        number: c_int,
-        location: &mut MaybeUninit<SaveLocation>,
-    ) -> c_int {
-        location.write(walk.save_location(number, true));
-        0
+    ["_UL"] fn get_save_loc(cursor: Given, number: c_int, into: &mut MaybeUninit<SaveLocation>) -> c_int {
+        cursor.with(|walk| walk.store_location(number, true, into))
     }
 }
 
 export! {
-    ["_U", "_UL"] fn resume(walk: &mut Walk) -> c_int {
-        code(walk.resume())
+    ["_U", "_UL"] fn resume(cursor: Given) -> c_int {
+        cursor.with(|walk| code(walk.resume()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::abi::{BAD_FRAME, INVALID, NO_INFO, Word};
 use super::processor::STATE_BYTES;
-use super::walk::{Walk, step_in};
+use super::walk::{Given, Walk, step_in};
 use crate::arch::Host;
 use crate::unwind::dwarf::{Entry, with_entry};
 use crate::unwind::rule::Rule;
@@ -66,19 +66,21 @@ impl Walk {
 
 export! {
     ["_U", "_UL"] fn reg_states_iterate(
-        walk: *const Walk,
+        cursor: Given,
         callback: Option<Callback>,
         token: *mut c_void,
     ) -> c_int {
-        // SAFETY: the client's promises. The copy leaves its cursor free for the callback to use.
-        callback.map_or(INVALID, |callback| unsafe {
-            walk.read().iterate_states(callback, token)
-        })
+        // The copy leaves the client's cursor free for the callback to use.
+        let (Some(&mut mut walk), Some(callback)) = (cursor.get(), callback) else {
+            return INVALID;
+        };
+        // SAFETY: the client gives a function that takes this token.
+        unsafe { walk.iterate_states(callback, token) }
     }
 }
 
 export! {
-    ["_U", "_UL"] fn apply_reg_state(walk: &mut Walk, state: Option<&[u8; STATE_BYTES]>) -> c_int {
-        state.map_or(INVALID, |state| walk.apply(state))
+    ["_U", "_UL"] fn apply_reg_state(cursor: Given, state: Option<&[u8; STATE_BYTES]>) -> c_int {
+        state.map_or(INVALID, |state| cursor.with(|walk| walk.apply(state)))
     }
 }

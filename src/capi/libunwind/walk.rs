@@ -19,32 +19,59 @@ const SIGNAL_FRAME: c_int = 1;
 
 /// What a client's cursor holds. It owns nothing, so the client may copy or abandon it.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Walk {
-    pub cursor: Cursor<Host>,
-    pub target: Target,
+    /// It comes first, for [`Given`].
     route: Route,
-    process: Local,
-    /// The last signal trampoline that the walk crossed.
-    pub trampoline: Option<Position>,
-    /// Bytes to pop on resuming, because the frame will not go on after its call.
-    pub abandoned_arguments: u32,
     /// The answer of `unw_is_signal_frame`.
     pub is_signal_frame: bool,
     /// Whether a step found no caller. The instruction pointer then reads as 0.
     pub has_ended: bool,
+    /// Bytes to pop on resuming, because the frame will not go on after its call.
+    pub abandoned_arguments: u32,
+    pub cursor: Cursor<Host>,
+    /// The last signal trampoline that the walk crossed.
+    pub trampoline: Option<Position>,
+    process: Local,
+    pub target: Target,
 }
 
 const _: () = assert!(size_of::<Walk>() <= processor::CURSOR_WORDS * size_of::<Word>());
 
-/// How a walk reaches memory and tables.
+/// How a walk reaches memory and tables. The numbers are odd, unlike a pointer's first byte.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
 enum Route {
-    Local,
+    Local = 0xb1,
     /// As `Local`, up to the first frame in code that only the client's list of modules may know.
-    LocalWhileKnown,
+    LocalWhileKnown = 0xb3,
     /// The argument is from `_UPT_create`.
-    Traced,
-    Accessors,
+    Traced = 0xb5,
+    Accessors = 0xb7,
+}
+
+/// What a client passes for a cursor. When a thread is cancelled in a program that links Debian's
+/// libunwind, that library takes libgcc's context for its own and passes it to us. Such a context
+/// begins with a pointer.
+#[repr(transparent)]
+pub struct Given(*mut Walk);
+
+impl Given {
+    #[inline(always)]
+    pub fn get<'a>(self) -> Option<&'a mut Walk> {
+        // SAFETY: only clients make this type, of a pointer that is null or valid during their call.
+        unsafe {
+            let first = *self.0.cast::<u8>().as_ref()?;
+            let is_route = first & !0b110 == Route::Local as u8;
+            is_route.then(|| &mut *self.0)
+        }
+    }
+
+    /// The code that `job` returns, if this is a cursor.
+    #[inline(always)]
+    pub fn with(self, job: impl FnOnce(&mut Walk) -> c_int) -> c_int {
+        self.get().map_or(INVALID, job)
+    }
 }
 
 /// A step, as the engine takes it.
@@ -309,13 +336,13 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn step(walk: &mut Walk) -> c_int {
-        walk.step()
+    ["_U", "_UL"] fn step(cursor: Given) -> c_int {
+        cursor.with(Walk::step)
     }
 }
 
 export! {
-    ["_U", "_UL"] fn is_signal_frame(walk: &Walk) -> c_int {
-        walk.is_signal_frame.into()
+    ["_U", "_UL"] fn is_signal_frame(cursor: Given) -> c_int {
+        cursor.with(|walk| walk.is_signal_frame.into())
     }
 }
