@@ -7,7 +7,7 @@
 use super::delivery::Delivery;
 use super::{compose, exits, turn};
 use crate::arch::host::{Caller, with_caller};
-use crate::elf::Image;
+use crate::elf::{Image, Origin};
 use crate::report::signals::{FATAL, carries_on};
 use crate::sys::{actions, side_stack, signals, tasks};
 use core::ffi::{c_int, c_void};
@@ -112,13 +112,10 @@ fn java_will_take(number: c_int) -> bool {
 }
 
 fn is_loaded(name: &[u8]) -> bool {
-    Image::all().any(|image| {
-        image
-            .path()
-            .to_bytes()
-            .windows(name.len())
-            .any(|part| part == name)
-    })
+    Image::all()
+        .filter(|image| matches!(image.origin, Origin::Loaded { .. }))
+        .flat_map(|image| image.path().to_bytes().windows(name.len()))
+        .any(|part| part == name)
 }
 
 #[unsafe(naked)]
@@ -135,15 +132,12 @@ unsafe extern "C" fn enter<const LAYER: usize>(
     let Some(earlier) = EARLIER.get(number as usize).map(|layers| &layers[LAYER]) else {
         return;
     };
-    handle(
-        &Delivery::new(caller, number, info, context),
-        LAYER,
-        earlier,
-        &|handler| {
-            // SAFETY: the program installed the handler, and the kernel too passes all three arguments.
-            unsafe { core::mem::transmute::<sighandler_t, Handler>(handler)(number, info, context) }
-        },
-    );
+    // SAFETY: the program installed the handler, and the kernel too passes all three arguments.
+    let call = |handler| unsafe {
+        core::mem::transmute::<sighandler_t, Handler>(handler)(number, info, context)
+    };
+    let delivery = Delivery::new(caller, number, info, context);
+    handle(&delivery, LAYER, earlier, &call);
 }
 
 #[inline(never)]
@@ -199,7 +193,7 @@ fn end_process(delivery: &Delivery) {
     static HAS_LEFT_IT_TO_JAVA: AtomicBool = AtomicBool::new(false);
     let number = delivery.number();
     // The first process of a container is not ended by signals that are merely sent.
-    if tasks::process_id() == 1 && !delivery.is_fault() && !delivery.is_from_abort() {
+    if delivery.process == 1 && !delivery.is_fault() && !delivery.is_from_abort() {
         return compose::report(delivery, false);
     }
     // If an earlier handler has raised this signal, the one that it was handling says more.

@@ -16,6 +16,8 @@ use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t};
 pub struct Delivery {
     /// The interrupted instruction and stack pointer. They come first, for [`super::exits`].
     key: [u64; 2],
+    /// An earlier handler may fork, and the child has not crashed.
+    pub process: libc::pid_t,
     pub info: siginfo_t,
     pub frame: Frame<Host>,
 }
@@ -52,6 +54,7 @@ impl Delivery {
             let Position { ip, sp, .. } = frame.position();
             Self {
                 key: [ip, sp],
+                process: tasks::process_id(),
                 info,
                 frame,
             }
@@ -78,8 +81,7 @@ impl Delivery {
     }
 
     pub fn is_from_this_process(&self) -> bool {
-        self.sender()
-            .is_some_and(|sender| sender == tasks::process_id())
+        self.sender() == Some(self.process)
     }
 
     fn fault_address(&self) -> Option<u64> {
@@ -152,7 +154,7 @@ impl Delivery {
             false => signals::cause(self.number(), self.info.si_code),
         };
         Event {
-            process: tasks::process_id(),
+            process: self.process,
             program: program.map_or(b"", |module| module.image.path().to_bytes()),
             time: clock::seconds_since_1970(),
             number: self.number(),

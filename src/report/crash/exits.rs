@@ -48,15 +48,16 @@ pub fn report_passed_signal(frame: &Frame<Host>) -> bool {
             .take(DEEPEST)
             .any(|caller| caller.is_exact && Some([caller.ip, caller.sp]) == key)
     };
-    let is_passed = address != 0 && side_stack::run(is_current) == Some(true);
-    if is_passed {
-        // SAFETY: `while_passing_on` is still running further out, and borrows it.
-        compose::report(
-            unsafe { &*core::ptr::with_exposed_provenance(address) },
-            true,
-        );
+    if address == 0 || side_stack::run(is_current) != Some(true) {
+        return false;
     }
-    is_passed
+    // SAFETY: `while_passing_on` is still running further out, and borrows it.
+    let delivery: &Delivery = unsafe { &*core::ptr::with_exposed_provenance(address) };
+    let is_ours = delivery.process == tasks::process_id();
+    if is_ours {
+        compose::report(delivery, true);
+    }
+    is_ours
 }
 
 /// The process is about to end. Apart from an earlier handler's crash, this holds back a thread
