@@ -73,8 +73,12 @@ impl<'a> Sources<'a> {
             }
             let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
             let build_id = hex.chunks(2).map(byte).collect::<Option<Vec<u8>>>()?;
-            let mut offered = given.iter().filter_map(|(_, module)| module.ok());
-            let module = match offered.find(|module| module.image.build_id() == Some(&build_id)) {
+            let offered = given.iter().filter_map(|(_, module)| module.ok());
+            // A stripped program and its debug file have one build id, and come in any order.
+            let best = offered
+                .filter(|module| module.image.build_id() == Some(&build_id))
+                .max_by_key(|module| (module.dwarf_file().is_ok(), module.full_symbols().is_ok()));
+            let module = match best {
                 Some(module) => Ok(module),
                 // Nothing would tell the right file from another build's.
                 None if build_id.is_empty() => Err(format!(
