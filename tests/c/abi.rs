@@ -1,40 +1,23 @@
-//! Holds the library's symbols, and the headers' layouts and constants, to the records in
-//! `c-tests/abi/TARGET/`. `make record-abi` adds to a record; only an editor takes from one.
+//! Holds the library's symbols, and the headers' layouts and constants, to their records.
 
-use crate::harness::{Build, Run, root, scratch, shared_library, source, target};
+mod record;
+
+use crate::harness::{Build, Run, root, scratch, shared_library, target};
 use gimli::{AttributeValue, constants::*};
 use object::{Object, ObjectSection, ObjectSymbol};
-use std::collections::BTreeSet;
+use record::Lines;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-type Lines = BTreeSet<String>;
-
-fn record_path(name: &str) -> PathBuf {
-    source("abi").join(target::triple()).join(name)
-}
-
-fn read_record(name: &str) -> Lines {
-    let text = fs::read_to_string(record_path(name)).unwrap_or_default();
-    let lines = text.lines().filter(|line| !line.starts_with('#'));
-    lines.map(str::to_owned).collect()
-}
-
-fn check_record(name: &str, actual: &Lines) {
-    let recorded = read_record(name);
-    let lost: Vec<_> = recorded.difference(actual).collect();
-    assert!(lost.is_empty(), "gone or changed, of {name}: {lost:#?}");
-    if env::var_os("OUTWARDS_RECORD_ABI").is_some() {
-        let path = record_path(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        let text: String = actual.iter().flat_map(|line| [line, "\n"]).collect();
-        return fs::write(path, text).unwrap();
+/// The processor in libunwind's symbols, if the target has that interface.
+fn libunwind_processor() -> Option<&'static str> {
+    match target::arch() {
+        "i686" => Some("x86"),
+        "armv7" => Some("arm"),
+        "powerpc64le" => Some("ppc64"),
+        same @ ("x86_64" | "aarch64") => Some(same),
+        _ => None,
     }
-    let new: Vec<_> = actual.difference(&recorded).collect();
-    assert!(
-        new.is_empty(),
-        "`make record-abi` keeps these for good: {new:#?}"
-    );
 }
 
 /// The global symbols of an ELF file that it defines, or else those that it needs.
@@ -56,16 +39,39 @@ fn library_symbols(defined: bool) -> Lines {
 
 #[test]
 fn exports_are_recorded() {
-    check_record("exports.txt", &library_symbols(true));
+    let is_libunwinds = |name: &String| name.starts_with("_U") && !name.starts_with("_Unwind_");
+    let (theirs, ours): (Lines, Lines) = library_symbols(true).into_iter().partition(is_libunwinds);
+    record::check("exports.txt", &ours);
+    match libunwind_processor() {
+        Some(processor) => {
+            let general =
+                |name: &String| name.replacen(&format!("{processor}_"), "<processor>_", 1);
+            record::check(
+                "libunwind-exports.txt",
+                &theirs.iter().map(general).collect(),
+            );
+        }
+        None => assert_eq!(theirs, Lines::new()),
+    }
 }
 
 #[test]
 fn imports_are_allowed() {
-    let new = &library_symbols(false) - &read_record("imports.txt");
+    let new = &library_symbols(false) - &record::read("imports.txt");
     assert!(
         new.is_empty(),
         "if these keep the safety contract, add them to imports.txt: {new:#?}"
     );
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_stripped_x86_64_library_is_under_two_mebibytes() {
+    let library = crate::harness::host_library_dir().join("liboutwards.so");
+    let strip = Run::tool("strip").args(["-o", "stripped.so"]);
+    strip.arg(library).succeeds();
+    let size = fs::metadata(scratch().join("stripped.so")).unwrap().len();
+    assert!(size < 2 << 20, "{size} bytes");
 }
 
 #[test]
@@ -80,6 +86,7 @@ fn the_archive_has_every_export_but_libgccs() {
 
 /// The headers that a user includes.
 const HEADERS: &[&str] = &["outwards.h", "outwards/libdw.h"];
+const LIBUNWIND_HEADERS: &[&str] = &["libunwind.h", "libunwind-ptrace.h"];
 
 fn including(headers: &[&str], file_name: &str) -> PathBuf {
     let path = scratch().join(file_name);
@@ -90,7 +97,8 @@ fn including(headers: &[&str], file_name: &str) -> PathBuf {
 
 #[test]
 fn headers_stand_alone_as_c99_and_cpp11() {
-    for header in HEADERS {
+    let libunwinds = libunwind_processor().map_or(&[][..], |_| LIBUNWIND_HEADERS);
+    for header in HEADERS.iter().chain(libunwinds) {
         for (file_name, standard) in [("user.c", "-std=c99"), ("user.cc", "-std=c++11")] {
             Build::object(including(&[header, header], file_name))
                 .flags([standard, "-pedantic", "-U_GNU_SOURCE"])
@@ -101,7 +109,15 @@ fn headers_stand_alone_as_c99_and_cpp11() {
 
 #[test]
 fn layouts_and_constants_are_recorded() {
-    let all = including(HEADERS, "all.c");
+    record::check("layouts.txt", &interface(HEADERS));
+    if libunwind_processor().is_some() {
+        record::check("libunwind-layouts.txt", &interface(LIBUNWIND_HEADERS));
+    }
+}
+
+/// The layouts and numbers that `headers` promise.
+fn interface(headers: &[&str]) -> Lines {
+    let all = including(headers, "all.c");
     let described = Build::shared_object(&all)
         .flags(["-gdwarf-4", "-fno-eliminate-unused-debug-types"])
         .build();
@@ -115,12 +131,20 @@ fn layouts_and_constants_are_recorded() {
 
     let macros = Build::object(&all).flags(["-E", "-dM"]).build();
     let macros = fs::read_to_string(&macros).unwrap();
-    let ours = macros
+    let numbers = macros
         .lines()
-        .filter_map(|line| line.trim().strip_prefix("#define "))
-        .filter(|line| line.starts_with("OUTWARDS_") && line.contains(' '));
-    lines.extend(ours.map(|line| line.replacen(' ', " = ", 1)));
-    check_record("layouts.txt", &lines);
+        .filter_map(|line| line.trim().strip_prefix("#define ")?.split_once(' '))
+        .filter(|(_, value)| value.parse::<i64>().is_ok());
+    let is_kept = |(name, _): &(&str, &str)| {
+        let prefixes = ["OUTWARDS_", "BACKTRACE_", "UNW_"];
+        prefixes.iter().any(|prefix| name.starts_with(prefix)) && !name.contains("_VERSION_")
+    };
+    lines.extend(
+        numbers
+            .filter(is_kept)
+            .map(|(name, value)| format!("{name} = {value}")),
+    );
+    lines
 }
 
 /// Sizes, members and enumerators of the types that the compiler found under `include/`.
@@ -146,11 +170,18 @@ fn layouts(image: &[u8]) -> Lines {
         let folder = files.file(index).unwrap().directory(files).unwrap();
         Path::new(text(folder)).starts_with(root().join("include"))
     };
+    let size_of = |mut offset| loop {
+        let entry = unit.entry(offset).unwrap();
+        match entry.attr_value(DW_AT_type) {
+            Some(AttributeValue::UnitRef(meant)) if entry.tag() == DW_TAG_typedef => offset = meant,
+            _ => break entry.attr_value(DW_AT_byte_size)?.udata_value(),
+        }
+    };
 
     let (mut lines, mut owner) = (Lines::new(), None);
     let mut entries = unit.entries();
     while let Some(entry) = entries.next_dfs().unwrap() {
-        let name = entry.attr_value(DW_AT_name).map_or("(unnamed)", text);
+        let name = entry.attr_value(DW_AT_name).map_or("", text);
         let number = |attribute| match entry.attr_value(attribute)? {
             AttributeValue::Sdata(value) => Some(value),
             value => value.udata_value().map(|value| value as i64),
@@ -161,12 +192,14 @@ fn layouts(image: &[u8]) -> Lines {
             owner = ours.then_some(name);
         }
         let Some(owner) = owner else { continue };
-        if let Some(size) = number(DW_AT_byte_size) {
-            lines.insert(format!("{owner}: {size} bytes"));
+        if let Some(value) = number(DW_AT_const_value) {
+            lines.insert(format!("{name} = {value}"));
+        } else if owner.is_empty() {
+            // A typedef or a member gives its name.
         } else if let Some(offset) = number(DW_AT_data_member_location) {
             lines.insert(format!("{owner}.{name}: at {offset}"));
-        } else if let Some(value) = number(DW_AT_const_value) {
-            lines.insert(format!("{name} = {value}"));
+        } else if let Some(size) = size_of(entry.offset()).filter(|_| entry.depth() == 1) {
+            lines.insert(format!("{owner}: {size} bytes"));
         }
     }
     lines
