@@ -8,6 +8,7 @@
 #include <linux/perf_event.h>
 #include <outwards.h>
 #include <poll.h>
+#include <pthread.h>
 #include <search.h>
 #include <signal.h>
 #include <stdio.h>
@@ -68,6 +69,13 @@ static void check(int status)
         errx(1, "%s", outwards_strerror(status));
 }
 
+/* Semicolons belong to the format, and control characters to the terminal. */
+static void put_name(FILE *out, const char *name)
+{
+    for (; *name; name++)
+        putc(*name == ';' || (unsigned char)*name < ' ' || *name == 0x7f ? '?' : *name, out);
+}
+
 /* ---- Processes ---- */
 
 static int by_pid(const void *a, const void *b)
@@ -118,17 +126,14 @@ static void add_mapping(struct process *process, const uint64_t *range, const ch
         mapping.contents_size = mapping.contents ? mapping.length : 0;
     }
     int status = outwards_space_add_mapping(process->space, &mapping);
-    if (status < 0)
-        warnx("a file of process %u: %s", process->pid, outwards_strerror(status));
+    if (status < 0) {
+        fputs("sample: ", stderr);
+        put_name(stderr, path);
+        fprintf(stderr, ": %s\n", outwards_strerror(status));
+    }
 }
 
 /* ---- Folded stacks ---- */
-
-static void put_name(FILE *out, const char *name)
-{
-    for (; *name; name++)
-        putc(*name == ';' || (unsigned char)*name < ' ' || *name == 0x7f ? '?' : *name, out);
-}
 
 /* Writes a frame's function, and then those that were inlined into it. */
 static void put_frame(FILE *out, outwards_space *space, const outwards_frame *frame, size_t depth)
@@ -228,6 +233,17 @@ static void handle(const union record *record)
     }
 }
 
+/* A ring holds a few milliseconds of samples, and the first names from a file take longer. So the
+ * records wait in a pipe, as pointers, for a thread of their own. */
+static int queue[2];
+
+static void *handle_queued(void *unused)
+{
+    for (union record *record; read(queue[0], &record, sizeof record) > 0; free(record))
+        handle(record);
+    return unused;
+}
+
 static uint64_t ring_word(const struct perf_event_mmap_page *ring, uint64_t index)
 {
     const uint64_t *words = (const uint64_t *)((const char *)ring + ring->data_offset);
@@ -258,12 +274,13 @@ static void drain(struct perf_event_mmap_page **rings, int count)
         }
         if (!ring)
             return;
-        static union record record;
-        record.words[0] = ring_word(ring, 0);
-        for (int i = 1; i < record.header.size / 8; i++)
-            record.words[i] = ring_word(ring, i);
-        __atomic_store_n(&ring->data_tail, ring->data_tail + record.header.size, __ATOMIC_RELEASE);
-        handle(&record);
+        union record *record = allocated(malloc(sizeof *record));
+        record->words[0] = ring_word(ring, 0);
+        for (int i = 1; i < record->header.size / 8; i++)
+            record->words[i] = ring_word(ring, i);
+        __atomic_store_n(&ring->data_tail, ring->data_tail + record->header.size, __ATOMIC_RELEASE);
+        if (write(queue[1], &record, sizeof record) < 0)
+            err(1, "cannot queue a record");
     }
 }
 
@@ -316,6 +333,9 @@ int main(int argc, char **argv)
     struct pollfd events[cpus];
     struct perf_event_mmap_page *rings[cpus];
     int count = open_rings(child, cpus, events, rings);
+    pthread_t handler;
+    if (pipe(queue) || (errno = pthread_create(&handler, NULL, handle_queued, NULL)))
+        err(1, "cannot start a thread");
     signal(SIGINT, SIG_IGN); /* Ctrl-C ends the program, and the stacks so far are printed. */
     signal(SIGCHLD, SIG_DFL);
     if (write(gate[1], "", 1) != 1)
@@ -324,6 +344,8 @@ int main(int argc, char **argv)
         poll(events, count, 100);
         has_ended = waitpid(child, &status, WNOHANG) == child;
     }
+    close(queue[1]);
+    pthread_join(handler, NULL);
 
     twalk(stacks, print_stack);
     if (lost)
