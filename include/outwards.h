@@ -14,106 +14,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The frame is the one at which the walk began.
-#define OUTWARDS_SOURCE_START 0
-
-// The frame was interrupted, and the kernel saved its registers.
-#define OUTWARDS_SOURCE_SIGNAL_FRAME 1
-
-// A table that was registered for generated code.
-#define OUTWARDS_SOURCE_REGISTERED 2
-
-// A module's `.eh_frame`.
-#define OUTWARDS_SOURCE_EH_FRAME 3
-
-// A module's `.debug_frame`.
-#define OUTWARDS_SOURCE_DEBUG_FRAME 4
-
-// Reading the instructions of code that has no table.
-#define OUTWARDS_SOURCE_INSTRUCTIONS 5
-
-// The frame pointer.
-#define OUTWARDS_SOURCE_FRAME_POINTER 6
-
-// The info tables of code that GHC compiled.
-#define OUTWARDS_SOURCE_HASKELL 7
-
-// A module's `.ARM.exidx`.
-#define OUTWARDS_SOURCE_ARM_EXIDX 8
-
-// The address is to be looked up as it is. Without this flag it is a return address, and the
-// call lies just before it.
-#define OUTWARDS_FRAME_EXACT 1
-
-// The frame is the code to which a signal handler returns. The next one was interrupted.
-#define OUTWARDS_FRAME_SIGNAL_TRAMPOLINE 2
-
-// The mapping takes the place of whatever it overlaps, as with `mmap`. perf's records need this,
-// since they do not report unmapping.
-#define OUTWARDS_MAPPING_REPLACE 1
-
-// The mapping is known not to be executable. No such mapping is needed for unwinding.
-#define OUTWARDS_MAPPING_DATA 2
-
-// For people: numbered and aligned, with recursion folded. A terminal also gets a source line,
-// and colour unless `NO_COLOR` is set.
-#define OUTWARDS_FORMAT_TEXT 0
-
-// One object on one line, which `outwards_print_stored` reads.
-#define OUTWARDS_FORMAT_JSON 1
-
-// Valgrind's `at` and `by` lines.
-#define OUTWARDS_FORMAT_VALGRIND 2
-
-// Valgrind's `stack` and `frame` elements.
-#define OUTWARDS_FORMAT_XML 3
-
-// Goes on past `main` or the thread's first function.
-#define OUTWARDS_PRINT_ALL_FRAMES 1
-
-// The link register, on processors that have one.
-#define OUTWARDS_REGISTER_LINK 60
-
-// The frame pointer.
-#define OUTWARDS_REGISTER_FP 61
-
-// The stack pointer.
-#define OUTWARDS_REGISTER_SP 62
-
-// The instruction pointer.
-#define OUTWARDS_REGISTER_IP 63
-
-// `PERF_SAMPLE_REGS_ABI_32`
-#define OUTWARDS_SAMPLE_ABI_32 1
-
-// `PERF_SAMPLE_REGS_ABI_64`
-#define OUTWARDS_SAMPLE_ABI_64 2
-
-// Stands for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE`, `SIGABRT`, `SIGTRAP` and `SIGSYS`.
-#define OUTWARDS_FATAL_SIGNALS 0
-
-// Adds the traces of all other threads to a report.
-#define OUTWARDS_REPORT_ALL_THREADS 65536
-
-// An architecture is `e_machine | EI_CLASS << 16 | EI_DATA << 24` of its ELF files.
-#define OUTWARDS_ARCH_X86_64 16908350
-
-#define OUTWARDS_ARCH_I386 16842755
-
-#define OUTWARDS_ARCH_AARCH64 16908471
-
-#define OUTWARDS_ARCH_ARM 16842792
-
-#define OUTWARDS_ARCH_PPC64LE 16908309
-
-#define OUTWARDS_ARCH_PPC64 33685525
-
-#define OUTWARDS_ARCH_PPC 33619988
-
-#define OUTWARDS_ARCH_S390X 33685526
-
-#define OUTWARDS_ARCH_RISCV64 16908531
-
 // Success. Errors are negative, and the reasons for which a walk ends are positive.
 #define OUTWARDS_OK 0
 
@@ -192,9 +92,109 @@
 // The last frame is in another process's code, whose mapping or file is missing or wrong.
 #define OUTWARDS_END_NO_FILE 8
 
+// The address is to be looked up as it is. Without this flag it is a return address, and the
+// call lies just before it.
+#define OUTWARDS_FRAME_EXACT 1
+
+// The frame is the code to which a signal handler returns. The next one was interrupted.
+#define OUTWARDS_FRAME_SIGNAL_TRAMPOLINE 2
+
 // The instruction pointer of the given context or registers is a return address, as after
 // `getcontext` or in a parked coroutine, and not an interrupted instruction.
 #define OUTWARDS_WALK_FROM_RETURN_ADDRESS 1
+
+// For people: numbered and aligned, with recursion folded. A terminal also gets a source line,
+// and colour unless `NO_COLOR` is set.
+#define OUTWARDS_FORMAT_TEXT 0
+
+// One object on one line, which `outwards_print_stored` reads.
+#define OUTWARDS_FORMAT_JSON 1
+
+// Valgrind's `at` and `by` lines.
+#define OUTWARDS_FORMAT_VALGRIND 2
+
+// Valgrind's `stack` and `frame` elements.
+#define OUTWARDS_FORMAT_XML 3
+
+// Goes on past `main` or the thread's first function.
+#define OUTWARDS_PRINT_ALL_FRAMES 1
+
+// Stands for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE`, `SIGABRT`, `SIGTRAP` and `SIGSYS`.
+#define OUTWARDS_FATAL_SIGNALS 0
+
+// Adds the traces of all other threads to a report.
+#define OUTWARDS_REPORT_ALL_THREADS 65536
+
+// The frame is the one at which the walk began.
+#define OUTWARDS_SOURCE_START 0
+
+// The frame was interrupted, and the kernel saved its registers.
+#define OUTWARDS_SOURCE_SIGNAL_FRAME 1
+
+// A table that was registered for generated code.
+#define OUTWARDS_SOURCE_REGISTERED 2
+
+// A module's `.eh_frame`.
+#define OUTWARDS_SOURCE_EH_FRAME 3
+
+// A module's `.debug_frame`.
+#define OUTWARDS_SOURCE_DEBUG_FRAME 4
+
+// Reading the instructions of code that has no table.
+#define OUTWARDS_SOURCE_INSTRUCTIONS 5
+
+// The frame pointer.
+#define OUTWARDS_SOURCE_FRAME_POINTER 6
+
+// The info tables of code that GHC compiled.
+#define OUTWARDS_SOURCE_HASKELL 7
+
+// A module's `.ARM.exidx`.
+#define OUTWARDS_SOURCE_ARM_EXIDX 8
+
+// The link register, on processors that have one.
+#define OUTWARDS_REGISTER_LINK 60
+
+// The frame pointer.
+#define OUTWARDS_REGISTER_FP 61
+
+// The stack pointer.
+#define OUTWARDS_REGISTER_SP 62
+
+// The instruction pointer.
+#define OUTWARDS_REGISTER_IP 63
+
+// An architecture is `e_machine | EI_CLASS << 16 | EI_DATA << 24` of its ELF files.
+#define OUTWARDS_ARCH_X86_64 16908350
+
+#define OUTWARDS_ARCH_I386 16842755
+
+#define OUTWARDS_ARCH_AARCH64 16908471
+
+#define OUTWARDS_ARCH_ARM 16842792
+
+#define OUTWARDS_ARCH_PPC64LE 16908309
+
+#define OUTWARDS_ARCH_PPC64 33685525
+
+#define OUTWARDS_ARCH_PPC 33619988
+
+#define OUTWARDS_ARCH_S390X 33685526
+
+#define OUTWARDS_ARCH_RISCV64 16908531
+
+// The mapping takes the place of whatever it overlaps, as with `mmap`. perf's records need this,
+// since they do not report unmapping.
+#define OUTWARDS_MAPPING_REPLACE 1
+
+// The mapping is known not to be executable. No such mapping is needed for unwinding.
+#define OUTWARDS_MAPPING_DATA 2
+
+// `PERF_SAMPLE_REGS_ABI_32`
+#define OUTWARDS_SAMPLE_ABI_32 1
+
+// `PERF_SAMPLE_REGS_ABI_64`
+#define OUTWARDS_SAMPLE_ABI_64 2
 
 // A registration, to be removed with `outwards_unregister_code`.
 typedef struct outwards_registration outwards_registration;
@@ -203,55 +203,6 @@ typedef struct outwards_registration outwards_registration;
 // `const` one is taken, NULL means this process. Any number of threads may make those calls at
 // once, but none while the space is being changed. With a space they are not async-signal-safe.
 typedef struct outwards_space outwards_space;
-
-// Generated code in this process. Give a name, a table or both.
-typedef struct outwards_code {
-  // `sizeof(outwards_code)`
-  size_t size;
-  // The name of the code from `start` to `start + length`, or NULL.
-  const char *name;
-  uint64_t start;
-  uint64_t length;
-  // CIEs and FDEs in the format of `.eh_frame`, or NULL. Each FDE says which code it covers.
-  const void *eh_frame;
-  // The table's size in bytes, or 0 if it ends with a length of zero.
-  size_t eh_frame_size;
-} outwards_code;
-
-// Where a space's files are. NULL stands for all zeros.
-typedef struct outwards_space_options {
-  // `sizeof(outwards_space_options)`
-  size_t size;
-  // The folder that stands for the process's `/`, or NULL for our own.
-  const char *root;
-  // For a core file: where the program is now, or NULL. It is not under `root`.
-  const char *program;
-} outwards_space_options;
-
-// Some of a frame's registers. The integer registers have their DWARF numbers. The four
-// `OUTWARDS_REGISTER_` numbers are further names that work on every processor, and prevail.
-typedef struct outwards_registers {
-  // Bit n is set if `values[n]` is known.
-  uint64_t mask;
-  uint64_t values[64];
-} outwards_registers;
-
-// A thread of a core file.
-typedef struct outwards_thread {
-  // `sizeof(outwards_thread)`, set by the caller.
-  size_t size;
-  int32_t id;
-  // The signal that ended the process, or 0. The first thread is the one that took it.
-  int32_t signal;
-  // For `outwards_trace_registers` and `outwards_cursor_init_registers`.
-  struct outwards_registers registers;
-} outwards_thread;
-
-// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
-// while the frames that it has yet to reach are, and while its space is unchanged.
-typedef struct outwards_cursor {
-  uint64_t opaque[256];
-} outwards_cursor;
 
 // How to walk. Set `size` and leave zero what you do not need. NULL stands for all zeros.
 typedef struct outwards_walk_options {
@@ -270,6 +221,21 @@ typedef struct outwards_walk_options {
   const void *stack_copy;
 } outwards_walk_options;
 
+// One frame of a trace.
+typedef struct outwards_frame {
+  uint64_t address;
+  // `OUTWARDS_FRAME_` bits. Later versions may add others.
+  uint64_t flags;
+} outwards_frame;
+
+// Some of a frame's registers. The integer registers have their DWARF numbers. The four
+// `OUTWARDS_REGISTER_` numbers are further names that work on every processor, and prevail.
+typedef struct outwards_registers {
+  // Bit n is set if `values[n]` is known.
+  uint64_t mask;
+  uint64_t values[64];
+} outwards_registers;
+
 // A thread's registers and a copy of its stack, as `perf_event_open` records them.
 typedef struct outwards_sample {
   // `sizeof(outwards_sample)`
@@ -285,13 +251,6 @@ typedef struct outwards_sample {
   // How many of them are valid: perf's `dyn_size`.
   size_t stack_size;
 } outwards_sample;
-
-// One frame of a trace.
-typedef struct outwards_frame {
-  uint64_t address;
-  // `OUTWARDS_FRAME_` bits. Later versions may add others.
-  uint64_t flags;
-} outwards_frame;
 
 // One function that is active in a frame. What is unknown is NULL or 0. The strings and the build
 // id last as long as the process. They come from files, so they may hold any bytes.
@@ -320,28 +279,6 @@ typedef struct outwards_location {
   bool inlined;
 } outwards_location;
 
-// A range of addresses, and the file that is mapped there.
-typedef struct outwards_mapping {
-  // `sizeof(outwards_mapping)`
-  size_t size;
-  uint64_t start;
-  uint64_t length;
-  // The offset in the file of the byte at `start`.
-  uint64_t file_offset;
-  // The path as the process knew it. NULL, `//anon` or a name such as `[heap]` is memory without
-  // a file. `[vdso]` needs its `contents` or its build id.
-  const char *path;
-  // The file's build id, or NULL. With one, no other file is used, and the file is also looked
-  // for by it.
-  const uint8_t *build_id;
-  size_t build_id_size;
-  // The whole file, or NULL to find it on disk. It is copied.
-  const void *contents;
-  size_t contents_size;
-  // `OUTWARDS_MAPPING_` bits.
-  uint64_t flags;
-} outwards_mapping;
-
 // How to print. Set `size` and leave zero what you do not need. NULL stands for all zeros.
 typedef struct outwards_print_options {
   // `sizeof(outwards_print_options)`
@@ -366,34 +303,157 @@ typedef struct outwards_report_options {
   int64_t descriptor;
 } outwards_report_options;
 
+// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
+// while the frames that it has yet to reach are, and while its space is unchanged.
+typedef struct outwards_cursor {
+  uint64_t opaque[256];
+} outwards_cursor;
+
+// Generated code in this process. Give a name, a table or both.
+typedef struct outwards_code {
+  // `sizeof(outwards_code)`
+  size_t size;
+  // The name of the code from `start` to `start + length`, or NULL.
+  const char *name;
+  uint64_t start;
+  uint64_t length;
+  // CIEs and FDEs in the format of `.eh_frame`, or NULL. Each FDE says which code it covers.
+  const void *eh_frame;
+  // The table's size in bytes, or 0 if it ends with a length of zero.
+  size_t eh_frame_size;
+} outwards_code;
+
+// Where a space's files are. NULL stands for all zeros.
+typedef struct outwards_space_options {
+  // `sizeof(outwards_space_options)`
+  size_t size;
+  // The folder that stands for the process's `/`, or NULL for our own.
+  const char *root;
+  // For a core file: where the program is now, or NULL. It is not under `root`.
+  const char *program;
+} outwards_space_options;
+
+// A range of addresses, and the file that is mapped there.
+typedef struct outwards_mapping {
+  // `sizeof(outwards_mapping)`
+  size_t size;
+  uint64_t start;
+  uint64_t length;
+  // The offset in the file of the byte at `start`.
+  uint64_t file_offset;
+  // The path as the process knew it. NULL, `//anon` or a name such as `[heap]` is memory without
+  // a file. `[vdso]` needs its `contents` or its build id.
+  const char *path;
+  // The file's build id, or NULL. With one, no other file is used, and the file is also looked
+  // for by it.
+  const uint8_t *build_id;
+  size_t build_id_size;
+  // The whole file, or NULL to find it on disk. It is copied.
+  const void *contents;
+  size_t contents_size;
+  // `OUTWARDS_MAPPING_` bits.
+  uint64_t flags;
+} outwards_mapping;
+
+// A thread of a core file.
+typedef struct outwards_thread {
+  // `sizeof(outwards_thread)`, set by the caller.
+  size_t size;
+  int32_t id;
+  // The signal that ended the process, or 0. The first thread is the one that took it.
+  int32_t signal;
+  // For `outwards_trace_registers` and `outwards_cursor_init_registers`.
+  struct outwards_registers registers;
+} outwards_thread;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-// Makes traces cross and name generated code, and stores a handle in `*registration`. The name
-// and the table are copied. Where registrations overlap, the one that starts last prevails. C++
-// exceptions do not use them: `__register_frame` serves both. Returns 0 or an error. Takes a
-// lock, so it is not async-signal-safe, but no trace waits for it.
-int outwards_register_code(const struct outwards_code *code,
-                           struct outwards_registration **registration);
+// Describes an error or the end of a walk, in a static string. Async-signal-safe.
+const char *outwards_strerror(int status);
 
-// Removes a registration. The code may then be freed or replaced. NULL is allowed. Not
+// Stores up to `capacity` frames of the calling thread, innermost first, and their number in
+// `*count`. The first is the function that makes this call. Returns why the walk ended
+// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
+int outwards_trace(const struct outwards_walk_options *options,
+                   struct outwards_frame *frames,
+                   size_t capacity,
+                   size_t *count);
+
+// Like `outwards_trace`, from the `ucontext_t` that a signal handler gets as its third argument.
+// The first frame is the interrupted instruction.
+int outwards_trace_context(const void *context,
+                           const struct outwards_walk_options *options,
+                           struct outwards_frame *frames,
+                           size_t capacity,
+                           size_t *count);
+
+// Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
+// the stack pointer at least, and best also the frame pointer and the link register. The stack
+// must not change during the call; the options can bound it. In a space that is not a core file,
+// they also give a copy of it.
+int outwards_trace_registers(const struct outwards_space *space,
+                             const struct outwards_registers *registers,
+                             const struct outwards_walk_options *options,
+                             struct outwards_frame *frames,
+                             size_t capacity,
+                             size_t *count);
+
+// Like `outwards_trace`, for a sample of the process whose mappings `space` has. The first frame is
+// the sampled instruction. Any number of threads may do this at once.
+int outwards_trace_sample(const struct outwards_space *space,
+                          const struct outwards_sample *sample,
+                          const struct outwards_walk_options *options,
+                          struct outwards_frame *frames,
+                          size_t capacity,
+                          size_t *count);
+
+// Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
+// exists; while `location->inlined` is set, there is another depth. Set `location->size` first.
+// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe, the first
+// call included.
+int outwards_lookup(const struct outwards_space *space,
+                    const struct outwards_frame *frame,
+                    size_t depth,
+                    struct outwards_location *location);
+
+// Names `count` frames and prints them to a file descriptor. `end` is what the walk returned, so
+// that a short trace says so, or 0 if that is unknown. Writing waits and raises signals as
+// `write` does. Returns 0 or an error. Async-signal-safe for this process, the first call included.
+int outwards_print(const struct outwards_space *space,
+                   const struct outwards_frame *frames,
+                   size_t count,
+                   int end,
+                   const struct outwards_print_options *options,
+                   int descriptor);
+
+// Prints a stored JSON report or trace of `size` bytes, 64 MiB at most, with the names that can
+// be found now. Each module is looked for by its build id: among the `file_count` programs,
+// libraries or debug files at the paths in `files`, and then in the usual places. Returns 0, also
+// when names are still missing, or an error. Not async-signal-safe.
+int outwards_print_stored(const char *json,
+                          size_t size,
+                          const char *const *files,
+                          size_t file_count,
+                          const struct outwards_print_options *options,
+                          int descriptor);
+
+// Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
+// ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
+// present handler is still called, and a fault that it recovers from is not reported. Call this
+// again after something has replaced the handler. For `SIGSEGV` it also does what
+// `outwards_prepare_thread` does. Returns 0 or an error. Not async-signal-safe.
+int outwards_report_on_signal(int number);
+
+// Says how signals are reported from now on, in place of the environment's settings. It turns on
+// none. Returns 0 or an error. Not async-signal-safe.
+int outwards_set_report_options(const struct outwards_report_options *options);
+
+// Gives the calling thread an alternate signal stack, unless it has one, so that an overflow of
+// its stack can be reported. That is freed when the thread ends. Returns 0 or an error. Not
 // async-signal-safe.
-void outwards_unregister_code(struct outwards_registration *registration);
-
-// Makes a space with the memory, mappings and threads of a core file of any architecture. The
-// file must not change while the space lasts. Returns 0 or an error.
-int outwards_space_open_core(const char *path,
-                             const struct outwards_space_options *options,
-                             struct outwards_space **space);
-
-// Returns how many threads a core file has, or 0 for any other space.
-size_t outwards_space_thread_count(const struct outwards_space *space);
-
-// Describes a core file's thread, counting from 0. Set `thread->size` first. Returns 0 or an error.
-int outwards_space_thread(const struct outwards_space *space,
-                          size_t index,
-                          struct outwards_thread *thread);
+int outwards_prepare_thread(void);
 
 // Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
 // error. All cursor calls are async-signal-safe.
@@ -436,66 +496,21 @@ int outwards_cursor_registers(struct outwards_cursor *cursor, struct outwards_re
 // Names an `OUTWARDS_SOURCE_` value, in a static string.
 const char *outwards_source_name(int source);
 
-// Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
-// exists; while `location->inlined` is set, there is another depth. Set `location->size` first.
-// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe, the first
-// call included.
-int outwards_lookup(const struct outwards_space *space,
-                    const struct outwards_frame *frame,
-                    size_t depth,
-                    struct outwards_location *location);
+// Makes traces cross and name generated code, and stores a handle in `*registration`. The name
+// and the table are copied. Where registrations overlap, the one that starts last prevails. C++
+// exceptions do not use them: `__register_frame` serves both. Returns 0 or an error. Takes a
+// lock, so it is not async-signal-safe, but no trace waits for it.
+int outwards_register_code(const struct outwards_code *code,
+                           struct outwards_registration **registration);
 
-// Adds a mapping and opens its file. Returns 0 or an error. After an `OUTWARDS_ERROR_FILE_` the
-// mapping is there without its file: walks end in it, and lookups give its path and the problem.
-// After `OUTWARDS_ERROR_NO_MEMORY` the space may have lost its mappings.
-int outwards_space_add_mapping(struct outwards_space *space,
-                               const struct outwards_mapping *mapping);
-
-// Takes a range of addresses out of any mappings that it overlaps, as `munmap` does. Returns 0 or
-// an error.
-int outwards_space_remove_mapping(struct outwards_space *space, uint64_t start, uint64_t length);
-
-// Names `count` frames and prints them to a file descriptor. `end` is what the walk returned, so
-// that a short trace says so, or 0 if that is unknown. Writing waits and raises signals as
-// `write` does. Returns 0 or an error. Async-signal-safe for this process, the first call included.
-int outwards_print(const struct outwards_space *space,
-                   const struct outwards_frame *frames,
-                   size_t count,
-                   int end,
-                   const struct outwards_print_options *options,
-                   int descriptor);
-
-// Prints a stored JSON report or trace of `size` bytes, 64 MiB at most, with the names that can
-// be found now. Each module is looked for by its build id: among the `file_count` programs,
-// libraries or debug files at the paths in `files`, and then in the usual places. Returns 0, also
-// when names are still missing, or an error. Not async-signal-safe.
-int outwards_print_stored(const char *json,
-                          size_t size,
-                          const char *const *files,
-                          size_t file_count,
-                          const struct outwards_print_options *options,
-                          int descriptor);
+// Removes a registration. The code may then be freed or replaced. NULL is allowed. Not
+// async-signal-safe.
+void outwards_unregister_code(struct outwards_registration *registration);
 
 // Lists this process's modules again. With musl, or glibc before 2.35, call it after `dlopen`
 // and `dlclose`: traces know only the modules of the last list. Elsewhere it is not needed.
 // Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
 int outwards_refresh_modules(void);
-
-// Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
-// ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
-// present handler is still called, and a fault that it recovers from is not reported. Call this
-// again after something has replaced the handler. For `SIGSEGV` it also does what
-// `outwards_prepare_thread` does. Returns 0 or an error. Not async-signal-safe.
-int outwards_report_on_signal(int number);
-
-// Says how signals are reported from now on, in place of the environment's settings. It turns on
-// none. Returns 0 or an error. Not async-signal-safe.
-int outwards_set_report_options(const struct outwards_report_options *options);
-
-// Gives the calling thread an alternate signal stack, unless it has one, so that an overflow of
-// its stack can be reported. That is freed when the thread ends. Returns 0 or an error. Not
-// async-signal-safe.
-int outwards_prepare_thread(void);
 
 // Returns the architecture of a space (`OUTWARDS_ARCH_`).
 uint32_t outwards_space_arch(const struct outwards_space *space);
@@ -513,44 +528,29 @@ int outwards_space_copy(const struct outwards_space *original, struct outwards_s
 // space that maps the same files.
 void outwards_space_destroy(struct outwards_space *space);
 
-// Describes an error or the end of a walk, in a static string. Async-signal-safe.
-const char *outwards_strerror(int status);
+// Adds a mapping and opens its file. Returns 0 or an error. After an `OUTWARDS_ERROR_FILE_` the
+// mapping is there without its file: walks end in it, and lookups give its path and the problem.
+// After `OUTWARDS_ERROR_NO_MEMORY` the space may have lost its mappings.
+int outwards_space_add_mapping(struct outwards_space *space,
+                               const struct outwards_mapping *mapping);
 
-// Stores up to `capacity` frames of the calling thread, innermost first, and their number in
-// `*count`. The first is the function that makes this call. Returns why the walk ended
-// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
-int outwards_trace(const struct outwards_walk_options *options,
-                   struct outwards_frame *frames,
-                   size_t capacity,
-                   size_t *count);
+// Takes a range of addresses out of any mappings that it overlaps, as `munmap` does. Returns 0 or
+// an error.
+int outwards_space_remove_mapping(struct outwards_space *space, uint64_t start, uint64_t length);
 
-// Like `outwards_trace`, from the `ucontext_t` that a signal handler gets as its third argument.
-// The first frame is the interrupted instruction.
-int outwards_trace_context(const void *context,
-                           const struct outwards_walk_options *options,
-                           struct outwards_frame *frames,
-                           size_t capacity,
-                           size_t *count);
+// Makes a space with the memory, mappings and threads of a core file of any architecture. The
+// file must not change while the space lasts. Returns 0 or an error.
+int outwards_space_open_core(const char *path,
+                             const struct outwards_space_options *options,
+                             struct outwards_space **space);
 
-// Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
-// the stack pointer at least, and best also the frame pointer and the link register. The stack
-// must not change during the call; the options can bound it. In a space that is not a core file,
-// they also give a copy of it.
-int outwards_trace_registers(const struct outwards_space *space,
-                             const struct outwards_registers *registers,
-                             const struct outwards_walk_options *options,
-                             struct outwards_frame *frames,
-                             size_t capacity,
-                             size_t *count);
+// Returns how many threads a core file has, or 0 for any other space.
+size_t outwards_space_thread_count(const struct outwards_space *space);
 
-// Like `outwards_trace`, for a sample of the process whose mappings `space` has. The first frame is
-// the sampled instruction. Any number of threads may do this at once.
-int outwards_trace_sample(const struct outwards_space *space,
-                          const struct outwards_sample *sample,
-                          const struct outwards_walk_options *options,
-                          struct outwards_frame *frames,
-                          size_t capacity,
-                          size_t *count);
+// Describes a core file's thread, counting from 0. Set `thread->size` first. Returns 0 or an error.
+int outwards_space_thread(const struct outwards_space *space,
+                          size_t index,
+                          struct outwards_thread *thread);
 
 #ifdef __cplusplus
 }  // extern "C"

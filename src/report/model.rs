@@ -1,5 +1,6 @@
 //! What a report says, whatever its format. Text that is unknown is empty, and numbers are 0.
 
+use crate::elf::search::split;
 use crate::sys::tasks;
 use crate::unwind::End;
 use alloc::vec::Vec;
@@ -209,10 +210,10 @@ impl<'a> Thread<'a> {
     }
 }
 
-/// A path's folder and its last part.
+/// A path's folder, without a closing slash unless it is the root, and its last part.
 pub fn split_path(path: &[u8]) -> (&[u8], &[u8]) {
-    match path.iter().rposition(|&byte| byte == b'/') {
-        Some(at) => (&path[..at.max(1)], &path[at + 1..]),
-        None => (b"", path),
+    match split(path) {
+        ([folder @ .., b'/'], name) if !folder.is_empty() => (folder, name),
+        parts => parts,
     }
 }

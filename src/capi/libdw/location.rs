@@ -29,7 +29,11 @@ struct Place {
 
 impl Place {
     #[inline]
-    fn of(address: u64) -> Self {
+    fn of(session: *mut LibdwSession, pc: *mut c_void) -> Self {
+        if session.is_null() {
+            return Self::default();
+        }
+        let address = pc.addr() as u64;
         let registered = generated::name(address).map(|(_, name)| name);
         let module = Local::new().module(address);
         Self {
@@ -53,11 +57,7 @@ pub unsafe extern "C" fn libdwLookupLocation(
     let Some(location) = (unsafe { location.as_mut() }) else {
         return 1;
     };
-    let place = if session.is_null() {
-        Place::default()
-    } else {
-        Place::of(pc as u64)
-    };
+    let place = Place::of(session, pc);
     let pointer = |text: Option<&CStr>| text.map_or(core::ptr::null(), CStr::as_ptr);
     *location = Location {
         object_file: pointer(place.object),
@@ -89,12 +89,7 @@ pub unsafe extern "C" fn libdwPrintBacktrace(
         let _ = writeln!(out, "Warning: there is no backtrace to print").and_then(|()| out.flush());
     }
     let mut print = |pc: *mut c_void| {
-        let place = if session.is_null() {
-            Place::default()
-        } else {
-            Place::of(pc as u64)
-        };
-        print_frame(&mut out, pc, &place)
+        print_frame(&mut out, pc, &Place::of(session, pc))
             .and_then(|()| out.flush())
             .is_err()
             .into()

@@ -4,19 +4,34 @@
 //! begins with `size` may grow: set that to its `sizeof`, and zero the fields that you do not use.
 #![allow(non_camel_case_types)]
 
-mod arguments;
-mod code;
-mod core_file;
-mod cursor;
-mod frame;
-mod lookup;
-mod mapping;
-mod print;
-mod refresh;
-mod registers;
-mod sample;
-mod signals;
-mod space;
+// The header follows this order.
 mod status;
+
+mod frame;
+
 mod trace;
+
+mod lookup;
+
+mod print;
+
+mod signals;
+
+mod cursor;
+
+mod registers;
+
+mod code;
+
+mod refresh;
+
+mod space;
+
+mod mapping;
+
+mod sample;
+
+mod core_file;
+
+mod arguments;
 mod walk;
