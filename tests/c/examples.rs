@@ -1,5 +1,7 @@
 //! The programs of `examples/`.
 
+mod manual;
+
 use crate::harness::{Build, Link, root, scratch};
 use std::fs;
 
@@ -12,40 +14,6 @@ fn trace_names_its_callers() {
         .flat_map(|line| line.split_whitespace().nth(1))
         .collect();
     assert_eq!(names, ["print_trace", "compare", "main"], "{output}");
-}
-
-#[test]
-fn the_manual_pages_example_names_main() {
-    let page = fs::read_to_string(root().join("docs/outwards.3")).unwrap();
-    let (_, rest) = page.split_once("\n.EX\n").unwrap();
-    let source = scratch().join("example.c");
-    fs::write(&source, rest.split_once("\n.EE\n").unwrap().0).unwrap();
-    let output = Build::program(source).build().run().succeeds();
-    assert!(output.starts_with("main\n"), "{output}");
-}
-
-#[test]
-fn the_snippets_of_the_c_interface_run() {
-    let page = fs::read_to_string(root().join("docs/c-interface.md")).unwrap();
-    let snippets = page
-        .split("```c\n")
-        .skip(1)
-        .map(|rest| rest.split_once("```").unwrap().0);
-    let blocks: String = snippets
-        .map(|snippet| format!("park();\n{{\n{snippet}}}\n"))
-        .collect();
-    let prelude = root().join("c-tests/examples/manual.h");
-    let source = scratch().join("snippets.c");
-    fs::write(
-        &source,
-        format!("#include {prelude:?}\nint main(void)\n{{\n{blocks}}}\n"),
-    )
-    .unwrap();
-    let output = Build::program(source).build().run().succeeds();
-    assert!(
-        output.starts_with("main\n") && output.contains(" by start\n"),
-        "{output}"
-    );
 }
 
 mod unemulated {
