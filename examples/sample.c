@@ -17,6 +17,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -120,9 +121,15 @@ static void add_mapping(struct process *process, const uint64_t *range, const ch
         .size = sizeof mapping, .start = range[0], .length = range[1], .file_offset = range[2],
         .path = path, .flags = OUTWARDS_MAPPING_REPLACE,
     };
-    /* All processes of our word size have the vDSO that we have. */
-    if (strcmp(path, "[vdso]") == 0 && (mapping.start > UINT32_MAX) == (sizeof(void *) == 8)) {
-        mapping.contents = (const void *)getauxval(AT_SYSINFO_EHDR);
+    /* All processes of our word size have the vDSO that we have. Others must still be running. */
+    static char copy[1 << 16];
+    if (strcmp(path, "[vdso]") == 0 && mapping.length <= sizeof copy) {
+        struct iovec here = { copy, mapping.length };
+        struct iovec there = { (void *)(uintptr_t)mapping.start, mapping.length };
+        if ((mapping.start > UINT32_MAX) == (sizeof(void *) == 8))
+            mapping.contents = (const void *)getauxval(AT_SYSINFO_EHDR);
+        else if (process_vm_readv(process->pid, &here, 1, &there, 1, 0) > 0)
+            mapping.contents = copy;
         mapping.contents_size = mapping.contents ? mapping.length : 0;
     }
     int status = outwards_space_add_mapping(process->space, &mapping);
