@@ -79,7 +79,10 @@ impl Walk {
         }
         self.with_space(|cursor, space| {
             cursor.edit(space, |frame| {
-                frame.registers.set(slot, Some(value as u64));
+                // On aarch64 one number stands for both the address and the link register.
+                for slot in processor::slot(number).into_iter().chain([slot]) {
+                    frame.registers.set(slot, Some(value as u64));
+                }
                 frame.is_exact = is_exact;
             })
         });
