@@ -179,6 +179,7 @@ fn visit(module: &Handle<Reported>, callback: Visit, argument: Pointer) -> c_int
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dwfl_begin(finders: *const Finders) -> Pointer {
     with_caller!(begin)

@@ -152,6 +152,7 @@ pub unsafe extern "C" fn backtraceFree(trace: *mut Backtrace) {
 /// Returns the calling thread's stack, at most 5000 frames of it. Returns NULL if `session` is
 /// NULL or memory is exhausted. Async-signal-safe.
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn libdwGetBacktrace(session: *mut LibdwSession) -> *mut Backtrace {
     with_caller!(take_trace)

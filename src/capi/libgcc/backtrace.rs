@@ -226,6 +226,7 @@ impl Context<'_> {
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _Unwind_Backtrace(callback: Callback, argument: *mut c_void) -> c_int {
     with_caller!(walk)

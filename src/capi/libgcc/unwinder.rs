@@ -157,6 +157,7 @@ fn is_startup(address: u64) -> bool {
 /// An instruction of the function whose frame holds `variable`, or else of the client that
 /// called this library.
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 extern "C" fn owner_of(variable: usize) -> usize {
     with_caller!(search_frames)
 }

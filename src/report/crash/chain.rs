@@ -119,6 +119,7 @@ fn is_loaded(name: &[u8]) -> bool {
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 unsafe extern "C" fn entry<const LAYER: usize>(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
     with_caller!(enter::<LAYER>)
 }

@@ -107,16 +107,19 @@ pub fn watch(handler: libc::sighandler_t) {
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 unsafe extern "C" fn exit(status: c_int) {
     with_caller!(exit_from)
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 unsafe extern "C" fn raise(number: c_int) -> c_int {
     with_caller!(raise_from)
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 unsafe extern "C" fn kill(process: libc::pid_t, number: c_int) -> c_int {
     with_caller!(kill_from)
 }
