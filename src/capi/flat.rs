@@ -25,18 +25,21 @@ impl TraceEntry for Address {
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn backtrace(buffer: *mut Address, size: c_int) -> c_int {
     with_caller!(trace_caller)
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __backtrace(buffer: *mut Address, size: c_int) -> c_int {
     with_caller!(trace_caller)
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unw_backtrace(buffer: *mut Address, size: c_int) -> c_int {
     with_caller!(trace_caller)
@@ -44,6 +47,7 @@ pub unsafe extern "C" fn unw_backtrace(buffer: *mut Address, size: c_int) -> c_i
 
 /// The trace of a context starts with the context's own address. Without one, as `unw_backtrace`.
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unw_backtrace2(
     buffer: *mut Address,
@@ -99,6 +103,7 @@ unsafe fn trace_registers(
 /// first pages of its caches in memory, and the loading thread's stack known.
 pub(super) fn warm_up() {
     #[unsafe(naked)]
+    #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
     unsafe extern "C" fn own_backtrace(buffer: *mut Address, size: c_int) -> c_int {
         with_caller!(trace_caller)
     }

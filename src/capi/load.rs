@@ -36,6 +36,7 @@ extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
 }
 
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 unsafe extern "C" fn on_exit() {
     with_caller!(crash::before_exit)
 }

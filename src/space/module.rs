@@ -51,6 +51,24 @@ impl Module {
             .is_some()
     }
 
+    /// Whether functions' symbols and the entry point stand for descriptors, and not for code.
+    pub fn has_descriptors(&self) -> bool {
+        let layout = &self.image.layout;
+        layout.machine == object::elf::EM_PPC64 && layout.endian == object::Endianness::Big
+    }
+
+    /// Where the code starts that a function's symbol stands for. Both are link-time addresses.
+    pub fn code_of(&self, function: u64) -> Option<u64> {
+        if !self.has_descriptors() || self.image.layout.code_segment_at(function).is_some() {
+            return Some(function);
+        }
+        let code = u64::from_be_bytes(*self.bytes_at(function)?.first_chunk()?);
+        Some(match self.backing {
+            Backing::Memory => self.link_address(code),
+            Backing::File => code,
+        })
+    }
+
     /// The loaded bytes from a link-time address to the end of its segment.
     pub fn bytes_at(&self, link_address: u64) -> Option<&[u8]> {
         let layout = &self.image.layout;

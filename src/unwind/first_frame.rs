@@ -26,7 +26,7 @@ fn exits<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
 fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     let module = space.loaded_module(address)?;
     let layout = Some(&module.image.layout).filter(|layout| layout.is_program)?;
-    let entry = layout.entry.wrapping_add(module.bias);
+    let entry = module.code_of(layout.entry)?.wrapping_add(module.bias);
     let mut at = A::code_address(entry);
     if address.checked_sub(at)? > LONGEST_START {
         return None;
@@ -52,7 +52,7 @@ fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
 pub fn is_entry_code(space: &mut dyn Space, at: Position) -> bool {
     const LONGEST: u64 = 128;
     space.loaded_module(at.instruction()).is_some_and(|module| {
-        let entry = module.image.layout.entry;
+        let entry = module.code_of(module.image.layout.entry).unwrap_or(0);
         entry != 0 && module.link_address(at.instruction()).wrapping_sub(entry) < LONGEST
     })
 }

@@ -134,6 +134,7 @@ impl Request<'_> {
 /// `*count`. The first is the function that makes this call. Returns why the walk ended
 /// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
 #[unsafe(naked)]
+#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_trace(
     options: *const outwards_walk_options,
