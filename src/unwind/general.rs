@@ -23,7 +23,7 @@ pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
         return Some(());
     }
     sources::find::<A>(space, at, rule)?;
-    if let Some(key) = key.filter(|_| sources::is_lasting(space, at, rule)) {
+    if let Some(key) = key.filter(|_| sources::is_lasting::<A>(space, at, rule)) {
         cache::rules::store(key, rule);
     }
     Some(())

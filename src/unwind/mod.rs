@@ -10,6 +10,7 @@ mod cache;
 mod cursor;
 pub mod dwarf;
 mod exidx;
+mod faulty_tables;
 mod first_frame;
 mod frame;
 mod general;

@@ -183,7 +183,7 @@ impl Packed {
             return Self::GENERAL;
         }
         let packed = Self::new::<A>(rule);
-        if let Some(key) = key.filter(|_| sources::is_lasting(space, at, rule)) {
+        if let Some(key) = key.filter(|_| sources::is_lasting::<A>(space, at, rule)) {
             if packed == Self::GENERAL {
                 cache::rules::store(key, rule);
             }

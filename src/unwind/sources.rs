@@ -1,7 +1,7 @@
 //! Asks the sources of rules in their order of trust.
 
 use super::rule::{Kind, Rule, Source};
-use super::{Position, dwarf, exidx, first_frame, haskell, reading};
+use super::{Position, dwarf, exidx, faulty_tables, first_frame, haskell, reading};
 use crate::arch::Arch;
 use crate::space::{Hidden, Space};
 use crate::sys::side_stack;
@@ -41,9 +41,9 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
 /// Whether the rule that [`find`] gave will stay the right one. An inferred rule will not if the
 /// code can be rewritten, or if a better source lacked a descriptor or memory.
 #[inline(never)]
-pub fn is_lasting(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
+pub fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
     if !rule.is_inferred() {
-        return true;
+        return faulty_tables::is_trusted::<A>(space, at, rule);
     }
     let is_settled = space.module(at.instruction()).is_none_or(|module| {
         let segment = module
@@ -93,6 +93,9 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
     }
     if let Some(function) = blank_from {
         reading::correct::<A>(space, function, at, rule);
+    }
+    if A::HAS_FAULTY_TABLES {
+        faulty_tables::overrule::<A>(space, at, rule);
     }
     Some(())
 }
