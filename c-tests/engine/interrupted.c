@@ -5,19 +5,18 @@
 #include <link.h>
 #include <semaphore.h>
 
-enum { SAMPLES = 1000 };
 static __thread volatile int samples, complete;
 
 static void sample_exactly(void *context)
 {
-    check_interrupted(context);
+    check_sampled(context);
     samples++;
 }
 
 static void sample_while(void (*sample)(void *), void (*work)(void))
 {
     start_sampling(sample);
-    while (samples < SAMPLES)
+    for (int wanted = rounds(1000); samples < wanted;)
         work();
     stop_sampling();
 }
@@ -148,7 +147,7 @@ static void fork_while_tracing(void)
     relay_function *relay = load_symbol("./bare.so", "relay", NULL);
     start_thread(trace_for_ever);
     start_thread(trace_for_ever);
-    for (int i = 0; i < 40; i++) {
+    for (int i = 0; i < rounds(40); i++) {
         pid_t child = fork();
         if (child == 0) {
             check_relay(relay);

@@ -65,7 +65,7 @@ static void flat_calls_agree(void)
     CHECK_EQ(find_chain(glibc, count), 2);
     CHECK_EQ(unw_backtrace(plain, CAPACITY), count);
     CHECK_EQ(unw_backtrace2(no_context, CAPACITY, NULL, 0), count);
-    CHECK_EQ(unw_backtrace2(from_context, CAPACITY, &context, 0), count);
+    CHECK_EQ(unw_backtrace2(from_context, CAPACITY, UNW_CONTEXT(&context), 0), count);
     CHECK_PTR(from_context[0], context_ip(&context));
     for (int i = 1; i < count; i++)
         CHECK(plain[i] == glibc[i] && no_context[i] == glibc[i] && from_context[i] == glibc[i]);
@@ -93,7 +93,7 @@ static void check_context(UNUSED int number, UNUSED siginfo_t *info, void *conte
     check_is_tail(&tail, &whole, 2);
 
     void *flat[CAPACITY];
-    CHECK_EQ(unw_backtrace2(flat, CAPACITY, context, 1), tail.count);
+    CHECK_EQ(unw_backtrace2(flat, CAPACITY, UNW_CONTEXT(context), 1), tail.count);
     for (size_t i = 0; i < tail.count; i++)
         CHECK_PTR(flat[i], tail.frames[i].address);
 
@@ -163,7 +163,11 @@ static NOINLINE void park(void)
     outwards_cursor_init(&cursor, NULL);
     outwards_cursor_next(&cursor, &frame);
     outwards_cursor_registers(&cursor, &parked);
-    parked.mask &= BIT(OUTWARDS_REGISTER_IP) | BIT(OUTWARDS_REGISTER_SP) | BIT(OUTWARDS_REGISTER_FP);
+    uint64_t needed = BIT(OUTWARDS_REGISTER_IP) | BIT(OUTWARDS_REGISTER_SP) | BIT(OUTWARDS_REGISTER_FP);
+#ifdef __thumb__
+    needed |= BIT(7);
+#endif
+    parked.mask &= needed;
     seen_from_inside.end = outwards_trace(NULL, INTO(seen_from_inside));
     seen_from_inside.frames[0] = frame;
     swapcontext(&green, &scheduler);
@@ -234,6 +238,7 @@ static void reasons_for_ending(void)
 
     registers.values[OUTWARDS_REGISTER_IP] = (uintptr_t)zeros + 64;
     registers.values[OUTWARDS_REGISTER_SP] = (uintptr_t)zeros;
+    *(uintptr_t *)zeros = 8; /* On PowerPC a zero would end the back chain. */
     CHECK_EQ(outwards_trace_registers(NULL, &registers, &options, INTO(result)), OUTWARDS_END_NO_RULE);
     CHECK_EQ(result.count, 1);
 

@@ -168,7 +168,7 @@ static volatile int samples;
 
 static void count_sample(void *context)
 {
-    check_interrupted(context);
+    check_sampled(context);
     samples++;
 }
 

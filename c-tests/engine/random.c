@@ -6,14 +6,16 @@
 #include <outwards.h>
 #include <sys/mman.h>
 
-enum { AREA = 64 << 10, CAPACITY = 256, STACK_WORDS = 512, ROUNDS = 1000 };
+enum { AREA = 64 << 10, CAPACITY = 256, STACK_WORDS = 512 };
+#define ROUNDS rounds(1000)
 
 static uint64_t state;
 static char *stack, *code;
 static struct {
     uintptr_t start, size;
 } texts[16];
-static size_t text_count, steps;
+static size_t text_count;
+static int steps;
 
 static uint64_t below(uint64_t limit)
 {

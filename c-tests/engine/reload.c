@@ -18,14 +18,14 @@ static void *check_library(const char *path)
 static void other_library_at_same_address(void)
 {
     int same_site = 0;
-    for (int i = 0; i < 20; i++)
+    for (int i = 0; i < rounds(20); i++)
         same_site += check_library("./small.so") == check_library("./large.so");
     REQUIRE(same_site > 0);
 }
 
 static void other_library_at_same_path(void)
 {
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < rounds(20); i++) {
         REQUIRE(link(i % 2 ? "small.so" : "large.so", "either.so") == 0);
         check_library("./either.so");
         REQUIRE(unlink("either.so") == 0);

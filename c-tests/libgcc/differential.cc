@@ -79,16 +79,22 @@ void compare_up_to(int limit)
     for (turn = 0; turn < 2; turn = turn + 1)
         take(walks[turn]);
 
-    CHECK_EQ(walks[0].count, walks[1].count);
+    // libgcc stops at code without a table, of which some C libraries have much.
+    const Frame &last = walks[1].frames[walks[1].count - 1];
+    if (last.ip == 0 || last.enclosing != 0)
+        CHECK_EQ(walks[0].count, walks[1].count);
+    CHECK(walks[0].count >= walks[1].count);
     CHECK_EQ(walks[0].reason, walks[1].reason);
-    for (int i = 0; i < walks[0].count; i++) {
+    for (int i = 0; i < walks[1].count; i++) {
         const Frame &ours = walks[0].frames[i], &theirs = walks[1].frames[i];
         CHECK_EQ(ours.ip, theirs.ip);
         CHECK_EQ(ours.ip_with_flag, theirs.ip_with_flag);
         CHECK_EQ(ours.is_exact, theirs.is_exact);
-        CHECK_EQ(ours.cfa, theirs.cfa);
-        // For a trampoline without a table, libgcc repeats the handler's.
-        if (ours.start || !walks[0].frames[i + 1].is_exact)
+        // Past a trampoline without a table, libgcc gives the address of the saved registers.
+        if (!ours.is_exact || walks[1].frames[i - 1].enclosing)
+            CHECK_EQ(ours.cfa, theirs.cfa);
+        // For code without a table, libgcc repeats the callee's.
+        if (ours.start || theirs.enclosing)
             CHECK_EQ(ours.start, theirs.start);
         CHECK_EQ(ours.enclosing, theirs.enclosing);
         CHECK_EQ(ours.lsda, theirs.lsda);

@@ -120,12 +120,7 @@ static void inspect_signal(UNUSED int number, UNUSED siginfo_t *info, void *inte
     unw_get_proc_info(&cursor, &procedure);
     CHECK_EQ(unw_is_signal_frame(&cursor), 0);
 
-#ifdef __arm__
-    void *registers = &((ucontext_t *)interrupted)->uc_mcontext.arm_r0;
-#else
-    void *registers = interrupted;
-#endif
-    CHECK_EQ(unw_init_local2(&cursor, registers, UNW_INIT_SIGNAL_FRAME), 0);
+    CHECK_EQ(unw_init_local2(&cursor, UNW_CONTEXT(interrupted), UNW_INIT_SIGNAL_FRAME), 0);
     CHECK_PTR(reg(&cursor, UNW_REG_IP), context_ip(interrupted));
     check_whole(walk_from(cursor));
 }

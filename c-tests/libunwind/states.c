@@ -37,7 +37,9 @@ static int learn(unw_word_t address, int flag)
     CHECK_EQ(unw_get_proc_info_by_ip(unw_local_addr_space, address, &info, NULL), 0);
     for (size_t i = first; i < interval_count; i++)
         CHECK_EQ(intervals[i].start, i == first ? info.start_ip : intervals[i - 1].end);
+#ifndef __arm__ /* There procedures come from .ARM.exidx, and reach to the next one. */
     CHECK_EQ(intervals[interval_count - 1].end, info.end_ip);
+#endif
     return code;
 }
 
@@ -103,10 +105,10 @@ static void states_step_like_unw_step(void)
 
 static void a_fresh_cursor_reaches_any_function(void)
 {
-    CHECK_EQ(learn((uintptr_t)work, 0), 0);
-    CHECK_EQ(intervals[0].start, (uintptr_t)work);
+    CHECK_EQ(learn((uintptr_t)CODE(work), 0), 0);
+    CHECK_EQ(intervals[0].start, (uintptr_t)CODE(work));
     CHECK(interval_count > 2);
-    CHECK_EQ(learn((uintptr_t)order, UNW_INIT_SIGNAL_FRAME), 0);
+    CHECK_EQ(learn((uintptr_t)CODE(order), UNW_INIT_SIGNAL_FRAME), 0);
     CHECK_EQ(learn(64, 0), -UNW_ENOINFO);
 }
 
@@ -131,7 +133,7 @@ static void damaged_states_do_no_harm(void)
     CURSOR_HERE;
     uint64_t random = 2;
     const void *sound = state_at(reg(&cursor, UNW_REG_IP) - 1);
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; round < rounds(20000); round++) {
         unsigned char state[sizeof intervals->state];
         unw_cursor_t copy = cursor;
         memcpy(state, sound, state_size);

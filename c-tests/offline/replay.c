@@ -52,6 +52,8 @@ void check_samples(const outwards_space *space)
         size_t count, busy_frames = 0;
         int end = outwards_trace_sample(space, &sample, NULL, frames, MOST_FRAMES, &count);
         check_frames(recorded, frames, count);
+        if ((uint64_t)end != recorded->end)
+            outwards_print(space, frames, count, end, NULL, STDERR_FILENO);
         CHECK_EQ(end, recorded->end);
         CHECK_EQ(count, recorded->count);
         for (size_t i = 0; i < count; i++) {

@@ -13,6 +13,12 @@ char *map_guarded(size_t size)
     return all + guard;
 }
 
+int rounds(int natively)
+{
+    const char *runner = getenv("OUTWARDS_TEST_RUNNER");
+    return runner && *runner ? natively / 5 : natively;
+}
+
 int stack_limit(void)
 {
     const char *other = getenv("OUTWARDS_TEST_STACK_LIMIT");

@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #if defined __GLIBC__ && __GLIBC_MINOR__ < 30
@@ -101,6 +102,12 @@ char *use_signal_stack(size_t size);
 /* The interrupted address, and stack pointer, in a handler's ucontext_t. */
 void *context_ip(const void *context);
 void *context_sp(const void *context);
+/* The part of a ucontext_t that libunwind takes for a context. */
+#ifdef __arm__
+#define UNW_CONTEXT(context) ((void *)&((ucontext_t *)(context))->uc_mcontext.arm_r0)
+#else
+#define UNW_CONTEXT(context) ((void *)(context))
+#endif
 
 /* Interrupts this thread with SIGPROF, 100 microseconds after each call of `sample` ends. */
 void start_sampling(void (*sample)(void *context));
@@ -118,6 +125,8 @@ void join_thread(pthread_t thread);
 
 /* Looks up a symbol in a shared object, loading it by a path such as "./relay.so". */
 void *load_symbol(const char *path, const char *name, void **handle_or_null);
+/* How often to repeat something: less often under an emulator. */
+int rounds(int natively);
 /* The next number of a seeded sequence. */
 uint64_t next_random(uint64_t *state);
 

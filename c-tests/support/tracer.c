@@ -4,7 +4,7 @@
 #include <outwards.h>
 #include <unwind.h>
 
-#ifdef __x86_64__
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && !defined __riscv
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 #endif
@@ -164,6 +164,20 @@ void check_interrupted(void *context)
     TAKE_TRACE(&trace);
     int at = frame_in(&trace, context_ip(context));
     CHECK_TRACE(&trace, at > 0 && chain_in(&trace) >= at);
+}
+
+void check_sampled(void *context)
+{
+    static __thread int samples, misses;
+    const char *allowed = getenv("OUTWARDS_TEST_MISSED_PERCENT");
+    if (!allowed)
+        return check_interrupted(context);
+    struct trace trace;
+    TAKE_TRACE(&trace);
+    int at = frame_in(&trace, context_ip(context));
+    CHECK_TRACE(&trace, at > 0);
+    misses += chain_in(&trace) < at;
+    CHECK_TRACE(&trace, misses * 100 <= (++samples + 500) * atoi(allowed));
 }
 
 struct crossing {

@@ -102,7 +102,7 @@ pub trait Arch: Copy + 'static {
     const SIGNS_RETURN_ADDRESSES: bool = false;
     /// Whether modules describe their frames in `.ARM.exidx`.
     const HAS_EXIDX: bool = false;
-    /// Whether the C library's own tables are known to be wrong at some instructions.
+    /// Whether common tables are known to be wrong at some instructions.
     const HAS_FAULTY_TABLES: bool = false;
     /// The frame of a function that has set up its frame pointer.
     const FRAME_RECORD: Option<ShortStep>;
@@ -110,9 +110,10 @@ pub trait Arch: Copy + 'static {
     const BACK_CHAIN_LINK: Option<u8> = None;
     /// Whether the ABI demands that chain of all code.
     const ALWAYS_CHAINS: bool = false;
-    /// The code with which C libraries end a thread or a coroutine whose function returns, if no
-    /// table marks it.
+    /// The code with which C libraries end a thread whose function returns, if no table marks it.
     const THREAD_EXITS: &'static [&'static [u8]] = &[];
+    /// The code to which `makecontext` makes a function return, if no table marks it.
+    const COROUTINE_EXIT: Option<&'static [u8]> = None;
     /// The kinds of frame that the kernel builds for a signal handler, the commonest first.
     const SIGNAL_FRAMES: &'static [SignalFrame];
     /// How to read instructions, for code that has no unwind table.

@@ -1,43 +1,57 @@
-//! Overrules a table that the stack proves wrong. The string functions of 32-bit x86's glibc have
-//! tables that count their pushes backwards, or miss some.
+//! Overrules a table that the stack proves wrong, on processors where such tables are common.
 
 use super::rule::{Base, Kind, Rule};
 use super::{Position, reading};
 use crate::arch::Arch;
 use crate::space::{Space, read_word};
 
-/// Whether the stack should confirm a table's rule before it is trusted.
-#[inline]
-fn is_doubtful<A: Arch>(at: Position, rule: &Rule) -> bool {
-    let cfa = rule.head.cfa;
-    A::HAS_FAULTY_TABLES
-        && at.is_exact
-        && (rule.head.kind, cfa.base, cfa.load) == (Kind::Call, Base::Register(A::SP), false)
-}
-
 /// Whether a table's rule may be kept for other stacks.
 #[inline]
 pub fn is_trusted<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
-    !is_doubtful::<A>(at, rule) || finds_return_address::<A>(space, at, rule) == Some(true)
+    doubtful_cfa::<A>(at, rule).is_none() || fits_stack::<A>(space, at, rule) == Some(true)
 }
 
-/// Replaces a table's rule by the instructions' if only that one leads to a return address.
+/// Replaces a table's rule by the instructions' if only that one fits the stack.
 #[inline(never)]
 pub fn overrule<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    if !is_doubtful::<A>(at, rule) || finds_return_address::<A>(space, at, rule)? {
+    if fits_stack::<A>(space, at, rule)? {
         return None;
     }
     Rule::with_blank(|read| {
-        reading::rule_at::<A>(space, at, read).filter(|()| is_doubtful::<A>(at, read))?;
-        finds_return_address::<A>(space, at, read)?.then(|| rule.clone_from(read))
+        reading::rule_at::<A>(space, at, read)?;
+        fits_stack::<A>(space, at, read)?.then(|| rule.clone_from(read))
     })
 }
 
-/// `None` if the stack cannot be read.
-fn finds_return_address<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> Option<bool> {
-    let Ok(height) = u64::try_from(i64::from(rule.head.cfa.offset) - i64::from(A::WORD)) else {
-        return Some(false);
+/// The frame's address by the rule, if the stack should confirm it.
+#[inline]
+fn doubtful_cfa<A: Arch>(at: Position, rule: &Rule) -> Option<u64> {
+    let cfa = rule.head.cfa;
+    let is_doubtful = A::HAS_FAULTY_TABLES && at.is_exact && rule.head.kind == Kind::Call;
+    let base = match cfa.base {
+        _ if !is_doubtful || cfa.load => return None,
+        Base::Register(slot) if slot == A::SP => at.sp,
+        Base::Register(slot) if slot == A::FP && at.fp != 0 => at.fp,
+        _ => return None,
     };
-    let address = read_word::<A>(space, at.sp.wrapping_add(height))?;
+    Some(base.wrapping_add_signed(cfa.offset.into()))
+}
+
+/// Whether the rule agrees with the back chain and finds a return address. `None` if that cannot
+/// be told.
+fn fits_stack<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> Option<bool> {
+    let cfa = doubtful_cfa::<A>(at, rule)?;
+    if A::ALWAYS_CHAINS && cfa != at.sp && read_word::<A>(space, at.sp)? != cfa {
+        return Some(false);
+    }
+    let saved = rule.recovery(rule.head.return_slot);
+    let Some(saved) = saved.filter(|saved| saved.base == Base::Cfa && saved.load) else {
+        return Some(true);
+    };
+    let place = cfa.wrapping_add_signed(saved.offset.into());
+    if place < at.sp {
+        return Some(false);
+    }
+    let address = read_word::<A>(space, place)?;
     reading::follows_call::<A>(space, address)
 }

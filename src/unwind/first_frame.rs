@@ -1,4 +1,4 @@
-//! Recognises the first frame of a thread where no table marks it, as on 32-bit Arm and in musl.
+//! Recognises the first frame of a thread or a coroutine where no table marks it, as on 32-bit Arm and in musl.
 
 use super::Position;
 use super::rule::{Kind, Rule, Source};
@@ -18,8 +18,10 @@ pub fn recognise<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) 
 fn exits<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
     let mut code = [0; 16];
     let count = space.read_code(address, &mut code);
-    let mut known = A::THREAD_EXITS.iter();
-    known.any(|exit| code[..count].starts_with(exit))
+    let is_here = |exit: &&[u8]| code[..count].starts_with(exit);
+    A::THREAD_EXITS.iter().any(is_here)
+        || A::COROUTINE_EXIT.iter().any(is_here)
+            && super::reading::follows_call::<A>(space, address) == Some(false)
 }
 
 /// Whether the first call from a program's entry point returns to `address`.

@@ -36,23 +36,27 @@ const SP: Reg = 13;
 const LINK: Reg = 14;
 const PC: Reg = 15;
 
-/// Tells the two sets apart by the words around `address`: most Arm instructions begin with the
-/// condition "always", and few with the digits that are commonest in Thumb.
+/// Tells the two sets apart by the words around `address`, the nearest counting most. Samples do
+/// not say which it is. In Debian's C library this is wrong at 3 addresses in 1,000.
 pub fn set_at(
     read: &mut dyn FnMut(u64, &mut [u8]) -> usize,
     address: u64,
 ) -> &'static InstructionSet {
-    let mut vote = |distance: i64| {
+    let vote = |distance: i64| {
         let mut word = [0; 4];
         read(address.wrapping_add_signed(4 * distance), &mut word);
-        let weight = if (-1..2).contains(&distance) { 3 } else { 1 };
-        match word[3] >> 4 {
-            0xe => weight,
-            2..=7 | 0xf => -weight,
-            _ => 0,
-        }
+        let for_arm = match word[3] {
+            // Calculations, loads and stores under the condition "always".
+            0xe1..=0xe3 | 0xe5 => 4,
+            0xe0 | 0xe4 | 0xe8..=0xee | 0x0a | 0x1a => 1,
+            // Constants, Arm's other branches and its vector loads.
+            0x00..0x20 | 0x80..0x90 | 0xc0..0xd0 | 0xe0..0xf0 | 0xf4 | 0xf5 => 0,
+            top if top & 0xf == 0xa => 0,
+            _ => -2,
+        };
+        for_arm * (7 - distance.abs()).pow(2)
     };
-    if address.is_multiple_of(4) && (-3..4).map(&mut vote).sum::<i32>() > 0 {
+    if address.is_multiple_of(4) && (-6..=6).map(vote).sum::<i64>() > 0 {
         &ARM
     } else {
         &THUMB

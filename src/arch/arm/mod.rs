@@ -58,6 +58,8 @@ impl Arch for Arm {
     /// `mov r7, #1; svc 0` in Thumb-2 and Arm.
     const THREAD_EXITS: &'static [&'static [u8]] =
         &[b"\x4f\xf0\x01\x07\0\xdf", b"\x01\x70\xa0\xe3\0\0\0\xef"];
+    /// `movs r0, r4`
+    const COROUTINE_EXIT: Option<&'static [u8]> = Some(b"\x04\0\xb0\xe1");
     // `rt_sigreturn` (173) and `sigreturn` (119): in Thumb-2, Arm, the kernel's Arm and Thumb.
     const SIGNAL_FRAMES: &'static [SignalFrame] = &[
         trampoline(b"\x4f\xf0\xad\x07\0\xdf", 2, SIGINFO_SIZE),

@@ -39,9 +39,10 @@ impl Arch for I386 {
     const SP: Slot = 4;
     const FP: Slot = 5;
     const PRESERVED: u64 = 1 << 3 | 0x7 << 5;
+    /// glibc's string functions count their pushes backwards, or miss some.
     const HAS_FAULTY_TABLES: bool = true;
-    /// `lea (%esp,%ebx,4), %esp; cmpl $0, (%esp)`, after `makecontext`.
-    const THREAD_EXITS: &'static [&'static [u8]] = &[b"\x8d\x24\x9c\x83\x3c\x24\0"];
+    /// `lea (%esp,%ebx,4), %esp`
+    const COROUTINE_EXIT: Option<&'static [u8]> = Some(b"\x8d\x24\x9c");
     const FRAME_RECORD: Option<ShortStep> = Some(ShortStep {
         from_fp: true,
         size: 8,

@@ -50,11 +50,16 @@ fn decode(bits: u32, address: u64, word: u8) -> Instruction {
 fn branch(out: &mut Translation, bits: u32, address: u64) -> Flow {
     let (links, is_certain) = (bits & 1 == 1, field(bits, 21, 5) & 0x14 == 0x14);
     let target = |width| address.wrapping_add_signed(signed(bits & !3, width));
+    let next = address.wrapping_add(4);
     match (bits >> 26, field(bits, 1, 10)) {
         // Position-independent code finds itself so.
-        (16, _) if links && target(16) == address.wrapping_add(4) => {
-            out.set(LINK, Sum::number(target(16) as i64));
-            Flow::Next
+        (16, _) if links && (target(16) == next || field(bits, 16, 10) == 20 << 5 | 31) => {
+            out.set(LINK, Sum::number(next as i64));
+            if target(16) == next {
+                Flow::Next
+            } else {
+                Flow::Jump(Target::Address(target(16)))
+            }
         }
         (16, _) if links => Flow::Call(Target::Address(target(16))),
         (16, _) => Flow::Branch(target(16), Condition::Other),

@@ -101,6 +101,13 @@ impl<const WORD: u8, const BIG_ENDIAN: bool> Arch for PowerPc<WORD, BIG_ENDIAN> 
     const FRAME_RECORD: Option<ShortStep> = None;
     const BACK_CHAIN_LINK: Option<u8> = Some(Self::LINK_SAVE);
     const ALWAYS_CHAINS: bool = true;
+    /// LLVM describes a frame before its prologue has made it, and after its epilogue.
+    const HAS_FAULTY_TABLES: bool = true;
+    const COROUTINE_EXIT: Option<&'static [u8]> = Some(match (WORD, BIG_ENDIAN) {
+        (4, _) => b"\x7f\xe3\xfb\x79", // mr. r3, r31
+        (_, true) => b"\xe8\x21\0\0",  // ld r1, 0(r1)
+        (_, false) => b"\0\0\x21\xe8",
+    });
     const SIGNAL_FRAMES: &'static [SignalFrame] = match (WORD, BIG_ENDIAN) {
         (4, _) => &SIGNAL_FRAMES_32,
         (_, true) => &signal_frames_64(b"\x38\x21\0\x80\x38\0\0\xac\x44\0\0\x02"),

@@ -8,11 +8,16 @@ use crate::harness::{Artifact, Build, scratch, target};
 use std::fs;
 
 /// The interfaces that `c-tests/support/tracer.c` has for the target, its default first.
-fn tracers() -> impl Iterator<Item = &'static str> {
-    let libunwind = (target::arch() == "x86_64").then_some("unw_step");
-    ["backtrace", "native", "cursor", "_Unwind_Backtrace"]
+fn all_tracers() -> impl Iterator<Item = &'static str> {
+    ["backtrace", "cursor", "native", "_Unwind_Backtrace"]
         .into_iter()
-        .chain(libunwind)
+        .chain(target::has_libunwind().then_some("unw_step"))
+}
+
+/// Under an emulator most tests take only the tuned loop and the cursor, which the others use.
+fn tracers() -> impl Iterator<Item = &'static str> {
+    let is_native = target::runner().is_empty();
+    all_tracers().take(if is_native { usize::MAX } else { 2 })
 }
 
 const NO_TABLES: [&str; 3] = [
@@ -60,7 +65,11 @@ fn build_sites() -> Artifact {
 
 #[test]
 fn ordinary_stacks() {
-    for flags in [&["-O2"][..], &["-O0"], &["-Os", "-fno-omit-frame-pointer"]] {
+    let optimised = program("ordinary.c").build();
+    for tracer in all_tracers() {
+        optimised.run().env("TRACER", tracer).succeeds();
+    }
+    for flags in [&["-O0"][..], &["-Os", "-fno-omit-frame-pointer"]] {
         run_with_each_tracer(&program("ordinary.c").flags(flags).build());
     }
 }

@@ -13,6 +13,10 @@ const DEBUG_FRAME: &str = ".debug_frame";
 const FAR_SEGMENT: [&str; 2] = ["-DSECTION=\".far\"", "-Wl,--section-start=.far=0x10000000"];
 
 fn check(program: &Artifact, library: &Path, source: &str) {
+    let source = match (source, target::arch()) {
+        (EH_FRAME, "armv7") => ".ARM.exidx",
+        _ => source,
+    };
     for tracer in tracers() {
         let run = program.run().env("TRACER", tracer);
         run.env("LIBRARY", library).env("SOURCE", source).succeeds();
@@ -24,6 +28,11 @@ fn check_libraries(source: &str, libraries: impl IntoIterator<Item = Artifact>) 
     for library in libraries {
         check(&program, &library, source);
     }
+}
+
+/// Without `-g`, which on Arm would bring a `.debug_frame`.
+fn with_eh_frame(build: Build) -> Build {
+    build.flag("-g0")
 }
 
 fn relay_in_program() -> Build {
@@ -47,7 +56,7 @@ fn eh_frame_in_libraries() {
         relay("huge_pages.so").flag("-Wl,-z,max-page-size=0x200000"),
         relay("based.so").flag("-Wl,-Ttext-segment=0x20000000"),
     ];
-    check_libraries(EH_FRAME, libraries.iter().map(Build::build));
+    check_libraries(EH_FRAME, libraries.map(|it| with_eh_frame(it).build()));
 }
 
 /// GNU ld writes such a header when it cannot parse some input's table.
@@ -71,7 +80,7 @@ fn eh_frame_in_programs() {
         &["-Wl,--no-eh-frame-hdr"],
         &FAR_SEGMENT,
     ] {
-        check_program(relay_in_program().flags(flags), EH_FRAME);
+        check_program(with_eh_frame(relay_in_program()).flags(flags), EH_FRAME);
     }
 }
 
@@ -83,7 +92,7 @@ fn eh_frame_in_static_programs() {
         &["-static-pie"],
     ] {
         check_program(
-            relay_in_program().link(Link::Archive).flags(flags),
+            with_eh_frame(relay_in_program().link(Link::Archive).flags(flags)),
             EH_FRAME,
         );
     }

@@ -40,6 +40,16 @@ pub fn runner() -> Vec<String> {
     command.split_whitespace().map(str::to_owned).collect()
 }
 
+/// How often to repeat something: less often under an emulator.
+pub fn rounds(natively: usize) -> usize {
+    natively.div_ceil(if runner().is_empty() { 1 } else { 10 })
+}
+
+/// Whether the target has libunwind's interface.
+pub fn has_libunwind() -> bool {
+    ["x86_64", "i686", "aarch64", "armv7", "powerpc64le"].contains(&arch())
+}
+
 /// Whether a case of a C program cannot run here, which it then says.
 pub fn excludes(case: &str) -> bool {
     let cases = env::var("OUTWARDS_TEST_EXCLUDED_CASES").unwrap_or_default();

@@ -106,7 +106,7 @@ fn an_overflow_is_short_and_has_its_outermost_frames() {
 #[test]
 fn threads_that_crash_at_once_give_one_whole_report() {
     let program = program();
-    for threads in ["one", "all"].repeat(5) {
+    for threads in ["one", "all"].repeat(target::rounds(5)) {
         let run = fatal(&program, "crashes_in_four_threads").env("OUTWARDS_THREADS", threads);
         let output = run.env("OUTWARDS_FORMAT", "json").output();
         assert_eq!(output.signal(), Some(SIGSEGV), "{output}");

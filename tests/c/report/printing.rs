@@ -86,7 +86,9 @@ fn printing_stops_where_the_programs_own_code_starts() {
         .name("stripped")
         .build();
     let text = printed(&stripped, "plain", TEXT);
-    assert_eq!(names_in_text(&text), ["??"; 3]);
+    // RISC-V programs export `main`.
+    let names = names_in_text(&text);
+    assert!(matches!(names[..], ["??", "??", "??" | "main"]), "{text}");
     assert!(text.contains("note: debug information for "), "{text}");
 }
 

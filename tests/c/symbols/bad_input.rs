@@ -157,7 +157,7 @@ fn random_damage() {
         let whole = read("sample.debug");
         // The debug sections, the symbols and the section headers.
         let from = place_of(".debug_aranges", &whole).start;
-        for _ in 0..100 {
+        for _ in 0..crate::harness::target::rounds(100) {
             let mut bytes = whole.clone();
             for _ in 0..=random(12) {
                 bytes[from + random(whole.len() - from)] =
