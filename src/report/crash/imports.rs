@@ -1,16 +1,19 @@
 //! Changes where a loaded module's calls of an imported function go.
 
+use crate::arch::{Arch, Host};
+use crate::elf::Format;
 use crate::space::Module;
 use crate::sys::syscall::{auxiliary, syscall};
 use core::ffi::CStr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
-use object::elf::{self, DynamicTag};
+use object::{NativeEndian, elf};
 
-const WORD: usize = size_of::<usize>();
-const SYMBOL_SIZE: usize = if WORD == 8 { 24 } else { 16 };
-/// Where a relocation's second word has the index of its symbol.
-const SYMBOL_SHIFT: u32 = if WORD == 8 { 32 } else { 8 };
+cfg_select! {
+    target_pointer_width = "64" => { use elf::{Rel64 as Rel, Rela64 as Rela, Sym64 as Sym}; }
+    _ => { use elf::{Rel32 as Rel, Rela32 as Rela, Sym32 as Sym}; }
+}
+
 /// There, a slot holds a whole function descriptor.
 const HAS_DESCRIPTORS: bool = cfg!(all(target_arch = "powerpc64", target_endian = "big"));
 
@@ -18,51 +21,54 @@ const HAS_DESCRIPTORS: bool = cfg!(all(target_arch = "powerpc64", target_endian 
 pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) -> Option<()> {
     let layout = &module.image.layout;
     let dynamic = module.bytes_at(layout.dynamic.filter(|_| !HAS_DESCRIPTORS)?.address)?;
-    let value = |tag: DynamicTag| {
-        let mut entries = records(dynamic, 2).take_while(|&(tag, _)| tag != 0);
-        entries
-            .find(|entry| entry.0 == tag.0 as usize)
-            .map(|entry| entry.1)
+    let format = Format {
+        endian: layout.endian,
+        is_64: layout.is_64,
+        machine: layout.machine,
     };
+    let value = |tag| format.dynamic_value(dynamic, tag);
     // Most loaders relocate these pointers in place.
     let table = |tag| {
-        let address = value(tag)? as u64;
+        let address = value(tag)?;
         module
             .bytes_at(module.link_address(address))
             .or_else(|| module.bytes_at(address))
     };
     let (symbols, strings) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
-    let name_of = |index: usize| {
-        let offset = u32::from_ne_bytes(
-            *symbols
-                .get(index.checked_mul(SYMBOL_SIZE)?..)?
-                .first_chunk()?,
-        );
-        CStr::from_bytes_until_nul(strings.get(offset as usize..)?).ok()
+    let name_of = |index: u32| {
+        let mut entries = symbols.chunks(size_of::<Sym<NativeEndian>>());
+        let (symbol, _) = object::from_bytes::<Sym<_>>(entries.nth(index as usize)?).ok()?;
+        CStr::from_bytes_until_nul(strings.get(symbol.st_name.get(NativeEndian) as usize..)?).ok()
     };
-    let is_data = |address: usize| {
-        address.is_multiple_of(WORD)
+    let is_data = |address: u64| {
+        address.is_multiple_of(Host::WORD.into())
             && layout
-                .segment_at(address as u64)
+                .segment_at(address)
                 .is_some_and(|segment| segment.writable && !segment.executable)
     };
-    let call_words = if value(elf::DT_PLTREL) == Some(elf::DT_REL.0 as usize) {
-        2
-    } else {
-        3
-    };
-    for (start, size, words) in [
-        (elf::DT_JMPREL, elf::DT_PLTRELSZ, call_words),
-        (elf::DT_RELA, elf::DT_RELASZ, 3),
-        (elf::DT_REL, elf::DT_RELSZ, 2),
+    // The longer kind begins as the shorter does.
+    let (short, long) = (
+        size_of::<Rel<NativeEndian>>(),
+        size_of::<Rela<NativeEndian>>(),
+    );
+    let are_calls_short = value(elf::DT_PLTREL) == Some(elf::DT_REL.0 as u64);
+    for (start, size, step) in [
+        (
+            elf::DT_JMPREL,
+            elf::DT_PLTRELSZ,
+            if are_calls_short { short } else { long },
+        ),
+        (elf::DT_RELA, elf::DT_RELASZ, long),
+        (elf::DT_REL, elf::DT_RELSZ, short),
     ] {
-        let relocations = table(start).and_then(|bytes| bytes.get(..value(size)?));
-        for (address, info) in records(relocations.unwrap_or_default(), words) {
-            if name_of(info >> SYMBOL_SHIFT) == Some(name) && is_data(address) {
+        let bytes = table(start).and_then(|bytes| bytes.get(..value(size)? as usize));
+        let entries = bytes.unwrap_or_default().chunks(step);
+        for (relocation, _) in entries.flat_map(object::from_bytes::<Rel<_>>) {
+            let address = relocation.r_offset.get(NativeEndian) as usize as u64;
+            if name_of(relocation.r_sym(NativeEndian)) == Some(name) && is_data(address) {
                 // SAFETY: the slot is an aligned word of the module's data.
-                let slot = unsafe {
-                    AtomicUsize::from_ptr(address.wrapping_add(module.bias as usize) as *mut usize)
-                };
+                let slot =
+                    unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias) as *mut _) };
                 if start == elf::DT_JMPREL || slot.load(SeqCst) == real {
                     store(slot, replacement);
                 }
@@ -70,17 +76,6 @@ pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) -
         }
     }
     Some(())
-}
-
-/// The first two words of each record.
-fn records(bytes: &[u8], words: usize) -> impl Iterator<Item = (usize, usize)> {
-    bytes.chunks_exact(words * WORD).filter_map(|record| {
-        let (first, rest) = record.split_first_chunk()?;
-        Some((
-            usize::from_ne_bytes(*first),
-            usize::from_ne_bytes(*rest.first_chunk()?),
-        ))
-    })
 }
 
 /// The loader may have made the slot's page read-only, and then it stays so.
