@@ -1,8 +1,9 @@
 /*
  * The native interface of outwards: stack traces for Linux.
  *
- * Calls return 0 or a reason for which a walk ended, or else a negative error. A struct that
- * begins with `size` may grow: set that to its `sizeof`, and zero the fields that you do not use.
+ * Calls return 0 or a reason for which a walk ended, or else a negative error. Later versions may
+ * add reasons and errors. A struct that begins with `size` may grow: set that to its `sizeof`, and
+ * zero the fields that you do not use. Any thread may make any call, unless its comment says more.
  */
 
 #ifndef OUTWARDS_H
@@ -122,7 +123,7 @@
 // Stands for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE`, `SIGABRT`, `SIGTRAP` and `SIGSYS`.
 #define OUTWARDS_FATAL_SIGNALS 0
 
-// Adds the traces of all other threads to a report.
+// Adds the traces of all other threads to a report. `OUTWARDS_PRINT_` bits stay below this one.
 #define OUTWARDS_REPORT_ALL_THREADS 65536
 
 // The frame is the one at which the walk began.
@@ -199,9 +200,10 @@
 // A registration, to be removed with `outwards_unregister_code`.
 typedef struct outwards_registration outwards_registration;
 
-// The address space of another process: one that was sampled, or one that dumped core. Wherever a
-// `const` one is taken, NULL means this process. Any number of threads may make those calls at
-// once, but none while the space is being changed. With a space they are not async-signal-safe.
+// The address space of another process: one that was sampled, or one that dumped core. To look
+// up, to print and to walk from registers, NULL means this process. Any number of threads may make
+// the calls that take a `const` space at once, but none while it is being changed. No call is
+// async-signal-safe with a space that is not NULL.
 typedef struct outwards_space outwards_space;
 
 // How to walk. Set `size` and leave zero what you do not need. NULL stands for all zeros.
@@ -411,8 +413,8 @@ int outwards_trace_sample(const struct outwards_space *space,
 
 // Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
 // exists; while `location->inlined` is set, there is another depth. Set `location->size` first.
-// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe, the first
-// call included.
+// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe for this
+// process, the first call included.
 int outwards_lookup(const struct outwards_space *space,
                     const struct outwards_frame *frame,
                     size_t depth,
@@ -456,7 +458,7 @@ int outwards_set_report_options(const struct outwards_report_options *options);
 int outwards_prepare_thread(void);
 
 // Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
-// error. All cursor calls are async-signal-safe.
+// error. All calls on a cursor of this process are async-signal-safe.
 int outwards_cursor_init(struct outwards_cursor *cursor,
                          const struct outwards_walk_options *options);
 
@@ -512,7 +514,7 @@ void outwards_unregister_code(struct outwards_registration *registration);
 // Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
 int outwards_refresh_modules(void);
 
-// Returns the architecture of a space (`OUTWARDS_ARCH_`).
+// Returns the architecture of a space (`OUTWARDS_ARCH_`), or for NULL that of this process.
 uint32_t outwards_space_arch(const struct outwards_space *space);
 
 // Makes a space without mappings for a process of `arch` (`OUTWARDS_ARCH_`), on any host. A 64-bit

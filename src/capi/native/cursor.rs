@@ -52,7 +52,7 @@ fn source_number(source: Source) -> c_int {
 }
 
 /// Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
-/// error. All cursor calls are async-signal-safe.
+/// error. All calls on a cursor of this process are async-signal-safe.
 #[unsafe(naked)]
 #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
 #[unsafe(no_mangle)]

@@ -88,8 +88,8 @@ impl outwards_location {
 
 /// Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
 /// exists; while `location->inlined` is set, there is another depth. Set `location->size` first.
-/// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe, the first
-/// call included.
+/// Returns 0, also when nothing is known of the address, or an error. Async-signal-safe for this
+/// process, the first call included.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_lookup(
     space: *const outwards_space,

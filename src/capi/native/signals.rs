@@ -13,7 +13,7 @@ use core::ffi::{CStr, c_char, c_int};
 /// Stands for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE`, `SIGABRT`, `SIGTRAP` and `SIGSYS`.
 pub const OUTWARDS_FATAL_SIGNALS: c_int = 0;
 
-/// Adds the traces of all other threads to a report.
+/// Adds the traces of all other threads to a report. `OUTWARDS_PRINT_` bits stay below this one.
 pub const OUTWARDS_REPORT_ALL_THREADS: u32 = 65536;
 
 /// How to report signals. Set `size` and leave zero what you do not need. NULL stands for all zeros.

@@ -23,9 +23,10 @@ pub const OUTWARDS_ARCH_PPC: u32 = 0x02010014;
 pub const OUTWARDS_ARCH_S390X: u32 = 0x02020016;
 pub const OUTWARDS_ARCH_RISCV64: u32 = 0x010200f3;
 
-/// The address space of another process: one that was sampled, or one that dumped core. Wherever a
-/// `const` one is taken, NULL means this process. Any number of threads may make those calls at
-/// once, but none while the space is being changed. With a space they are not async-signal-safe.
+/// The address space of another process: one that was sampled, or one that dumped core. To look
+/// up, to print and to walk from registers, NULL means this process. Any number of threads may make
+/// the calls that take a `const` space at once, but none while it is being changed. No call is
+/// async-signal-safe with a space that is not NULL.
 pub struct outwards_space {
     pub(super) mappings: Mappings,
     pub(super) core: Option<Arc<Core>>,
@@ -90,7 +91,7 @@ impl outwards_space_options {
     }
 }
 
-/// Returns the architecture of a space (`OUTWARDS_ARCH_`).
+/// Returns the architecture of a space (`OUTWARDS_ARCH_`), or for NULL that of this process.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_space_arch(space: *const outwards_space) -> u32 {
     use crate::arch::{Arch, Host};
