@@ -169,7 +169,7 @@ impl Functions {
         ] {
             let Some(table) = table else { continue };
             table.for_each(&wanted, |symbol| {
-                if let Some(start) = self.entry_point(&table, &symbol) {
+                if let Some(start) = self.entry_point(module, &table, &symbol) {
                     let RawSymbol {
                         size,
                         binding,
@@ -193,7 +193,7 @@ impl Functions {
     }
 
     /// Where a symbol's code starts, if it stands for code.
-    fn entry_point(&self, table: &SymbolTable, symbol: &RawSymbol) -> Option<u64> {
+    fn entry_point(&self, module: &Module, table: &SymbolTable, symbol: &RawSymbol) -> Option<u64> {
         if matches!(symbol.section, elf::SHN_UNDEF | elf::SHN_ABS) || symbol.name == 0 {
             return None;
         }
@@ -202,8 +202,9 @@ impl Functions {
             elf::STT_FUNC | elf::STT_GNU_IFUNC if table.machine() == elf::EM_ARM => {
                 symbol.value & !1
             }
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => module.code_of(symbol.value)?,
             // Assembly often gives code no type, and GHC calls some of it an object.
-            elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE | elf::STT_OBJECT => symbol.value,
+            elf::STT_NOTYPE | elf::STT_OBJECT => symbol.value,
             _ => return None,
         };
         self.code.end_from(start)?;
@@ -216,7 +217,10 @@ impl Functions {
     /// Finds only symbols with a size; the others are known by their neighbours.
     fn scan(&self, module: &Module, address: u64) -> Result<Option<Function>, Fault> {
         let mut best: Option<Function> = None;
-        let near = |symbol: &RawSymbol| address.wrapping_sub(symbol.value & !1) <= symbol.size;
+        let is_indirect = module.has_descriptors();
+        let near = |symbol: &RawSymbol| {
+            address.wrapping_sub(symbol.value & !1) <= symbol.size || is_indirect
+        };
         self.for_each(module, near, |function| {
             if function.range().contains(&address)
                 && best
