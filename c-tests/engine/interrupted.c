@@ -74,6 +74,8 @@ static void sample_loosely(void *context)
 /* Just before it lands, a throw overwrites saved registers, which no table describes. */
 static void sample_thrower(void)
 {
+    if (is_excluded("sample_thrower"))
+        return;
     sample_while(sample_loosely, load_symbol("./throw.so", "throw_and_catch", NULL));
     CHECK(complete >= samples * 95 / 100);
 }

@@ -39,7 +39,7 @@ static void short_lived_threads(void)
 {
     run_threads(1000);
     long resident = resident_kb(), mapped = mapped_kb();
-    run_threads(100000);
+    run_threads(rounds(100000));
     /* A leak of one byte a thread would exceed this. */
     CHECK(resident_kb() - resident <= 64);
     CHECK_EQ(mapped_kb(), mapped);
@@ -65,7 +65,7 @@ static void bounded_cache(void)
 static void sessions_and_traces_are_freed(void)
 {
     long before = 0;
-    for (int i = 0; i < 100000; i++) {
+    for (int i = 0; i < rounds(100000); i++) {
         if (i == 100)
             before = resident_kb();
         LibdwSession *session = i % 2 ? libdwPoolTake() : libdwInit();

@@ -56,6 +56,7 @@ static void skip_and_capacity(void)
     CHECK_EQ(trace_with(SIZE_MAX, CAPACITY).count, 0);
 }
 
+#ifdef __GLIBC__ /* musl has no getcontext. */
 static void flat_calls_agree(void)
 {
     void *glibc[CAPACITY], *plain[CAPACITY], *no_context[CAPACITY], *from_context[CAPACITY];
@@ -66,10 +67,15 @@ static void flat_calls_agree(void)
     CHECK_EQ(unw_backtrace(plain, CAPACITY), count);
     CHECK_EQ(unw_backtrace2(no_context, CAPACITY, NULL, 0), count);
     CHECK_EQ(unw_backtrace2(from_context, CAPACITY, UNW_CONTEXT(&context), 0), count);
-    CHECK_PTR(from_context[0], context_ip(&context));
+#ifdef __s390x__
+    CHECK_PTR(from_context[0], context.uc_mcontext.gregs[14]);
+#else
+    CHECK_PTR(from_context[0], CODE(context_ip(&context)));
+#endif
     for (int i = 1; i < count; i++)
         CHECK(plain[i] == glibc[i] && no_context[i] == glibc[i] && from_context[i] == glibc[i]);
 }
+#endif
 
 static struct result drain(outwards_cursor *cursor)
 {
@@ -152,6 +158,7 @@ static void cursor_frame_by_frame(void)
 /* ---- A parked green thread, walked from its registers ---- */
 
 enum { STACK = 64 << 10 };
+#ifdef __GLIBC__
 static ucontext_t scheduler, green;
 static outwards_registers parked;
 static struct result seen_from_inside;
@@ -222,6 +229,10 @@ static void explicit_registers_and_bounds(void)
     }
     CHECK_EQ(previous, 1);
 }
+#define CONTEXT_CASES CASE(flat_calls_agree), CASE(explicit_registers_and_bounds),
+#else
+#define CONTEXT_CASES
+#endif
 
 static void reasons_for_ending(void)
 {
@@ -300,6 +311,5 @@ static void bad_input(void)
     CHECK_EQ(outwards_cursor_stack_pointer(NULL), 0);
 }
 
-MAIN(CASE(skip_and_capacity), CASE(flat_calls_agree), CASE(signal_context),
-     CASE(cursor_frame_by_frame), CASE(explicit_registers_and_bounds), CASE(reasons_for_ending),
-     CASE(option_structs_of_other_versions), CASE(bad_input))
+MAIN(CASE(skip_and_capacity), CASE(signal_context), CASE(cursor_frame_by_frame), CONTEXT_CASES
+     CASE(reasons_for_ending), CASE(option_structs_of_other_versions), CASE(bad_input))

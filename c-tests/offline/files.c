@@ -35,7 +35,7 @@ static int add(const char *path)
 static void copy(const char *from, const char *to, size_t most)
 {
     for (const char *slash = to; (slash = strchr(slash + 1, '/'));)
-        mkdir(strndupa(to, slash - to), 0700);
+        mkdir(strndup(to, slash - to), 0700);
     FILE *in = fopen(from, "r"), *out = fopen(to, "w");
     REQUIRE(in && out);
     for (int byte; most-- > 0 && (byte = getc(in)) != EOF;)

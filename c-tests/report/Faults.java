@@ -13,7 +13,7 @@ public class Faults {
             Class<?> unsafe = Class.forName("sun.misc.Unsafe");
             var field = unsafe.getDeclaredField("theUnsafe");
             field.setAccessible(true);
-            unsafe.getMethod("putInt", long.class, int.class).invoke(field.get(null), 0x18L, 1);
+            unsafe.getMethod("putInt", long.class, int.class).invoke(field.get(null), 0x1000L, 1);
         }
         int caught = 0;
         int[] numbers = new int[1];

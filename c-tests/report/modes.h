@@ -16,7 +16,7 @@
         return 99;                                              \
     }
 
-static int *volatile wild = (int *)0x18;
+static int *volatile wild = (int *)0x1000;
 
 UNUSED NOINLINE static void fault(void)
 {

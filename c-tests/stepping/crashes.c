@@ -2,8 +2,9 @@
  * built with frame pointers, so a walk that trusts one too soon leaves out a frame. */
 #include "support.h"
 
-#include <execinfo.h>
 #include <sys/mman.h>
+
+int backtrace(void **frames, int capacity);
 
 typedef long function(void);
 function aborts, aborts_in_large_frame, fails_assertion, only_aborts, loops_for_ever, traps;

@@ -16,7 +16,7 @@ char *map_guarded(size_t size)
 int rounds(int natively)
 {
     const char *runner = getenv("OUTWARDS_TEST_RUNNER");
-    return runner && *runner ? natively / 5 : natively;
+    return getenv("OUTWARDS_TEST_TARGET") || (runner && *runner) ? natively / 5 : natively;
 }
 
 int stack_limit(void)

@@ -125,7 +125,7 @@ void join_thread(pthread_t thread);
 
 /* Looks up a symbol in a shared object, loading it by a path such as "./relay.so". */
 void *load_symbol(const char *path, const char *name, void **handle_or_null);
-/* How often to repeat something: less often under an emulator. */
+/* How often to repeat something: less often for another target, or under a slow tool. */
 int rounds(int natively);
 /* The next number of a seeded sequence. */
 uint64_t next_random(uint64_t *state);

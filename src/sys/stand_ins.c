@@ -13,6 +13,17 @@ void __wrap__Unwind_Resume(void *exception)
     abort();
 }
 
+#ifdef __arm__
+/* Tables name these only so that they get linked. An unwinder that follows the tables has its own. */
+void __aeabi_unwind_cpp_pr0(void) __attribute__((alias("never_called")));
+void __aeabi_unwind_cpp_pr1(void) __attribute__((alias("never_called")));
+
+static void never_called(void)
+{
+    abort();
+}
+#endif
+
 void *__wrap___tls_get_addr(void *index)
 {
     void *(*real)(void *) = (void *(*)(void *))dlsym(RTLD_DEFAULT, "__tls_get_addr");

@@ -48,19 +48,7 @@ fn each_kind_of_code() {
 
 #[test]
 fn without_tables() {
-    let build = processors().flags(NO_TABLES);
-    let cases = ["ends_at_the_outermost_frame", "both_kinds_of_signal_frame"];
-    match target::arch() {
-        // These have only a chain of frames, which a leaf function is not on.
-        "s390x" => build.flag("-mbackchain").build().run().args(cases),
-        "riscv64gc" => build
-            .flag("-fno-omit-frame-pointer")
-            .build()
-            .run()
-            .args(cases),
-        _ => build.build().run(),
-    }
-    .succeeds();
+    processors().flags(NO_TABLES).build().run().succeeds();
 }
 
 fn sample_ladder(flags: &[&str], least_whole: u32) {

@@ -1,8 +1,10 @@
 //! IBM Z. A function saves registers in an area at the bottom of its caller's frame.
 
+mod decode;
 #[cfg(target_arch = "s390x")]
 pub mod host;
 
+use super::effect::InstructionSet;
 use super::packing::FixedReturn;
 use super::{Arch, Block, ShortStep, SignalFrame, Slot, runs};
 
@@ -60,6 +62,7 @@ impl Arch for S390x {
             saved_at: &SAVED_AT,
         },
     ];
+    const INSTRUCTIONS: Option<&'static InstructionSet> = Some(&decode::INSTRUCTIONS);
     /// r0 to r15, f0 to f15, the status mask and the address.
     const PERF_REGISTERS: &'static [Slot] = &runs::<34>(&[
         (0, 0..17),

@@ -26,7 +26,11 @@ pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
 pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule: &mut Rule) {
     let Some(set) = A::INSTRUCTIONS else { return };
     let unmoved = entry::frame_address(set);
-    let stated = Recovery::value(0, Base::Register(A::SP), unmoved.offset as i32);
+    let stated = Recovery::value(
+        0,
+        Base::Register(A::SP),
+        unmoved.offset as i32 + i32::from(A::CFA_BIAS),
+    );
     let cfa = Recovery {
         slot: 0,
         ..rule.head.cfa
@@ -45,16 +49,18 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
             Some(slot) => recipe.cfa.minus(slot).is_some_and(|depth| depth > 0),
             None => set.link.is_some(),
         };
-        if confidence != Confidence::Certain || !is_ordinary || recipe.cfa == unmoved {
+        if !is_ordinary || recipe.cfa == unmoved {
             return None;
         }
         // A function may also drop its caller's frame on the way out.
         let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact, &mut { BUDGET });
         let mut read = Rule::blank();
         describe::<A>(&recipe, &mut read)?;
-        from_entry
-            .is_none_or(|built| built.cfa != unmoved)
-            .then(|| *rule = read)
+        let is_sure = match confidence {
+            Confidence::Certain => from_entry.is_none_or(|built| built.cfa != unmoved),
+            _ => from_entry.is_some_and(|built| built.cfa == recipe.cfa),
+        };
+        is_sure.then(|| *rule = read)
     });
 }
 
@@ -98,8 +104,9 @@ fn with_reader<A: Arch>(
 
 fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
     rule.reset(Kind::Call, Source::Instructions, A::IP);
-    let offset = i32::try_from(recipe.cfa.offset).ok()?;
-    rule.head.cfa = match recipe.cfa.base {
+    let cfa = recipe.cfa.plus(A::CFA_BIAS.into());
+    let offset = i32::try_from(cfa.offset).ok()?;
+    rule.head.cfa = match cfa.base {
         value::Base::Register(register) => Recovery::value(0, Base::Register(register), offset),
         base => {
             let code = &mut rule.expressions;
@@ -116,11 +123,11 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
             Recovery::value(0, Base::Expression(code.len() as u8), 0)
         }
     };
-    rule.set(recovery(A::IP, recipe.return_address, recipe.cfa)?)?;
+    rule.set(recovery(A::IP, recipe.return_address, cfa)?)?;
     for slot in slots_in(A::PRESERVED | A::PRESERVED_FLOATS) {
         let found = recipe
             .register(slot)
-            .and_then(|value| recovery(slot, value, recipe.cfa));
+            .and_then(|value| recovery(slot, value, cfa));
         if found != Some(Recovery::value(slot, Base::Register(slot), 0)) {
             rule.set(found.unwrap_or(Recovery::unknown(slot)))?;
         }

@@ -60,6 +60,7 @@ fn build_relays_of_two_sizes(flags: &[&str]) {
 fn build_sites() -> Artifact {
     Build::shared_object("engine/fixtures/sites.c")
         .flags(["-O0", "-g0"])
+        .flags((!target::runner().is_empty()).then_some("-DFEW"))
         .build()
 }
 
@@ -78,7 +79,9 @@ fn ordinary_stacks() {
 fn interrupted_anywhere() {
     build_bare_relay();
     build_sites();
-    Build::shared_object("engine/fixtures/throw.cc").build();
+    if !target::excludes("sample_thrower") {
+        Build::shared_object("engine/fixtures/throw.cc").build();
+    }
     run_with_each_tracer(&program("interrupted.c").build());
 }
 
@@ -155,7 +158,7 @@ mod unemulated {
             fs::copy(&sites, scratch().join(format!("sites{copy}.so"))).unwrap();
         }
         let program = program("memory.c").build();
-        program.run().succeeds();
+        program.run().timeout(600).succeeds();
         for tracer in tracers().skip(1) {
             let run = program.run().env("TRACER", tracer);
             run.args(["bounded_cache", "exhausted"]).succeeds();

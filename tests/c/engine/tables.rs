@@ -63,7 +63,7 @@ fn eh_frame_in_libraries() {
 #[test]
 fn eh_frame_header_without_a_search_table() {
     const COUNT_AND_TABLE_ENCODINGS: usize = 2;
-    let library = relay("unsearchable.so").build();
+    let library = relay("unsearchable.so").flag("-Wl,--eh-frame-hdr").build();
     let mut image = fs::read(&library).unwrap();
     let file = object::File::parse(&*image).unwrap();
     let header = file.section_by_name(".eh_frame_hdr").unwrap();

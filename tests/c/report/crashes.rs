@@ -69,7 +69,7 @@ fn text_tells_the_cause_the_thread_and_the_place() {
     let lines: Vec<_> = output.stderr.lines().collect();
     assert_eq!(
         lines[0],
-        "Segmentation fault (SIGSEGV): address not mapped at 0x18"
+        "Segmentation fault (SIGSEGV): address not mapped at 0x1000"
     );
     assert!(
         lines[1].starts_with("Thread ") && lines[1].contains(" of process "),

@@ -56,7 +56,7 @@ fn a_fault_is_reported_however_a_handler_gives_up() {
     let hardened = program().flags(["-Wl,-z,now,-z,relro", "-fno-plt"]);
     for build in [program(), hardened, program().link(Link::Archive)] {
         for (report, mode) in reports(build, &GIVING_UP, 1).iter().zip(GIVING_UP) {
-            assert_eq!(report["signal"]["address"], "0x18", "{mode}: {report}");
+            assert_eq!(report["signal"]["address"], "0x1000", "{mode}: {report}");
             assert_eq!(
                 functions(&report["threads"][0])[0],
                 "fault",

@@ -9,7 +9,9 @@ const VALGRIND: &str = "2";
 const XML: &str = "3";
 
 fn program() -> Artifact {
-    Build::program("report/print.c").build()
+    Build::program("report/print.c")
+        .flag("-Wl,--build-id")
+        .build()
 }
 
 fn printed(program: &Artifact, mode: &str, format: &str) -> String {

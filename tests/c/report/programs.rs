@@ -70,7 +70,7 @@ fn a_crashed_jvm_still_writes_its_log() {
     assert!(
         output
             .stderr
-            .contains("(SIGSEGV): address not mapped at 0x18"),
+            .contains("(SIGSEGV): address not mapped at 0x1000"),
         "{output}"
     );
 }
@@ -97,7 +97,7 @@ fn the_last_signal_has_the_faults_registers_and_particulars() {
         .filter(|line| line.starts_with("seen "))
         .collect();
     assert!(
-        seen.len() == 2 && seen[0] == seen[1] && seen[0].ends_with(" 1 0x18"),
+        seen.len() == 2 && seen[0] == seen[1] && seen[0].ends_with(" 1 0x1000"),
         "{stdout}"
     );
     assert!(
