@@ -122,7 +122,7 @@ static NOINLINE void take_sample(void)
     sample.sp = reg(&cursor, UNW_REG_SP);
     sample.size = (uintptr_t)environ - sample.sp;
     REQUIRE(sample.size <= sizeof sample.stack);
-    memcpy(sample.stack, (void *)sample.sp, sample.size);
+    copy_stack(sample.stack, (void *)sample.sp, sample.size);
 }
 
 static unw_addr_space_t new_space(unw_caching_policy_t policy)

@@ -83,7 +83,7 @@ static void take(void *context)
     sample->sp = (uintptr_t)context_sp(context);
     sample->stack_size = (uintptr_t)environ - sample->sp;
     REQUIRE(sample->stack_size <= MOST_STACK_BYTES);
-    memcpy(sample->stack, context_sp(context), sample->stack_size);
+    copy_stack(sample->stack, context_sp(context), sample->stack_size);
     taken++;
 }
 

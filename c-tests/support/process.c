@@ -25,6 +25,12 @@ int stack_limit(void)
     return other ? atoi(other) : 4096;
 }
 
+__attribute__((no_sanitize_address)) void copy_stack(void *into, const void *from, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((char *)into)[i] = ((const volatile char *)from)[i];
+}
+
 static void *run_beneath_chain(void *function)
 {
     call_beneath_chain((void (*)(void))function);

@@ -115,6 +115,8 @@ void stop_sampling(void);
 
 /* The most bytes of its caller's stack that a call of the library may take. */
 int stack_limit(void);
+/* Like memcpy, but AddressSanitizer does not mind the red zones in other frames. */
+void copy_stack(void *into, const void *from, size_t size);
 /* Read-write pages between inaccessible ones. `size` is a multiple of the page size. */
 char *map_guarded(size_t size);
 /* Runs `function` on a new thread, beneath a chain of its own. */
