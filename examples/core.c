@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <outwards.h>
 #include <stdio.h>
+#include <unistd.h>
 
 int main(int argc, char **argv)
 {
@@ -18,6 +19,7 @@ int main(int argc, char **argv)
     if (status < 0)
         errx(1, "cannot open the core: %s", outwards_strerror(status));
 
+    outwards_print_options whole = { .size = sizeof whole, .flags = OUTWARDS_PRINT_ALL_FRAMES };
     for (size_t index = 0; index < outwards_space_thread_count(space); index++) {
         outwards_thread thread = { .size = sizeof thread };
         static outwards_frame frames[4096];
@@ -25,13 +27,12 @@ int main(int argc, char **argv)
         status = outwards_space_thread(space, index, &thread);
         if (status == OUTWARDS_OK)
             status = outwards_trace_registers(space, &thread.registers, NULL, frames, 4096, &count);
-        printf("thread %" PRId32 ", signal %" PRId32 ": %s\n", thread.id, thread.signal,
-               outwards_strerror(status));
-        for (size_t i = 0; i < count; i++) {
-            outwards_location at = { .size = sizeof at };
-            outwards_lookup(space, &frames[i], 0, &at);
-            printf("0x%" PRIx64 " %s\n", frames[i].address, at.function ? at.function : at.problem ? at.problem : "?");
-        }
+        printf("%sThread %" PRId32 ", signal %" PRId32 ":\n", index ? "\n" : "", thread.id, thread.signal);
+        fflush(stdout);
+        if (status >= 0)
+            status = outwards_print(space, frames, count, status, &whole, STDOUT_FILENO);
+        if (status < 0)
+            warnx("%s", outwards_strerror(status));
     }
     outwards_space_destroy(space);
 }

@@ -108,15 +108,15 @@ mod with_tools {
         )
     }
 
-    /// The addresses of each thread, from lines `thread ID...` and `0xADDRESS...`.
-    fn stacks(text: &str) -> BTreeMap<u32, Vec<&str>> {
-        let threads = text.split("thread ").skip(1).filter_map(|thread| {
+    /// The addresses of each thread, from lines `Thread ID,` and those that have `0xADDRESS` early.
+    fn stacks(text: &str) -> BTreeMap<u32, Vec<u64>> {
+        let address = |line: &str| {
+            let mut words = line.split_whitespace().take(2);
+            u64::from_str_radix(words.find_map(|word| word.strip_prefix("0x"))?, 16).ok()
+        };
+        let threads = text.split("Thread ").skip(1).filter_map(|thread| {
             let id = thread.split([',', '\n']).next()?.parse().ok()?;
-            let frames = thread.lines().filter(|line| line.starts_with("0x"));
-            Some((
-                id,
-                frames.filter_map(|line| line.split(' ').next()).collect(),
-            ))
+            Some((id, thread.lines().filter_map(address).collect()))
         });
         threads.collect()
     }
@@ -130,10 +130,7 @@ mod with_tools {
         ];
         let gdb = gdb(&commands).args(["-iex", "set debug-file-directory"]);
         let theirs = gdb.arg(program).arg(core).succeeds();
-        let theirs = theirs
-            .replace("\nThread ", "\n")
-            .replace("(LWP ", "thread ")
-            .replace(')', ",");
+        let theirs = theirs.replace("(LWP ", "Thread ").replace(')', ",");
         let ours = example("core").run().arg(core).succeeds();
         let mut expected = stacks(&theirs);
         expected.retain(|_, frames| !frames.is_empty());
@@ -143,11 +140,8 @@ mod with_tools {
 
     fn check_names(report: &str) {
         assert!(report.contains("signal 11"), "{report}");
-        assert_eq!(
-            report.matches("reached the outermost").count(),
-            4,
-            "{report}"
-        );
+        assert_eq!(stacks(report).len(), 4, "{report}");
+        assert!(!report.contains("the trace ends here"), "{report}");
         for (name, count) in [
             ("crashes", 1),
             ("main", 1),
@@ -157,7 +151,7 @@ mod with_tools {
             ("sleeps", 7),
         ] {
             assert_eq!(
-                report.matches(&format!(" {name}\n")).count(),
+                report.matches(&format!("  {name}  ")).count(),
                 count,
                 "{name} in {report}"
             );
