@@ -42,9 +42,13 @@ impl Delivery {
             let given = probe::bytes(info.addr() as u64, size_of::<siginfo_t>())
                 .map(|_| info.read_unaligned())
                 .filter(|info| info.si_signo == number);
+            // IBM Z delivers these with the address past the faulting instruction.
+            let is_past = cfg!(target_arch = "s390x")
+                && matches!(number, libc::SIGILL | libc::SIGFPE | libc::SIGTRAP)
+                && given.is_some_and(|info| info.si_code > 0);
             let frame = match given.and_then(|_| probe::bytes(context.addr() as u64, CONTEXT_SIZE))
             {
-                Some(_) => Frame::new(host::context_registers(context), true),
+                Some(_) => Frame::new(host::context_registers(context), !is_past),
                 None => Frame::new(caller.registers(), false),
             };
             let mut info = given.unwrap_or(core::mem::zeroed());
