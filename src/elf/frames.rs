@@ -1,7 +1,7 @@
 //! `.eh_frame` and `.debug_frame` as one kind of table, read through gimli.
 
 use crate::arch::Dialect;
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, RunTimeEndian, UnwindSection};
+use gimli::{BaseAddresses, DebugFrame, EhFrame, Reader, RunTimeEndian, UnwindSection};
 
 pub type Bytes<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
 pub type Cie<'a> = gimli::CommonInformationEntry<Bytes<'a>>;
@@ -86,16 +86,20 @@ impl<'a> FrameTable<'a> {
         ))
     }
 
-    /// Visits the offset of each FDE, up to the table's end or the first damaged length.
+    /// Visits the offset of each FDE, up to the table's end or the first damaged length. gimli's
+    /// iterator would also end at a CIE that it does not understand.
     pub fn each_fde(&self, mut visit: impl FnMut(usize)) {
-        with_section!(self, |section, bases| {
-            let mut entries = section.entries(bases);
-            while let Ok(Some(entry)) = entries.next() {
-                if let CieOrFde::Fde(fde) = entry {
-                    visit(fde.offset());
-                }
+        let cie_mark = if self.is_debug_frame { u32::MAX } else { 0 };
+        let mut rest = bytes_of(self.bytes, self.dialect);
+        while let offset = self.bytes.len() - rest.len()
+            && let Ok((length, _)) = rest.read_initial_length()
+            && (length > 0 || self.is_debug_frame)
+            && let Ok(mut record) = rest.split(length)
+        {
+            if record.read_u32().is_ok_and(|mark| mark != cie_mark) {
+                visit(offset);
             }
-        })
+        }
     }
 
     pub fn with_cie_instructions<R>(
