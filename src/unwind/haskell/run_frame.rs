@@ -46,10 +46,8 @@ impl RunFrame {
     }
 
     fn was_called(self, space: &mut dyn Space) -> Option<()> {
-        let slot = self
-            .sp
-            .checked_add(RETURN_ADDRESS)
-            .filter(|&slot| space.may_share_stack(self.sp, slot))?;
+        let slot = self.sp.checked_add(RETURN_ADDRESS + 8)? - 8;
+        space.may_share_stack(self.sp, slot).then_some(())?;
         let return_address = read_word::<X86_64>(space, slot)?;
         let module = space
             .loaded_module(return_address)
@@ -71,16 +69,17 @@ impl RunFrame {
 
     /// Writes the frame that called `StgRun`.
     pub fn leave<A: Arch>(self, space: &mut dyn Space, caller: &mut Frame<A>) -> Result<(), End> {
+        let end = (self.sp.checked_add(RETURN_ADDRESS + 8)).ok_or(End::Unreadable)?;
         *caller = Frame::at(Position {
             ip: 0,
-            sp: self.sp + RETURN_ADDRESS + 8,
+            sp: end,
             fp: 0,
             is_exact: false,
         });
         for (slot, address) in SAVED
             .into_iter()
             .chain([A::IP])
-            .zip((self.sp + SPILL_AREA..).step_by(8))
+            .zip((self.sp + SPILL_AREA..end).step_by(8))
         {
             let value = read_word::<A>(space, address).ok_or(End::Unreadable)?;
             caller.set(slot, Some(value), Home::Memory(address));

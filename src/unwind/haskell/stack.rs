@@ -97,7 +97,7 @@ impl Chunk {
 
     /// What follows the frame in `slot`. The last frame of a chunk, and only that, leads out of it.
     pub fn after(self, space: &mut dyn Space, slot: u64) -> Option<Next> {
-        let room = self.end.checked_sub(slot)? / WORD;
+        let room = Some(self.end.checked_sub(slot)? / WORD).filter(|&room| room > 0)?;
         let address = read_word::<X86_64>(space, slot)?;
         let table = InfoTable::before(space, address)?;
         let mut first_field = || read_word::<X86_64>(space, slot + WORD);
@@ -138,7 +138,7 @@ impl Chunk {
             }
             slot = match begins_chain.then(|| self.after(space, slot)).flatten() {
                 Some(Next::Frame(next)) => next,
-                _ => slot + WORD,
+                _ => slot.checked_add(WORD)?,
             };
             searched += 1;
         }

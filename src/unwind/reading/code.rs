@@ -5,6 +5,8 @@ use crate::arch::effect::{
 };
 
 const WINDOW: usize = 512;
+/// Nothing is read from here on, so that the address after what was read never overflows.
+const TOP: u64 = u64::MAX - 4095;
 
 /// Fills the buffer from an address as far as it can, and says how far.
 pub type ReadBytes<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> usize;
@@ -50,7 +52,7 @@ impl<'a> Code<'a> {
     fn address_thunk(&mut self, callee: u64) -> Option<Reg> {
         let set = self.set;
         let mut bytes = [0; 4];
-        if set.word != 4 || set.link.is_some() || (self.read)(callee, &mut bytes) != bytes.len() {
+        if set.word != 4 || set.link.is_some() || self.copy(callee, &mut bytes) != bytes.len() {
             return None;
         }
         let load = (set.decode)(&bytes, callee)?;
@@ -65,7 +67,7 @@ impl<'a> Code<'a> {
 
     /// Fills the buffer as far as memory can be read, and says how far.
     pub fn copy(&mut self, address: u64, into: &mut [u8]) -> usize {
-        (self.read)(address, into).min(into.len())
+        read_below_top(self.read, address, into)
     }
 
     /// The little-endian number at `address`.
@@ -74,7 +76,7 @@ impl<'a> Code<'a> {
         let used = bytes
             .get_mut(..width.bytes.into())
             .filter(|used| !used.is_empty())?;
-        if (self.read)(address, used) != used.len() {
+        if self.copy(address, used) != used.len() {
             return None;
         }
         let (number, spare) = (i64::from_le_bytes(bytes), 64 - 8 * width.bytes);
@@ -129,7 +131,12 @@ impl<'a> Code<'a> {
             return &self.window[offset as usize..self.length];
         }
         self.start = address;
-        self.length = (self.read)(address, &mut self.window).min(WINDOW);
+        self.length = read_below_top(self.read, address, &mut self.window);
         &self.window[..self.length]
     }
+}
+
+fn read_below_top(read: ReadBytes, address: u64, into: &mut [u8]) -> usize {
+    let length = TOP.saturating_sub(address).min(into.len() as u64) as usize;
+    read(address, &mut into[..length]).min(length)
 }
