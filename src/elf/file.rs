@@ -135,7 +135,7 @@ impl ElfFile {
         let (bytes, (build_id, offset)) = (mapping.bytes(), &self.build_id);
         let unchanged = bytes
             .last()
-            .is_some_and(|last| probe::is_page_readable(core::ptr::from_ref(last).addr() as u64))
+            .is_some_and(|last| !probe::is_page_gone(core::ptr::from_ref(last).addr() as u64))
             && bytes
                 .get(*offset..)
                 .is_some_and(|now| now.starts_with(build_id));

@@ -14,28 +14,50 @@ pub fn page_start(address: u64) -> u64 {
 
 /// Whether the page that holds `address` can be read at this moment.
 pub fn is_page_readable(address: u64) -> bool {
-    const NO_SUCH_ACTION: usize = !0;
-    const MASK_SIZE: usize = 8;
+    seems_readable(address) && is_probe_sound()
+}
+
+/// For a page that was readable once: whether it is known not to be any more.
+pub fn is_page_gone(address: u64) -> bool {
+    !seems_readable(address) && is_probe_sound()
+}
+
+/// A seccomp filter, which may come at any time, can give the answer that means "readable".
+fn is_probe_sound() -> bool {
+    const NEVER_MAPPED: usize = !(PAGE as usize - 1);
+    is_under_valgrind() || offer_mask(NEVER_MAPPED) == Err(Errno(libc::EFAULT))
+}
+
+fn seems_readable(address: u64) -> bool {
     // To the kernel, address 0 means that there is no mask to read.
     let Ok(page @ 1..) = usize::try_from(page_start(address)) else {
         return false;
     };
-    if IS_UNDER_VALGRIND.load(Relaxed) {
+    if is_under_valgrind() {
         return is_readable_as_remote(page);
     }
+    offer_mask(page) == Err(Errno(libc::EINVAL))
+}
+
+fn offer_mask(address: usize) -> Result<usize, Errno> {
+    const NO_SUCH_ACTION: usize = !0;
+    const MASK_SIZE: usize = 8;
     // SAFETY: the kernel copies the mask in, or fails to, and then rejects the action.
-    let result = unsafe {
+    unsafe {
         syscall(
             libc::SYS_rt_sigprocmask,
-            [NO_SUCH_ACTION, page, 0, MASK_SIZE],
+            [NO_SUCH_ACTION, address, 0, MASK_SIZE],
         )
-    };
-    result == Err(Errno(libc::EINVAL))
+    }
 }
 
 /// Valgrind prints a warning for each of the usual probes. This one is slower, and quiet.
 pub fn adapt_to_valgrind() {
     IS_UNDER_VALGRIND.store(true, Relaxed);
+}
+
+pub fn is_under_valgrind() -> bool {
+    IS_UNDER_VALGRIND.load(Relaxed)
 }
 
 #[cold]
@@ -61,9 +83,14 @@ fn is_readable_as_remote(address: usize) -> bool {
 
 /// The first page from `start` up to `end` that cannot be read.
 pub fn first_gap(start: u64, end: u64) -> Option<u64> {
-    (page_start(start)..end)
-        .step_by(PAGE as usize)
-        .find(|&page| !is_page_readable(page))
+    let mut pages = (page_start(start)..end).step_by(PAGE as usize);
+    let first = pages.clone().next()?;
+    let gap = pages.find(|&page| !seems_readable(page));
+    if gap == Some(first) || is_probe_sound() {
+        gap
+    } else {
+        Some(first)
+    }
 }
 
 /// The `length` bytes at `address`, if all can be read at this moment.
