@@ -1,17 +1,19 @@
 //! A roomy stack for work that would not fit on a signal stack, and a way out of that work when
 //! memory is exhausted.
 
-use super::Mapping;
 use super::signals::{self, Blocked};
 use super::syscall::syscall;
+use super::{Mapping, probe};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 const SIZE: usize = 1 << 20;
 /// Inaccessible bytes below the stack: a whole number of pages on every processor.
 const GUARD: usize = 64 << 10;
+/// Valgrind takes a shorter move of the stack pointer for a frame, and not for a change of stacks.
+const VALGRIND_MARGIN: usize = 2 << 20;
 
 /// Lies just above the stack that it describes. Stacks are pooled and never unmapped.
 #[repr(align(64))]
@@ -24,6 +26,7 @@ struct SideStack {
 const USABLE: usize = SIZE - size_of::<SideStack>();
 
 static POOL: AtomicPtr<SideStack> = AtomicPtr::new(null_mut());
+static SETBACKS: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
     fn outwards_sys_attempt(
@@ -68,8 +71,16 @@ pub fn reserve() -> bool {
     run(|| ()).is_some()
 }
 
+/// How often memory has run out or a job has been abandoned. What was worked out while this
+/// changed may be second best, and should not be kept.
+#[allow(dead_code)]
+pub fn setbacks() -> usize {
+    SETBACKS.load(Relaxed)
+}
+
 /// Ends the job that is running on this side stack. Returns if the thread is not on one.
 pub fn abandon_job() {
+    SETBACKS.fetch_add(1, Relaxed);
     if let Some(stack) = current() {
         // SAFETY: `escape` belongs to the call at the base of this stack; `run` tells jobs that
         // their frames may be discarded.
@@ -87,12 +98,14 @@ fn run_erased(mut job: &mut dyn FnMut()) {
         return job();
     }
     // Off the signal stack, the kernel would start another handler at its top, over live frames.
+    // A fuzzer needs its signals, to hear of faults and hangs.
+    #[cfg(not(fuzzing))]
     let _blocked = Blocked::new();
     let Some(stack) = pooled()
         .find(|stack| !stack.in_use.swap(true, Acquire))
         .or_else(map)
     else {
-        return;
+        return abandon_job();
     };
     // SAFETY: the pointer is to a variable that outlives the call, and nothing unwinds out of it.
     let mut attempt =
@@ -127,7 +140,9 @@ fn current() -> Option<&'static SideStack> {
 
 /// Adds a stack to the pool, already marked as in use.
 fn map() -> Option<&'static SideStack> {
-    let start = Mapping::anonymous(GUARD + SIZE).ok()?.into_raw();
+    let margin = VALGRIND_MARGIN * usize::from(probe::is_under_valgrind());
+    let all = Mapping::anonymous(margin + GUARD + SIZE + margin).ok()?;
+    let start = all.into_raw().wrapping_add(margin);
     // SAFETY: the mapping is new, and the header lies within it, aligned. It is written only
     // before it is published.
     unsafe {
