@@ -64,6 +64,16 @@ impl Image {
         IMAGES.iter()
     }
 
+    /// Frees what was learnt of other processes' files, of which a fuzzer makes millions.
+    ///
+    /// # Safety
+    /// No space may be left, nor anything that a lookup in one gave.
+    #[cfg(fuzzing)]
+    pub unsafe fn discard_foreign() {
+        // SAFETY: the caller's promise.
+        unsafe { IMAGES.discard_while(|image| matches!(image.origin, Origin::Foreign { .. })) }
+    }
+
     /// The name under which the file was loaded. Another file may be there by now.
     #[inline]
     pub fn path(&self) -> &CStr {

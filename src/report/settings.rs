@@ -47,6 +47,12 @@ impl Destination {
 }
 
 impl Settings {
+    /// Reads every variable, and acts on none.
+    #[cfg(fuzzing)]
+    pub fn read_all() -> (Self, Vec<c_int>) {
+        (Self::from_environment(), chosen_signals())
+    }
+
     pub(super) fn from_environment() -> Self {
         let formats = [
             ("text", Format::Text),

@@ -59,3 +59,33 @@ impl<T> Chain<T> {
         }
     }
 }
+
+#[cfg(fuzzing)]
+impl<T> Chain<T> {
+    /// Drops the newest items, but keeps their memory, since caches know them by their addresses.
+    ///
+    /// # Safety
+    /// Nothing may use those items again, nor the chain meanwhile.
+    pub unsafe fn discard_while(&self, is_unwanted: impl Fn(&T) -> bool) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            while let Some(link) = self.head.load(Acquire).as_mut()
+                && is_unwanted(&link.item)
+            {
+                self.head.swap(link.next, AcqRel);
+                (&raw mut link.item).drop_in_place();
+            }
+        }
+    }
+}
+
+#[cfg(fuzzing)]
+impl<T> Drop for Chain<T> {
+    fn drop(&mut self) {
+        let mut next = *self.head.get_mut();
+        while !next.is_null() {
+            // SAFETY: links are boxes, and whoever discards a chain's owner is done with them.
+            next = unsafe { Box::from_raw(next) }.next;
+        }
+    }
+}
