@@ -62,7 +62,7 @@ dwfl: $(OUT)/liboutwards-dwfl.so
 $(OUT)/liboutwards-dwfl.so: $(STATICLIB) scripts/link-dwfl
 	CC='$(TARGET_CC)' scripts/link-dwfl $(STATICLIB) $@
 
-EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -Iinclude -o $@ $< \
+EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -pthread -Iinclude -o $@ $< \
     -L$(OUT) -loutwards -Wl,-rpath,'$$ORIGIN/../$(RELEASE)'
 PRELOADED_EXAMPLES := profiler
 EXAMPLE_NAMES := $(basename $(notdir $(wildcard examples/*.c)))
