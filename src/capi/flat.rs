@@ -3,8 +3,7 @@
 use super::start;
 use crate::arch::host::{Caller, with_caller};
 use crate::space::{Local, Space};
-use crate::sys::thread::ThreadState;
-use crate::unwind::{TraceEntry, touch_first_pages};
+use crate::unwind::{TraceEntry, touch_first_page};
 use core::ffi::{c_int, c_void};
 
 type Address = *mut c_void;
@@ -111,7 +110,7 @@ pub(super) fn warm_up() {
     // Without the header, even one frame would take an index of all of a static program's tables.
     let own = Local::new().module(warm_up as *const () as u64);
     if own.is_some_and(|module| module.image.layout.eh_frame_hdr.is_some()) {
-        touch_first_pages(ThreadState::current().ticket());
+        touch_first_page();
         let mut frame = [core::ptr::null_mut()];
         // SAFETY: the buffer has room for one address.
         unsafe { own_backtrace(frame.as_mut_ptr(), 1) };

@@ -15,6 +15,8 @@ const FIRST_ISSUED: u64 = 1 << (KEY_BITS - 1);
 /// return addresses are even, and the keys of instructions odd.
 const EXACT: u64 = 1 << 47;
 const GRANULE: u64 = 256;
+/// A larger one gets no keys, so that a damaged file cannot use them all up.
+const LARGEST_IMAGE: u64 = 64 << 30;
 
 /// One more than the instruction's number, so that a return address is its own call's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +31,6 @@ impl Key {
     #[inline]
     pub fn exact_if(self, is_exact: bool) -> Self {
         Self(if is_exact { self.0 ^ EXACT } else { self.0 })
-    }
-
-    /// Whether this is an issued key that could be that of `return_address`, by its last bits.
-    #[inline]
-    pub fn may_be_issued_for(self, return_address: u64) -> bool {
-        self.0 >= FIRST_ISSUED && (self.0 ^ return_address).is_multiple_of(GRANULE)
     }
 
     pub(super) fn of_permanent(address: u64) -> Option<Self> {
@@ -85,8 +81,8 @@ impl KeyRange {
         let layout = &module.image.layout;
         let segment = layout.code_segment_at(module.link_address(address))?.memory;
         let KeyBase(Key(base)) = module.image.attached(|| {
-            let span = layout.span();
-            let Key(first) = Key::issue(span.size.checked_add(GRANULE)?)?;
+            let span = Some(layout.span()).filter(|span| span.size <= LARGEST_IMAGE)?;
+            let Key(first) = Key::issue(span.size + GRANULE)?;
             let start = span.address - span.address % GRANULE;
             Some(KeyBase(Key((first + 1).wrapping_sub(start))))
         })?;
@@ -116,6 +112,14 @@ impl KeyRange {
     }
 
     #[inline]
+    pub(super) fn moved_by(self, distance: u64) -> Self {
+        Self {
+            start: self.start.wrapping_add(distance),
+            ..self
+        }
+    }
+
+    #[inline]
     pub fn or_permanent(self) -> Self {
         Self {
             is_local: true,
@@ -131,6 +135,12 @@ impl KeyRange {
     #[inline]
     pub fn is_only_permanent(&self) -> bool {
         self.is_local && self.length == 0
+    }
+
+    /// Whether both give each address in their range the same key. A first key tells the length.
+    #[inline]
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.start, self.first) == (other.start, other.first)
     }
 
     #[inline]

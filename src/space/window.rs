@@ -36,16 +36,6 @@ impl Window {
         self.shift == 0
     }
 
-    /// The window if it is in place, in a form that tells the compiler so. Otherwise an empty one.
-    #[inline]
-    pub fn in_place(self) -> Self {
-        Self {
-            end: if self.is_in_place() { self.end } else { 0 },
-            shift: 0,
-            ..self
-        }
-    }
-
     #[inline]
     pub fn end(&self) -> u64 {
         self.end

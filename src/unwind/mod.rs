@@ -15,6 +15,7 @@ mod first_frame;
 mod frame;
 mod general;
 mod haskell;
+mod memo;
 mod plausible;
 pub mod procedure;
 mod progress;
@@ -28,7 +29,7 @@ mod stored;
 mod trace;
 mod tuned;
 
-pub use cache::words::touch_first_pages;
+pub use cache::words::touch_first_page;
 pub use cursor::Cursor;
 pub use frame::{Frame, Home, Position};
 pub use general::rule_at;

@@ -1,6 +1,6 @@
 //! Registers and removes generated code, keeping the caches right.
 
-use super::cache;
+use super::{cache, memo};
 use crate::space::generated::{self, Code};
 use crate::space::{Local, Space};
 
@@ -25,5 +25,6 @@ fn flush_if_in_module(mut starts: impl Iterator<Item = u64>) {
             .is_some_and(|module| module.has_code_at(start))
     }) {
         cache::flush();
+        memo::flush();
     }
 }

@@ -73,6 +73,16 @@ pub enum Base {
     Expression(u8),
 }
 
+/// As much of a call's rule as a short step depends on. The slots in it mean nothing.
+#[derive(Clone, Copy)]
+pub struct Brief {
+    pub is_outermost: bool,
+    pub cfa: Recovery,
+    pub returns: Option<Recovery>,
+    pub fp: Option<Recovery>,
+    pub sp: Option<Recovery>,
+}
+
 impl Recovery {
     /// `caller[slot] = base + offset`
     pub const fn value(slot: Slot, base: Base, offset: i32) -> Self {
@@ -135,6 +145,16 @@ impl Rule {
             .iter()
             .copied()
             .find(|recovery| recovery.slot == slot)
+    }
+
+    pub fn brief<A: Arch>(&self) -> Brief {
+        Brief {
+            is_outermost: self.head.kind == Kind::Outermost,
+            cfa: self.head.cfa,
+            returns: self.recovery(self.head.return_slot),
+            fp: self.recovery(A::FP),
+            sp: self.recovery(A::SP),
+        }
     }
 
     /// Replaces the recovery of its slot. `None` if the rule is full.

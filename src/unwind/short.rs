@@ -1,7 +1,7 @@
 //! The short step: a rule that fits in a few bits, applied to a [`Position`] alone.
 
 use super::cache::words::{self, RULE_BITS, Table};
-use super::rule::{Base, Kind, Recovery, Rule};
+use super::rule::{Base, Brief, Kind, Recovery, Rule};
 use super::{Position, cache, general, sources};
 use crate::arch::{Arch, Block, ShortStep};
 use crate::space::{Key, Space, read_word, return_address};
@@ -28,7 +28,7 @@ impl Packed {
         match rule.head.kind {
             Kind::Outermost => Self::OUTERMOST,
             Kind::Signal if is_common_signal_frame::<A>(rule) => Self::SIGNAL,
-            Kind::Call if !rule.is_inferred() => Self::of_call::<A>(rule)
+            Kind::Call if !rule.is_inferred() => Self::of_brief::<A>(&rule.brief::<A>())
                 .or_else(|| Self::of_realigned::<A>(rule))
                 .unwrap_or(Self::GENERAL),
             _ => Self::GENERAL,
@@ -37,13 +37,17 @@ impl Packed {
 
     /// The tuned loop relies on every packed step reading only from [`lowest_read`] up to the
     /// end of the linkage area.
-    fn of_call<A: Arch>(rule: &Rule) -> Option<Self> {
+    #[inline(never)]
+    fn of_brief<A: Arch>(rule: &Brief) -> Option<Self> {
+        if rule.is_outermost {
+            return Some(Self::OUTERMOST);
+        }
         let Recovery {
             base: Base::Register(base),
             load: false,
             offset,
             ..
-        } = rule.head.cfa
+        } = rule.cfa
         else {
             return None;
         };
@@ -57,7 +61,7 @@ impl Packed {
                 (i64::from(A::WORD) - i64::from(A::LINKAGE)..=deepest).contains(&depth);
             (recovery.base == Base::Cfa && recovery.load && is_in_frame).then_some(depth)
         };
-        let has_usual_sp = rule.recovery(A::SP).is_none_or(|recovery| {
+        let has_usual_sp = rule.sp.is_none_or(|recovery| {
             A::OWN_SP_SAVED_AT.is_some_and(|at| depth(recovery) == Some(-i64::from(at)))
         });
         if size < i64::from(!may_read_below) || !has_usual_sp {
@@ -66,9 +70,9 @@ impl Packed {
         let step = ShortStep {
             from_fp: base == A::FP,
             size: size as u64,
-            return_depth: depth(rule.recovery(rule.head.return_slot)?)?,
+            return_depth: depth(rule.returns?)?,
             fp_depth: rule
-                .recovery(A::FP)
+                .fp
                 .map_or(Some(0), |fp| depth(fp).filter(|&depth| depth != 0))?,
         };
         let packed = Self(
@@ -144,7 +148,7 @@ impl Packed {
             .checked_keys()
             .guess(at.instruction())
             .exact_if(at.is_exact);
-        Table::current().find(key).map(|word| Self(word.rule()))
+        Table::current().find(key).map(Self)
     }
 
     #[inline(never)]
@@ -156,8 +160,11 @@ impl Packed {
     /// The packed rule for a position whose key is known.
     #[inline(never)]
     pub fn under<A: Arch>(space: &mut dyn Space, at: Position, key: Option<Key>) -> Self {
-        if let Some(word) = key.and_then(|key| Table::current().find(key)) {
-            return Self(word.rule());
+        if let Some(rule) = key.and_then(|key| Table::current().find(key)) {
+            return Self(rule);
+        }
+        if let Some(packed) = Self::learn_briefly::<A>(space, at, key) {
+            return packed;
         }
         // A rule that cannot be kept is worth finding here only if it is likely to pack.
         let mut has_tables = || {
@@ -169,6 +176,20 @@ impl Packed {
             return Self::GENERAL;
         }
         Rule::with_blank(|rule| Self::learn::<A>(space, at, key, rule))
+    }
+
+    /// Apart, so that its room on the stack is free again for [`Packed::learn`].
+    #[inline(never)]
+    fn learn_briefly<A: Arch>(
+        space: &mut dyn Space,
+        at: Position,
+        key: Option<Key>,
+    ) -> Option<Self> {
+        let packed = Self::of_brief::<A>(&sources::find_brief::<A>(space, at)?)?;
+        if let Some(key) = key {
+            words::store(key, packed.0);
+        }
+        Some(packed)
     }
 
     #[cold]

@@ -1,8 +1,8 @@
 //! Asks the sources of rules in their order of trust.
 
-use super::rule::{Kind, Rule, Source};
+use super::rule::{Brief, Kind, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, haskell, reading};
-use crate::arch::Arch;
+use crate::arch::{Arch, SignalFrame};
 use crate::space::{Hidden, Space};
 use crate::sys::side_stack;
 
@@ -38,10 +38,29 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
         })
 }
 
+/// What [`find`] would write, in brief, if that is a lasting rule from an ordinary table.
+#[inline]
+pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief> {
+    let address = at.instruction();
+    if A::HAS_FAULTY_TABLES && at.is_exact
+        || space.hidden_code(address).is_some()
+        || space.loose_fde(address).is_some()
+    {
+        return None;
+    }
+    let module = space.loaded_module(address)?;
+    let brief = dwarf::brief_at(&module, address, A::DIALECT, [A::FP, A::SP])?;
+    signal_frame_at::<A>(space, at).is_none().then_some(brief)
+}
+
 /// Whether the rule that [`find`] gave will stay the right one. An inferred rule will not if the
 /// code can be rewritten, or if a better source lacked a descriptor or memory.
 #[inline(never)]
 pub fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
+    // Haskell code is known by its stack, so the finding holds for this walk only.
+    if rule.head.source == Source::Haskell {
+        return false;
+    }
     if !rule.is_inferred() {
         return faulty_tables::is_trusted::<A>(space, at, rule);
     }
@@ -55,16 +74,20 @@ pub fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> 
     is_settled && (rule.head.source == Source::Instructions || side_stack::reserve())
 }
 
+fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    signal_frame_at::<A>(space, at).map(|frame| rule.describe_signal_frame::<A>(frame))
+}
+
 /// Trampolines are recognised by their instructions, because many have no table or half of one.
 #[inline(never)]
-fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+fn signal_frame_at<A: Arch>(space: &mut dyn Space, at: Position) -> Option<&'static SignalFrame> {
     let mut read = |address| {
         let mut code = [0; LONGEST_TRAMPOLINE];
         let count = space.read_code(address, &mut code);
         (code, count)
     };
     let (here, count) = read(at.ip);
-    let frame = A::SIGNAL_FRAMES.iter().find(|frame| {
+    A::SIGNAL_FRAMES.iter().find(|frame| {
         let offsets = frame
             .instructions
             .iter()
@@ -75,9 +98,7 @@ fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Ru
                 let (code, count) = read(at.ip.wrapping_sub(offset.into()));
                 code[..count].starts_with(frame.code)
             })
-    })?;
-    rule.describe_signal_frame::<A>(frame);
-    Some(())
+    })
 }
 
 fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {

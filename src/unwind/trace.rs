@@ -1,13 +1,12 @@
 //! A walk that fills a buffer.
 
-use super::cache::words::Memo;
+use super::memo::Loan;
 use super::rule::Kind;
 use super::short::{Packed, SignalCrossings};
-use super::tuned::{Run, Stop};
+use super::tuned::{self, Stop};
 use super::{Cursor, End, Frame, Position, general};
 use crate::arch::{Arch, Registers};
-use crate::space::{Space, address_mask};
-use crate::sys::thread::ThreadState;
+use crate::space::Space;
 use core::mem::MaybeUninit;
 
 /// How an interface stores a frame.
@@ -45,7 +44,7 @@ pub trait TraceEntry: Copy {
 pub struct Trace<A: Arch, R> {
     /// The next frame to store.
     next: Position,
-    depth: usize,
+    has_begun: bool,
     end: Option<End>,
     crossings: SignalCrossings,
     registers: R,
@@ -60,7 +59,7 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
     pub fn new(start: Position, registers: R) -> Self {
         Self {
             next: start,
-            depth: 0,
+            has_begun: false,
             end: None,
             crossings: SignalCrossings::default(),
             registers,
@@ -113,36 +112,29 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         space: &mut impl Space,
         into: &mut [MaybeUninit<T>],
     ) -> usize {
-        let ticket = ThreadState::current().ticket();
-        // Saves a run that would stop at once, to have a module checked.
-        let remembered = Memo::new(ticket, self.depth).by_depth.first();
-        if remembered.is_some_and(|cell| cell.get().key().may_be_issued_for(self.next.ip)) {
-            space.key(self.next.instruction());
-        }
+        let is_new = !core::mem::replace(&mut self.has_begun, true);
+        let mut loan = (!space.is_sample()).then(|| Loan::take(is_new)).flatten();
         let mut count = 0;
         while count < into.len() && self.end.is_none() {
-            let (first, rest) = (self.next, &mut into[count..]);
-            let run = Run {
-                window: space.window(first.sp),
-                keys: space.checked_keys(),
-                address_mask: address_mask::<A>(space),
-                memo: Memo::new(ticket, self.depth),
-            };
-            let (mut stored, stop) = run.take::<A, T>(space, &mut self.next, rest);
-            if first.is_exact && stored > 0 {
-                rest[0].write(T::of(first, false));
-            }
-            self.short_steps += stored;
-            if self.next.ip == 0 && !self.next.is_exact {
-                self.end = Some(End::Outermost);
-            } else if let Some(place) = rest.get_mut(stored)
-                && let Some(packed) = self.rule_after(stop, &run, space)
-            {
-                place.write(self.step(space, packed));
-                stored += 1;
-            }
-            self.depth += stored;
+            let (memo, rest) = (loan.as_mut().map(Loan::memo), &mut into[count..]);
+            let (stored, stop) = tuned::run::<A, T>(space, memo, &mut self.next, rest);
             count += stored;
+            self.short_steps += stored;
+            match (rest.get_mut(stored), stop) {
+                (Some(place), Stop::At(Packed::OUTERMOST)) => {
+                    place.write(T::of(self.next, false));
+                    self.end = Some(End::Outermost);
+                    return count + 1;
+                }
+                _ if self.next.ip == 0 && !self.next.is_exact => self.end = Some(End::Outermost),
+                (Some(place), stop) => {
+                    if let Some(packed) = self.rule_after(stop, space) {
+                        place.write(self.step(space, packed));
+                        count += 1;
+                    }
+                }
+                (None, _) => {}
+            }
         }
         count
     }
@@ -150,14 +142,15 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
     /// The rule that a run stopped at, or `None` if it had only come to another module, whose keys
     /// the next run has.
     #[inline]
-    fn rule_after(&self, stop: Stop, run: &Run, space: &mut impl Space) -> Option<Packed> {
+    fn rule_after(&self, stop: Stop, space: &mut impl Space) -> Option<Packed> {
         match stop {
             Stop::At(packed) => Some(packed),
             Stop::Other => Some(Packed::at::<A>(space, self.next)),
             Stop::Miss => {
-                let (key, address) = (general::key_at(space, self.next), self.next.instruction());
-                let is_new_module =
-                    !run.keys.contains(address) && space.checked_keys().contains(address);
+                let address = self.next.instruction();
+                let had_keys = space.checked_keys().contains(address);
+                let key = general::key_at(space, self.next);
+                let is_new_module = !had_keys && space.checked_keys().contains(address);
                 (!is_new_module).then(|| Packed::under::<A>(space, self.next, key))
             }
         }
@@ -167,16 +160,16 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
     #[inline]
     fn step<T: TraceEntry>(&mut self, space: &mut impl Space, packed: Packed) -> T {
         let here = self.next;
-        let (caller, mut kind) = match packed {
-            Packed::OUTERMOST => {
-                self.end = Some(End::Outermost);
-                (Some(here), Kind::Outermost)
-            }
-            Packed::SIGNAL => (self.crossings.cross::<A>(space, here), Kind::Signal),
-            packed => (packed.apply::<A>(space, here), Kind::Call),
-        };
-        match caller {
+        if packed == Packed::SIGNAL
+            && let Some(caller) = self.crossings.cross::<A>(space, here)
+        {
+            (self.next, self.short_steps) = (caller, self.short_steps + 1);
+            return T::of(here, true);
+        }
+        let mut kind = Kind::Call;
+        match packed.apply::<A>(space, here) {
             Some(caller) => (self.next, self.short_steps) = (caller, self.short_steps + 1),
+            None if packed == Packed::OUTERMOST => self.end = Some(End::Outermost),
             None if packed.leads_out::<A>(space, here) => self.end = Some(End::Unreadable),
             None => kind = self.general_step(space),
         }

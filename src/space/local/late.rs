@@ -3,7 +3,7 @@
 use super::image::Loaded;
 use super::refreshed;
 use crate::elf::{Image, Origin};
-use crate::space::Module;
+use crate::space::{KeyRange, Module};
 use crate::sys::probe::{PAGE, page_start};
 use crate::sys::syscall::keeping_errno;
 use core::ffi::{CStr, c_char, c_int, c_void};
@@ -41,8 +41,23 @@ type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
 
 static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
+/// What tells a module with a build id at a glance, wherever it is loaded. Addresses count from
+/// its first page.
+struct Mark {
+    offset: u64,
+    /// Those at `offset`. They end with the id.
+    bytes: [u8; MARK_SIZE],
+    /// Of the first code segment that a walk met. Few modules have another.
+    keys: KeyRange,
+}
+
+const MARK_SIZE: usize = 32;
+const SLOTS: usize = 512;
+
 /// The image that was last seen at each address, by its hash. It is checked at every use.
-static RECENT: [AtomicPtr<Image>; 512] = [const { AtomicPtr::new(null_mut()) }; _];
+static RECENT: [AtomicPtr<Image>; SLOTS] = [const { AtomicPtr::new(null_mut()) }; _];
+/// Likewise, the mark.
+static MARKS: [AtomicPtr<Mark>; SLOTS] = [const { AtomicPtr::new(null_mut()) }; _];
 
 /// Looks up `_dl_find_object`. Linking to it would make glibc 2.35 a requirement.
 pub fn set_up() {
@@ -62,19 +77,47 @@ pub fn can_ask_loader() -> bool {
     !FIND_OBJECT.load(Relaxed).is_null()
 }
 
-/// The module that owns `address`, if it is the one that was last seen there.
-#[inline]
-pub fn recent_module(address: u64) -> Option<Module> {
-    let (start, link_map) = find_object(address)?;
-    // SAFETY: images are never freed.
-    let image = unsafe { recent_at(start).load(Acquire).as_ref() }?;
-    let loaded = link_map.loaded(start, c"");
-    loaded.has_layout_of(image).then(|| loaded.module(image))
+/// The keys around `address`, if its module is the one that last had keys there. Each walk comes
+/// here when it enters a module that was loaded later.
+#[inline(always)]
+pub fn recent_keys(address: u64) -> Option<KeyRange> {
+    let (start, _) = find_object(address)?;
+    // SAFETY: marks belong to images, which are never freed.
+    let mark = unsafe { MARKS[slot(start)].load(Acquire).as_ref() }?;
+    // SAFETY: the bytes lie in the module's first page, which the loader itself reads.
+    let bytes = unsafe { ((start + mark.offset) as *const [u8; MARK_SIZE]).read() };
+    let keys = mark.keys.moved_by(start);
+    (bytes == mark.bytes && keys.contains(address)).then_some(keys)
+}
+
+/// The keys around `address` in a module that has a build id.
+#[inline(never)]
+pub fn keys(module: &Module, address: u64) -> Option<KeyRange> {
+    let keys = KeyRange::of_segment(module, address)?;
+    let start = page_start(module.span().address);
+    let mark = module.image.attached(|| {
+        let id = module.image.layout.build_id?;
+        let end = id.end().wrapping_add(module.bias).wrapping_sub(start);
+        let offset = end.checked_sub(MARK_SIZE as u64)?;
+        let mut bytes = [0; MARK_SIZE];
+        let fits = end <= PAGE && id.size <= MARK_SIZE as u64;
+        (fits && module.read(start + offset, &mut bytes) == MARK_SIZE).then_some(Mark {
+            offset,
+            bytes,
+            keys: keys.moved_by(start.wrapping_neg()),
+        })
+    });
+    if let Some(mark) = mark.map(|mark| core::ptr::from_ref(mark).cast_mut())
+        && MARKS[slot(start)].load(Relaxed) != mark
+    {
+        MARKS[slot(start)].store(mark, Release);
+    }
+    Some(keys)
 }
 
 #[inline]
-fn recent_at(start: u64) -> &'static AtomicPtr<Image> {
-    &RECENT[((start / PAGE).wrapping_mul(0x9e37_79b1) >> 16) as usize % RECENT.len()]
+fn slot(start: u64) -> usize {
+    ((start / PAGE).wrapping_mul(0x9e37_79b1) >> 16) as usize % SLOTS
 }
 
 impl LinkMap {
@@ -99,7 +142,7 @@ pub fn module(address: u64, certainty: Certainty) -> Option<Module> {
     // SAFETY: the loader's names are terminated, and last while the module is loaded.
     let path = || unsafe { CStr::from_ptr(link_map.path) };
     let named = |path| link_map.loaded(start, path);
-    let recent = recent_at(start);
+    let recent = &RECENT[slot(start)];
     // SAFETY: images are never freed.
     let last = unsafe { recent.load(Acquire).as_ref() };
     let image = match last {

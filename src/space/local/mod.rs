@@ -85,6 +85,21 @@ impl Local {
         true
     }
 
+    #[inline(never)]
+    fn find_key(&mut self, address: u64) -> Option<Key> {
+        if let Some(function) = generated::function(address) {
+            return function.key(address);
+        }
+        if let Some(module) = startup::module(address) {
+            return Key::of_permanent(address).filter(|_| module.has_code_at(address));
+        }
+        let module = late::module(address, Certainty::Layout)?;
+        // Only a build id tells whether this is the code that was here during an earlier walk.
+        module.image.build_id()?;
+        self.keys = late::keys(&module, address)?.or_permanent();
+        Some(self.keys.guess(address))
+    }
+
     #[cold]
     fn find_stack(&mut self, sp: u64) {
         let thread = ThreadState::current();
@@ -146,26 +161,15 @@ impl Space for Local {
         generated::function(address).map(|function| function.fde)
     }
 
+    #[inline]
     fn key(&mut self, address: u64) -> Option<Key> {
         if let Some(key) = self.keys.within(address) {
             return Some(key);
         }
-        if let Some(function) = generated::function(address) {
-            return function.key(address);
-        }
-        // Each walk comes here when it enters a module that was loaded later, so those go first.
-        let module = match late::recent_module(address) {
-            Some(module) => module,
-            None => match startup::module(address) {
-                Some(module) => {
-                    return Key::of_permanent(address).filter(|_| module.has_code_at(address));
-                }
-                None => late::module(address, Certainty::Layout)?,
-            },
+        let Some(keys) = late::recent_keys(address) else {
+            return self.find_key(address);
         };
-        // Only a build id tells whether this is the code that was here during an earlier walk.
-        module.image.build_id()?;
-        self.keys = KeyRange::of_segment(&module, address)?.or_permanent();
+        self.keys = keys.or_permanent();
         Some(self.keys.guess(address))
     }
 

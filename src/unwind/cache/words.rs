@@ -3,6 +3,7 @@
 
 use crate::space::{KEY_BITS, Key};
 use crate::sys::CacheWord;
+use core::hint::{cold_path, select_unpredictable};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -11,62 +12,49 @@ pub const RULE_BITS: u32 = 64 - KEY_BITS;
 /// The table starts with one page, since touching more would slow the first trace.
 const FIRST_SIZE: usize = 1 << 9;
 const FULL_SIZE: usize = 1 << 17;
-/// It doubles when this fraction of it has been stored to.
-const SPARSENESS: usize = 4;
-/// A word that finds its place taken goes elsewhere in the same cache line.
-const LINE: usize = 8;
-
-/// Threads share this many memos.
-const MEMO_COUNT: usize = 16;
-/// Their words by depth start this far apart. Deeper stacks overlap, at the price of misses.
-const DEPTH_STRIDE: usize = 1024;
-const DEEPEST: usize = 8192;
-/// Their words by stack pointer, one for each 16 bytes of stack.
-const PLACES: usize = 1024;
+/// It doubles when this many eighths of it have been stored to. A dense table stays in the
+/// processor's cache.
+const FULLNESS: usize = 5;
+/// A word lies in one of this many cells, which are all read at once, unless they were taken.
+const WAYS: usize = 4;
+/// Then it lies in the first that was free, of this many.
+const FURTHEST: usize = 32;
 
 #[repr(align(4096))]
-struct Cells<const N: usize>([Cell; N]);
+struct Cells([Cell; FULL_SIZE]);
 
-impl<const N: usize> Cells<N> {
-    const fn new() -> Self {
-        Self([const { Cell(CacheWord::new(0)) }; N])
-    }
-}
-
-static TABLE: Cells<FULL_SIZE> = Cells::new();
-static BY_DEPTH: Cells<{ DEPTH_STRIDE * MEMO_COUNT + DEEPEST }> = Cells::new();
-static BY_STACK_POINTER: Cells<{ PLACES * MEMO_COUNT }> = Cells::new();
+static TABLE: Cells = Cells([const { Cell(CacheWord::new(0)) }; _]);
 static MASK: AtomicUsize = AtomicUsize::new(FIRST_SIZE - 1);
 static STORES: AtomicUsize = AtomicUsize::new(0);
 
 /// A place for a word.
-pub struct Cell(CacheWord);
+struct Cell(CacheWord);
 
 impl Cell {
     #[inline]
-    pub fn get(&self) -> Word {
+    fn get(&self) -> Word {
         Word(self.0.load(Relaxed))
     }
 
     #[inline]
-    pub fn set(&self, word: Word) {
+    fn set(&self, word: Word) {
         self.0.store(word.0, Relaxed);
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Word(u64);
+struct Word(u64);
 
 impl Word {
     const EMPTY: Self = Self(0);
 
     #[inline]
-    pub fn key(self) -> Key {
+    fn key(self) -> Key {
         Key(self.0 >> RULE_BITS)
     }
 
     #[inline]
-    pub fn rule(self) -> u16 {
+    fn rule(self) -> u16 {
         self.0 as u16 & ((1 << RULE_BITS) - 1)
     }
 }
@@ -85,42 +73,50 @@ impl Table {
         }
     }
 
+    /// The first of a key's ways.
     #[inline]
     fn place(self, key: Key) -> usize {
-        ((key.0 as u32).wrapping_mul(0x9e37_79b1) >> 15) as usize & self.mask
+        ((key.0 as u32).wrapping_mul(0x9e37_79b1) >> 13) as usize & self.mask & !(WAYS - 1)
     }
 
-    /// The cells of a key's line, its own place first.
     #[inline]
-    fn line(self, key: Key) -> impl Iterator<Item = &'static Cell> + Clone {
+    fn cells(self, key: Key) -> impl Iterator<Item = &'static Cell> + Clone {
         let place = self.place(key);
-        (0..LINE).map(move |way| &TABLE.0[place ^ way])
+        (place..place + FURTHEST).map(move |place| &TABLE.0[place & self.mask])
     }
 
-    #[inline]
-    pub fn find(self, key: Key) -> Option<Word> {
-        let word = TABLE.0[self.place(key)].get();
-        if word.key() == key {
-            return Some(word);
+    #[inline(always)]
+    pub fn find(self, key: Key) -> Option<u16> {
+        let ways = &TABLE.0[self.place(key)..][..WAYS];
+        let wanted = key.0 << RULE_BITS;
+        // Only a word with this key differs from `wanted` in no more than its rule.
+        let difference = |way: usize| ways[way].get().0 ^ wanted;
+        let least = |a: u64, b: u64| select_unpredictable(a < b, a, b);
+        let rule = least(
+            least(difference(0), difference(1)),
+            least(difference(2), difference(3)),
+        );
+        if rule >> RULE_BITS == 0 && key.0 >> KEY_BITS == 0 {
+            return Some(rule as u16);
         }
-        Some(self.find_displaced(key)).filter(|word| word.key() == key)
+        cold_path();
+        let word = self.find_displaced(key);
+        (word.key() == key).then(|| word.rule())
     }
 
     /// The key's word, or else any other.
     #[cold]
     #[inline(never)]
     fn find_displaced(self, key: Key) -> Word {
-        self.line(key)
-            .map(Cell::get)
-            .fold(Word::EMPTY, |found, word| {
-                core::hint::select_unpredictable(word.key() == key, word, found)
-            })
+        let mut words = self.cells(key).map(Cell::get).skip(WAYS);
+        let found = words.find(|&word| word == Word::EMPTY || word.key() == key);
+        found.unwrap_or(Word::EMPTY)
     }
 
     fn put(self, word: Word, turn: usize) {
-        let mut line = self.line(word.key());
-        let free = line.clone().find(|cell| cell.get() == Word::EMPTY);
-        if let Some(cell) = free.or_else(|| line.nth(turn % LINE)) {
+        let mut cells = self.cells(word.key());
+        let free = cells.clone().find(|cell| cell.get() == Word::EMPTY);
+        if let Some(cell) = free.or_else(|| cells.nth(turn % WAYS)) {
             cell.set(word);
         }
     }
@@ -131,69 +127,31 @@ pub fn store(key: Key, rule: u16) {
     table.put(Word(key.0 << RULE_BITS | u64::from(rule)), turn);
     let size = table.mask + 1;
     let larger = Table { mask: 2 * size - 1 };
-    if turn >= size / SPARSENESS
+    if turn >= size / 8 * FULLNESS
         && size < FULL_SIZE
         && MASK
             .compare_exchange(table.mask, larger.mask, Relaxed, Relaxed)
             .is_ok()
     {
-        for line in TABLE.0[..size].as_chunks::<LINE>().0 {
-            let words = line.each_ref().map(Cell::get);
-            line.iter().for_each(|cell| cell.set(Word::EMPTY));
-            words
-                .into_iter()
-                .filter(|&word| word != Word::EMPTY)
-                .for_each(|word| larger.put(word, turn));
+        for cell in &TABLE.0[..size] {
+            let word = cell.get();
+            if word != Word::EMPTY {
+                cell.set(Word::EMPTY);
+                larger.put(word, turn);
+            }
         }
     }
 }
 
-/// The words that a thread's earlier traces used. They are guesses that check themselves, so a
-/// thread owns no memo and leaves nothing to clean up.
-#[derive(Clone, Copy)]
-pub struct Memo {
-    pub by_depth: &'static [Cell],
-    by_stack_pointer: &'static [Cell; PLACES],
-}
-
-impl Memo {
-    /// The memo for a thread's ticket, from `depth` on.
-    #[inline]
-    pub fn new(ticket: usize, depth: usize) -> Self {
-        let index = ticket % MEMO_COUNT;
-        Self {
-            by_depth: &BY_DEPTH.0[index * DEPTH_STRIDE..][depth % DEEPEST..DEEPEST],
-            by_stack_pointer: &BY_STACK_POINTER.0.as_chunks().0[index],
-        }
-    }
-
-    #[inline]
-    pub fn by_stack_pointer(&self, sp: u64) -> &'static Cell {
-        &self.by_stack_pointer[(sp / 16) as usize % PLACES]
-    }
-}
-
-/// Brings in the pages that a thread's first trace uses. Writing first saves a second fault each.
-pub fn touch_first_pages(ticket: usize) {
-    let memo = Memo::new(ticket, 0);
-    let cells = [
-        &TABLE.0[..FIRST_SIZE],
-        &memo.by_depth[..1],
-        memo.by_stack_pointer,
-    ];
-    cells
-        .into_iter()
-        .flat_map(|cells| cells.iter().step_by(FIRST_SIZE))
-        .for_each(|cell| cell.set(Word::EMPTY));
+/// Brings in the page that the first trace uses. Writing first saves a second fault.
+pub fn touch_first_page() {
+    TABLE.0[0].set(Word::EMPTY);
 }
 
 pub(super) fn flush() {
-    let cells = TABLE.0[..=Table::current().mask]
-        .iter()
-        .chain(&BY_DEPTH.0)
-        .chain(&BY_STACK_POINTER.0);
     // Untouched pages stay untouched.
-    cells
+    TABLE.0[..=Table::current().mask]
+        .iter()
         .filter(|cell| cell.get() != Word::EMPTY)
         .for_each(|cell| cell.set(Word::EMPTY));
 }

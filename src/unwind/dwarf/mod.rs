@@ -1,9 +1,11 @@
 //! Rules from DWARF call-frame information.
 
+mod brief;
 pub mod expression;
 mod index;
 mod row;
 mod tables;
 
+pub use brief::brief_at;
 pub use index::has_read_all_tables;
 pub use tables::{Entry, with_entry};

@@ -182,8 +182,9 @@ pub(super) fn read_header<'a>(
         dialect,
     };
     let wanted = address.wrapping_sub(pending_bias(module));
-    let nearest = match bytes.strip_prefix(USUAL_HEADER) {
-        Some(rest) => search_usual(rest, wanted, header.address.wrapping_add(applied), dialect),
+    let nearest = match search_usual(bytes, wanted, header.address.wrapping_add(applied), dialect) {
+        Some((_, fde)) => Some(fde),
+        None if bytes.starts_with(&USUAL_HEADER) => None,
         None => parsed
             .table()
             .and_then(|sorted| sorted.lookup(wanted, &bases).ok()?.direct().ok()),
@@ -196,28 +197,43 @@ pub(super) fn read_header<'a>(
 
 /// Version 1, then the encodings that all linkers write: a 4-byte pointer and count, and a table
 /// of signed 4-byte offsets from the header.
-const USUAL_HEADER: &[u8] = &[1, 0x1b, 0x03, 0x3b];
+const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 
-/// gimli's search decodes each pointer by its encoding, which is a third of a rule's cost.
-fn search_usual(rest: &[u8], wanted: u64, base: u64, dialect: &Dialect) -> Option<u64> {
-    let number = |bytes| {
-        if dialect.is_big_endian {
-            i32::from_be_bytes(bytes)
-        } else {
-            i32::from_le_bytes(bytes)
-        }
-    };
-    let [_, count, table @ ..] = rest.as_chunks().0 else {
+/// The addresses of the `.eh_frame` and of the nearest FDE, by a header that lies at `base`.
+/// gimli's search decodes each pointer by its encoding, which would be most of a rule's cost.
+#[inline(never)]
+pub(super) fn search_usual(
+    header: &[u8],
+    wanted: u64,
+    base: u64,
+    dialect: &Dialect,
+) -> Option<(u64, u64)> {
+    let [USUAL_HEADER, table_offset, count, table @ ..] = header.as_chunks().0 else {
         return None;
     };
-    let rows = table
-        .as_chunks::<2>()
-        .0
-        .get(..usize::try_from(number(*count)).ok()?)?;
+    let count = usize::try_from(number(*count, dialect)).ok()?;
+    let mut rows = table.as_chunks::<2>().0.get(..count)?;
     let offset = wanted.wrapping_sub(base) as i64;
-    let after = rows.partition_point(|&[start, _]| i64::from(number(start)) <= offset);
+    // A large table is seldom in the processor's cache. Its quarters can be fetched together.
+    while rows.len() >= 64 {
+        let quarter = rows.len() / 4;
+        let is_passed = |part: usize| i64::from(number(rows[part * quarter][0], dialect)) <= offset;
+        let passed = (1..4).filter(|&part| is_passed(part)).count();
+        rows = &rows[passed * quarter..][..rows.len() - 3 * quarter];
+    }
+    let after = rows.partition_point(|&[start, _]| i64::from(number(start, dialect)) <= offset);
     let [_, fde] = *rows.get(after.saturating_sub(1))?;
-    Some(base.wrapping_add_signed(number(fde).into()))
+    let address = |offset| base.wrapping_add_signed(number(offset, dialect).into());
+    Some((address(*table_offset).wrapping_add(4), address(fde)))
+}
+
+#[inline(always)]
+pub(super) fn number(bytes: [u8; 4], dialect: &Dialect) -> i32 {
+    if dialect.is_big_endian {
+        i32::from_be_bytes(bytes)
+    } else {
+        i32::from_le_bytes(bytes)
+    }
 }
 
 fn search_header<'a>(

@@ -2,6 +2,7 @@
 //!
 //! Tests under `x86_64` need that processor, and tests under `unemulated` need a real kernel.
 
+mod repeated;
 mod tables;
 
 use crate::harness::{Artifact, Build, scratch, target};

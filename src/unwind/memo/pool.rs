@@ -1,0 +1,76 @@
+//! What a memo says is true for any thread at any time. Threads therefore borrow memos from a
+//! fixed pool, one call at a time, and own nothing. A memo that is never given back, after a
+//! `longjmp` out of a signal handler or in a forked child, costs only speed.
+
+use super::Memo;
+use crate::sys::thread::ThreadState;
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+const COUNT: usize = 32;
+
+/// Counts the flushes.
+static EPOCH: AtomicUsize = AtomicUsize::new(0);
+
+#[repr(C, align(64))]
+struct Pooled {
+    is_lent: AtomicBool,
+    /// The count when the memo was last cleared.
+    epoch: AtomicUsize,
+    memo: UnsafeCell<Memo>,
+}
+
+// SAFETY: `memo` is reached only by whoever set `is_lent`.
+unsafe impl Sync for Pooled {}
+
+// SAFETY: zeros are a valid value of every field.
+static POOL: [Pooled; COUNT] = unsafe { core::mem::zeroed() };
+
+/// A memo that no other walk uses.
+pub struct Loan(&'static Pooled);
+
+impl Loan {
+    /// The calling thread's memo or, if that is in use, the next. Never waits.
+    #[inline]
+    pub fn take(is_new_trace: bool) -> Option<Self> {
+        let ticket = ThreadState::current().ticket();
+        let mut loan = Self::of(ticket).or_else(|| {
+            core::hint::cold_path();
+            Self::of(ticket.wrapping_add(1))
+        })?;
+        let epoch = EPOCH.load(Acquire);
+        if loan.0.epoch.load(Relaxed) != epoch {
+            loan.0.epoch.store(epoch, Relaxed);
+            loan.memo().clear();
+        }
+        if is_new_trace {
+            loan.memo().begin_trace();
+        }
+        Some(loan)
+    }
+
+    #[inline]
+    fn of(ticket: usize) -> Option<Self> {
+        let pooled = &POOL[ticket % COUNT];
+        (!pooled.is_lent.swap(true, Acquire)).then(|| Self(pooled))
+    }
+
+    #[inline]
+    pub fn memo(&mut self) -> &mut Memo {
+        // SAFETY: the memo is ours until the loan is dropped.
+        unsafe { &mut *self.0.memo.get() }
+    }
+}
+
+impl Drop for Loan {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.is_lent.store(false, Release);
+    }
+}
+
+/// Forgets every trace. Must follow the flush of the rules that they were made from.
+pub fn flush() {
+    EPOCH.fetch_add(1, Release);
+}
