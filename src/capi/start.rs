@@ -1,7 +1,7 @@
 //! The places at which a trace of this process can start, and the buffers that it fills.
 
 use crate::arch::host::{self, Caller};
-use crate::arch::{Host, Registers};
+use crate::arch::{Arch, Host, Registers};
 use crate::unwind::{Frame, Position, Trace};
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
@@ -27,8 +27,15 @@ pub unsafe fn from_context(
     context: *const c_void,
     is_exact: bool,
 ) -> Trace<Host, impl Fn() -> Registers<Host>> {
-    // SAFETY: the caller's promise.
-    let registers = move || unsafe { host::context_registers(context) };
+    let registers = move || {
+        // SAFETY: the caller's promise.
+        let mut registers = unsafe { host::context_registers(context) };
+        // There `getcontext` leaves its return address in the link register alone.
+        if cfg!(target_arch = "s390x") && !is_exact {
+            registers.set(Host::IP, Host::LINK.and_then(|link| registers.get(link)));
+        }
+        registers
+    };
     Trace::new(Frame::new(registers(), is_exact).position(), registers)
 }
 

@@ -119,7 +119,10 @@ impl<A: Arch> Frame<A> {
             Some(cfa.wrapping_sub(A::CFA_BIAS.into())),
             Home::Nowhere,
         );
-        for &recovery in &rule.recoveries {
+        // A short step does not read that slot either.
+        let usual_sp = (A::OWN_SP_SAVED_AT)
+            .map(|at| Recovery::stored(A::SP, Base::Cfa, i32::from(at) - i32::from(A::CFA_BIAS)));
+        for &recovery in rule.recoveries.iter().filter(|&&it| Some(it) != usual_sp) {
             let is_needed = recovery.slot == head.return_slot || recovery.slot == A::SP;
             if !is_needed && self.has_torn_down_frame_pointer(recovery, rule, cfa) {
                 continue;
