@@ -66,14 +66,16 @@ static void flat_calls_agree(void)
     CHECK_EQ(find_chain(glibc, count), 2);
     CHECK_EQ(unw_backtrace(plain, CAPACITY), count);
     CHECK_EQ(unw_backtrace2(no_context, CAPACITY, NULL, 0), count);
-    CHECK_EQ(unw_backtrace2(from_context, CAPACITY, UNW_CONTEXT(&context), 0), count);
+    /* On 32-bit PowerPC the kernel fills the context, so it lies within getcontext. */
+    int inner = outwards_space_arch(NULL) == OUTWARDS_ARCH_PPC;
+    CHECK_EQ(unw_backtrace2(from_context, CAPACITY, UNW_CONTEXT(&context), 0), inner + count);
 #ifdef __s390x__
     CHECK_PTR(from_context[0], context.uc_mcontext.gregs[14]);
 #else
     CHECK_PTR(from_context[0], CODE(context_ip(&context)));
 #endif
     for (int i = 1; i < count; i++)
-        CHECK(plain[i] == glibc[i] && no_context[i] == glibc[i] && from_context[i] == glibc[i]);
+        CHECK(plain[i] == glibc[i] && no_context[i] == glibc[i] && from_context[inner + i] == glibc[i]);
 }
 #endif
 

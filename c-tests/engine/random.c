@@ -147,7 +147,9 @@ static void instructions(void)
         }
         walk_at_random(in_generated_code);
     }
+#if defined __x86_64__ || defined __i386__ /* Elsewhere few random bytes lead to a return. */
     CHECK(steps > ROUNDS / 100);
+#endif
 }
 
 /* A CIE and an FDE in the format of .eh_frame, with absolute addresses. */

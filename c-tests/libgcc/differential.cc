@@ -81,10 +81,11 @@ void compare_up_to(int limit)
 
     // libgcc stops at code without a table, of which some C libraries have much.
     const Frame &last = walks[1].frames[walks[1].count - 1];
-    if (last.ip == 0 || last.enclosing != 0)
+    if (last.ip == 0 || last.enclosing != 0) {
         CHECK_EQ(walks[0].count, walks[1].count);
+        CHECK_EQ(walks[0].reason, walks[1].reason);
+    }
     CHECK(walks[0].count >= walks[1].count);
-    CHECK_EQ(walks[0].reason, walks[1].reason);
     for (int i = 0; i < walks[1].count; i++) {
         const Frame &ours = walks[0].frames[i], &theirs = walks[1].frames[i];
         CHECK_EQ(ours.ip, theirs.ip);
@@ -101,7 +102,7 @@ void compare_up_to(int limit)
         CHECK_EQ(ours.text_base, theirs.text_base);
         CHECK_EQ(ours.data_base, theirs.data_base);
         // The innermost frame's registers hold the two walks' own addresses.
-        for (size_t r = 0; i > 0 && r < COUNT(registers); r++)
+        for (size_t r = 0; i > 0 && ours.ip && r < COUNT(registers); r++)
             CHECK_EQ(ours.values[r], theirs.values[r]);
     }
 }

@@ -16,14 +16,7 @@ static void check_whole(void)
     CHECK_EQ(outwards_cursor_init(&cursor, NULL), 0);
     while ((end = outwards_cursor_next(&cursor, &frame)) == 0)
         count++;
-#ifdef __arm__
-    /* The function with which glibc starts a thread has no table, and never returns. */
-    bool may_end_early = gettid() != getpid();
-#else
-    bool may_end_early = false;
-#endif
-    if (!may_end_early)
-        CHECK_EQ(end, OUTWARDS_END_OUTERMOST);
+    CHECK_EQ(end, OUTWARDS_END_OUTERMOST);
     CHECK_EQ(backtrace(frames, MOST), count);
     CHECK(find_chain(frames, count) > 0);
 }

@@ -22,7 +22,7 @@ static void check_sample(void *context)
     CHECK_TRACE(&trace, at > 0);
     for (int rung = place.function[4] - '0'; rung >= 0 && ++at < trace.count; rung--)
         CHECK_TRACE(&trace, trace.frames[at] == rung_returns[rung]);
-    whole += chain_in(&trace) > 0;
+    whole += chain_in(&trace) > 0 || show_trace(&trace);
     samples++;
 }
 
@@ -35,7 +35,7 @@ static void every_sample_is_true(void)
     }
     stop_sampling();
     say("%d of %d are whole", whole, samples);
-    CHECK(whole * 100 >= samples * LEAST_WHOLE);
+    CHECK(whole * 100 >= samples * (LEAST_WHOLE - missed_percent()));
 }
 
 MAIN(CASE(every_sample_is_true))

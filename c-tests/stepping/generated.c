@@ -1,9 +1,10 @@
 /* Traces through x86-64 code that lies in no module and has no tables. */
 #include "support.h"
 
-#include <execinfo.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+
+int backtrace(void **frames, int capacity);
 
 typedef void relay(void (*callback)(void), void *argument);
 

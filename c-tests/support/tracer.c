@@ -166,18 +166,23 @@ void check_interrupted(void *context)
     CHECK_TRACE(&trace, at > 0 && chain_in(&trace) >= at);
 }
 
+int missed_percent(void)
+{
+    const char *allowed = getenv("OUTWARDS_TEST_MISSED_PERCENT");
+    return allowed ? atoi(allowed) : 0;
+}
+
 void check_sampled(void *context)
 {
     static __thread int samples, misses;
-    const char *allowed = getenv("OUTWARDS_TEST_MISSED_PERCENT");
-    if (!allowed)
+    if (missed_percent() == 0)
         return check_interrupted(context);
     struct trace trace;
     TAKE_TRACE(&trace);
     int at = frame_in(&trace, context_ip(context));
     CHECK_TRACE(&trace, at > 0);
     misses += chain_in(&trace) < at;
-    CHECK_TRACE(&trace, misses * 100 <= (++samples + 500) * atoi(allowed));
+    CHECK_TRACE(&trace, misses * 100 <= (++samples + 500) * missed_percent());
 }
 
 struct crossing {

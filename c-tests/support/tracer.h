@@ -35,8 +35,9 @@ int frame_in(const struct trace *trace, const void *address);
 void check_here(void);
 /* In a handler: the same for the interrupted address and the chain. */
 void check_interrupted(void *context);
-/* The same for one of many samples. Where the C library lacks tables or has wrong ones,
- * OUTWARDS_TEST_MISSED_PERCENT of them may miss the chain. */
+/* How many samples in a hundred may miss the chain, where tables are lacking or wrong. */
+int missed_percent(void);
+/* Like check_interrupted, with that allowance. */
 void check_sampled(void *context);
 
 /* A relay calls back with its own return address. */

@@ -17,6 +17,8 @@ void __wrap__Unwind_Resume(void *exception)
 /* Tables name these only so that they get linked. An unwinder that follows the tables has its own. */
 void __aeabi_unwind_cpp_pr0(void) __attribute__((alias("never_called")));
 void __aeabi_unwind_cpp_pr1(void) __attribute__((alias("never_called")));
+/* Only std's personality routine calls this. */
+void __gnu_unwind_frame(void) __attribute__((alias("never_called")));
 
 static void never_called(void)
 {

@@ -1,6 +1,6 @@
 //! Naming addresses: each form that debug information is shipped in, and each way it goes wrong.
 
-use crate::harness::{Artifact, Build, Link, Run, scratch};
+use crate::harness::{Artifact, Build, Link, Run, scratch, target};
 use std::fs;
 use std::path::Path;
 
@@ -42,7 +42,7 @@ fn tools(commands: &str) {
 }
 
 fn binutil(name: &str) -> Run {
-    let compiler = crate::harness::target::toolchain().get_compiler();
+    let compiler = target::toolchain().get_compiler();
     let path = Run::tool(compiler.path())
         .arg(format!("-print-prog-name={name}"))
         .succeeds();
@@ -133,7 +133,8 @@ fn functions_of(object: &Path) -> Vec<(u64, u64, String)> {
 
 #[test]
 fn lookups_keep_their_contract() {
-    for link in [Link::Shared, Link::Archive] {
+    let archive = (!target::excludes("archive")).then_some(Link::Archive);
+    for link in [Link::Shared].into_iter().chain(archive) {
         Build::program("symbols/lookup.c")
             .flag("-Wl,--build-id=0x0123abcd,-z,now")
             .link(link)

@@ -11,7 +11,7 @@ use super::recipe::Recipe;
 use super::search::{Arrival, Goal, Search};
 use super::value::{Base, Value};
 use super::{BUDGET, Effort, Reader, lead_in};
-use crate::arch::effect::{Flow, InstructionSet, Reg};
+use crate::arch::effect::{Effect, Flow, Instruction, InstructionSet, Reg};
 
 /// How far back an entry is looked for, in bytes. The nearer range is tried first.
 const RANGES: [u64; 2] = [512, 8192];
@@ -67,7 +67,7 @@ fn candidates(reader: &mut Reader, address: u64, range: u64) -> Option<Vec<u64>>
             break;
         };
         if instruction.flow != Flow::Idle {
-            if after_end && at >= settled {
+            if (after_end || saves_link(reader.code.set, &instruction)) && at >= settled {
                 found.push(at);
             }
             after_end = !matches!(instruction.flow, Flow::Next | Flow::Branch(..));
@@ -75,6 +75,15 @@ fn candidates(reader: &mut Reader, address: u64, range: u64) -> Option<Vec<u64>>
         at = at.checked_add(instruction.length.into())?;
     }
     Some(found)
+}
+
+/// On Arm constants lie between functions, so an entry is known by its `push {..., lr}`.
+fn saves_link(set: &InstructionSet, instruction: &Instruction) -> bool {
+    matches!(
+        (instruction.effects.first(), set.link),
+        (Some(&Effect::Several { registers, is_load: false, .. }), Some(link))
+            if u64::from(registers) >> link & 1 != 0
+    )
 }
 
 /// Whether the first call from `entry` has a proper frame, or the first return has none left.
@@ -105,8 +114,12 @@ pub fn check_call(set: &InstructionSet, machine: &Machine) -> Option<()> {
     let keeps = |&register: &Reg| {
         machine.get(register) == initial(register) || saved(machine, register).is_some()
     };
-    let returns = set.link.is_none_or(|link| saved(machine, link).is_some());
-    (framed && returns && set.preserved.iter().all(keeps)).then_some(())
+    // On Arm a function that never returns saves little but the link register.
+    let has_saved = match set.link {
+        Some(link) => saved(machine, link).is_some(),
+        None => set.preserved.iter().all(keeps),
+    };
+    (framed && has_saved).then_some(())
 }
 
 /// The caller's stack pointer, for a machine that started at a function's entry.

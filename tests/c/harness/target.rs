@@ -45,6 +45,14 @@ pub fn rounds(natively: usize) -> usize {
     natively.div_ceil(if runner().is_empty() { 1 } else { 10 })
 }
 
+/// PowerPC's `_start` jumps to the C library, and so leaves no frame.
+pub fn outermost_function() -> &'static str {
+    match arch() {
+        "powerpc" | "powerpc64" | "powerpc64le" => "__libc_start_main",
+        _ => "_start",
+    }
+}
+
 /// Whether the target has libunwind's interface.
 pub fn has_libunwind() -> bool {
     ["x86_64", "i686", "aarch64", "armv7", "powerpc64le"].contains(&arch())

@@ -1,7 +1,7 @@
 //! Reports in programs that have handlers of their own.
 
 use super::{functions, parse};
-use crate::harness::{Build, Link};
+use crate::harness::{Build, Link, target};
 use serde_json::Value;
 
 /// Runs each mode with reports and without. All that differs must be so many reports.
@@ -54,7 +54,8 @@ const GIVING_UP: [&str; 13] = [
 #[test]
 fn a_fault_is_reported_however_a_handler_gives_up() {
     let hardened = program().flags(["-Wl,-z,now,-z,relro", "-fno-plt"]);
-    for build in [program(), hardened, program().link(Link::Archive)] {
+    let archived = (!target::excludes("archive")).then(|| program().link(Link::Archive));
+    for build in [program(), hardened].into_iter().chain(archived) {
         for (report, mode) in reports(build, &GIVING_UP, 1).iter().zip(GIVING_UP) {
             assert_eq!(report["signal"]["address"], "0x1000", "{mode}: {report}");
             assert_eq!(
@@ -117,7 +118,7 @@ fn options_prevail_over_the_environment() {
     let report = parse(&output.stdout);
     assert_eq!(
         functions(&report["threads"][0]).last(),
-        Some(&"_start"),
+        Some(&target::outermost_function()),
         "{output}"
     );
 }

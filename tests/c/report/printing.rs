@@ -80,7 +80,7 @@ fn printing_stops_where_the_programs_own_code_starts() {
     );
     assert_eq!(
         names_in_text(&printed(&program, "all_frames", TEXT)).last(),
-        Some(&"_start")
+        Some(&crate::harness::target::outermost_function())
     );
     assert!(printed(&program, "cut_short", TEXT).ends_with("no room for more frames\n"));
     let stripped = Build::program("report/print.c")
