@@ -28,21 +28,11 @@ const SAVED_IN_MEMORY: c_int = 1;
 const SAVED_IN_REGISTER: c_int = 2;
 
 impl Walk {
-    /// Nearly every call is for the instruction pointer.
-    #[inline(always)]
     fn store_register(&mut self, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
-        if processor::cursor_slot(number) != Some(Host::IP) || self.has_ended {
-            return self.store_other_register(number, value);
-        }
-        value.write(self.cursor.position().ip as Word);
-        0
-    }
-
-    #[inline(never)]
-    fn store_other_register(&mut self, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
         let found = match processor::cursor_slot(number) {
             None => Err(BAD_REGISTER),
-            Some(Host::IP) => Ok(0),
+            Some(Host::IP) if self.has_ended => Ok(0),
+            Some(Host::IP) => Ok(self.cursor.position().ip as Word),
             Some(Host::SP) => Ok(self.cursor.position().sp as Word),
             Some(slot) => match self.value_and_home(slot) {
                 (Some(value), _) => Ok(value as Word),
@@ -171,9 +161,26 @@ fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
     rule_at::<Host>(space, at, &mut rule).map_or(0, |()| rule.head.arguments_size)
 }
 
+/// Apart, and with the same convention, so that the common case needs no frame.
+#[inline(never)]
+extern "C" fn get_any_register(
+    cursor: Given,
+    number: c_int,
+    value: &mut MaybeUninit<Word>,
+) -> c_int {
+    cursor.with(|walk| walk.store_register(number, value))
+}
+
 export! {
     ["_U", "_UL"] fn get_reg(cursor: Given, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
-        cursor.with(|walk| walk.store_register(number, value))
+        // Nearly every call is for the instruction pointer.
+        if processor::cursor_slot(number) == Some(Host::IP)
+            && let Some(walk) = cursor.local().filter(|walk| !walk.has_ended)
+        {
+            value.write(walk.cursor.position().ip as Word);
+            return 0;
+        }
+        get_any_register(cursor, number, value)
     }
 }
 

@@ -53,22 +53,29 @@ enum Route {
 /// What a client passes for a cursor. When a thread is cancelled in a program that links Debian's
 /// libunwind, that library takes libgcc's context for its own and passes it to us. Such a context
 /// begins with a pointer.
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Given(*mut Walk);
 
 impl Given {
     #[inline(always)]
-    pub fn get<'a>(self) -> Option<&'a mut Walk> {
+    fn beginning_with<'a>(self, is_route: impl Fn(u8) -> bool) -> Option<&'a mut Walk> {
         // SAFETY: only clients make this type, of a pointer that is null or valid during their call.
-        unsafe {
-            let first = *self.0.cast::<u8>().as_ref()?;
-            let is_route = first & !0b110 == Route::Local as u8;
-            is_route.then(|| &mut *self.0)
-        }
+        unsafe { is_route(*self.0.cast::<u8>().as_ref()?).then(|| &mut *self.0) }
+    }
+
+    pub fn get<'a>(self) -> Option<&'a mut Walk> {
+        self.beginning_with(|first| first & !0b110 == Route::Local as u8)
+    }
+
+    /// The commonest kind of cursor, for the calls that are made at every frame.
+    #[inline(always)]
+    pub fn local<'a>(self) -> Option<&'a mut Walk> {
+        self.beginning_with(|first| first == Route::Local as u8)
     }
 
     /// The code that `job` returns, if this is a cursor.
-    #[inline(always)]
+    #[inline]
     pub fn with(self, job: impl FnOnce(&mut Walk) -> c_int) -> c_int {
         self.get().map_or(INVALID, job)
     }
@@ -185,10 +192,7 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn step(&mut self) -> c_int {
-        if self.route != Route::Local {
-            return self.step_elsewhere();
-        }
+    fn step_locally(&mut self) -> c_int {
         match self.cursor.step_quickly(&mut self.process) {
             Some(()) => self.conclude(self.cursor.position(), Ok(Kind::Call), UNSPECIFIED),
             None => self.step_here(),
@@ -335,9 +339,18 @@ export! {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn step_any(cursor: Given) -> c_int {
+    cursor.with(Walk::step_elsewhere)
+}
+
 export! {
     ["_U", "_UL"] fn step(cursor: Given) -> c_int {
-        cursor.with(Walk::step)
+        match cursor.local() {
+            Some(walk) => walk.step_locally(),
+            None => step_any(cursor),
+        }
     }
 }
 
