@@ -138,7 +138,7 @@ static void session_sees_later_libraries(void)
     Location at, elsewhere;
     void *handle;
     LibdwSession *session = libdwInit();
-    void *relay = load_symbol("./bare.so", "relay", &handle);
+    void *relay = CODE_OF(load_symbol("./bare.so", "relay", &handle));
     CHECK_EQ(libdwLookupLocation(session, &at, relay), 0);
 
     /* Strings live as long as the session, whatever becomes of their library. */
@@ -146,7 +146,7 @@ static void session_sees_later_libraries(void)
     CHECK_EQ(libdwLookupLocation(session, &elsewhere, relay), 1);
     libdwFree(libdwInit());
     libdwPoolClear();
-    CHECK_EQ(libdwLookupLocation(session, &elsewhere, (void *)layouts), 0);
+    CHECK_EQ(libdwLookupLocation(session, &elsewhere, CODE_OF(layouts)), 0);
     CHECK_STR(at.function, "relay");
     CHECK(ends_with(at.object_file, "/bare.so") && ends_with(at.source_file, "/relay.c"));
 }
@@ -168,14 +168,14 @@ static void printing(void)
     Backtrace *trace = backtraceAlloc();
     CHECK_STR(printed(session, trace), "");
 
-    void *stripped = load_symbol("./stripped.so", "relay", NULL);
-    libdwLookupLocation(session, &with_line, (void *)layouts);
+    void *stripped = CODE_OF(load_symbol("./stripped.so", "relay", NULL));
+    libdwLookupLocation(session, &with_line, CODE_OF(layouts));
     libdwLookupLocation(session, &without, stripped);
-    backtracePush(trace, (void *)layouts);
+    backtracePush(trace, CODE_OF(layouts));
     backtracePush(trace, stripped);
     char expected[9000];
     snprintf(expected, sizeof expected, "  %24p    layouts (%s:%u.%u)\n  %24p    relay (%s)\n",
-             (void *)layouts, __FILE__, with_line.lineno, with_line.colno, stripped,
+             CODE_OF(layouts), __FILE__, with_line.lineno, with_line.colno, stripped,
              without.object_file);
     CHECK_STR(printed(session, trace), expected);
 
@@ -224,8 +224,8 @@ static void bad_input(void)
     void *nowhere[] = { NULL, (void *)1, (void *)-1, &at, map_guarded(1 << 16) };
     for (size_t i = 0; i < COUNT(nowhere); i++)
         CHECK_EQ(libdwLookupLocation(session, &at, nowhere[i]), 1);
-    CHECK(libdwLookupLocation(session, NULL, (void *)layouts) != 0);
-    libdwLookupLocation(NULL, &at, (void *)layouts);
+    CHECK(libdwLookupLocation(session, NULL, CODE_OF(layouts)) != 0);
+    libdwLookupLocation(NULL, &at, CODE_OF(layouts));
     backtraceFree(libdwGetBacktrace(NULL));
     CHECK_EQ(flatten(NULL, 0), 0);
     CHECK_EQ(list.count, 0);

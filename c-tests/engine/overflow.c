@@ -83,7 +83,7 @@ static void check_wild_call(void *target)
     trace_fault(call_target);
     int at = frame_in(&trace, caller_return);
     CHECK_TRACE(&trace, at > 0);
-    CHECK_TRACE(&trace, (uintptr_t)trace.frames[at - 1] - (uintptr_t)call_target < 100);
+    CHECK_TRACE(&trace, (uintptr_t)trace.frames[at - 1] - (uintptr_t)CODE_OF(call_target) < 100);
 }
 
 static void call_through_null(void)

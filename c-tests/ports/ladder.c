@@ -30,11 +30,9 @@ static NOINLINE double rung3(int count, ...)
     RECORD(3);
     va_list arguments;
     va_start(arguments, count);
-    double sum = opaque;
-    while (count--)
-        sum *= rung4(va_arg(arguments, int));
+    double factor = va_arg(arguments, double);
     va_end(arguments);
-    return sum;
+    return factor * rung4(count) + factor;
 }
 
 static NOINLINE int rung2(void)
@@ -42,7 +40,8 @@ static NOINLINE int rung2(void)
     char large[40000];
     RECORD(2);
     KEEP(large);
-    return rung3(2, 1, 2) > opaque;
+    static unsigned calls;
+    return rung3(calls++ % 4 == 0, 1.5) > opaque;
 }
 
 static NOINLINE int rung1(size_t size)

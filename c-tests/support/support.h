@@ -33,6 +33,12 @@ extern "C" {
 #else
 #define CODE(address) ((void *)(address))
 #endif
+/* Where a function's code starts. A pointer to one may lead to a descriptor. */
+#if defined __powerpc64__ && _CALL_ELF == 1
+#define CODE_OF(function) (*(void **)(function))
+#else
+#define CODE_OF(function) CODE(function)
+#endif
 #define RETURN_ADDRESS() CODE(__builtin_extract_return_addr(__builtin_return_address(0)))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 

@@ -35,7 +35,7 @@ static void describes_a_frame(void)
     CHECK_STR(at.file, __FILE__);
     CHECK_EQ(at.line, line);
     CHECK(at.column > 0 && !at.problem);
-    CHECK_EQ(at.start, (uintptr_t)describes_a_frame & ~(uintptr_t)1); /* less the Thumb bit */
+    CHECK_PTR(at.start, CODE_OF(describes_a_frame));
     CHECK(strstr(at.module, "lookup"));
     CHECK_EQ(at.build_id_size, 4);
     CHECK(!memcmp(at.build_id, "\x01\x23\xab\xcd", 4));
@@ -108,7 +108,7 @@ static void names_the_vdso(void)
 /* After the system's own symbol names, which have versions. */
 static void leaves_versions_off(void)
 {
-    const char *name = look_up(dlsym(RTLD_DEFAULT, "__libc_start_main"), OUTWARDS_FRAME_EXACT).symbol;
+    const char *name = look_up(CODE_OF(dlsym(RTLD_DEFAULT, "__libc_start_main")), OUTWARDS_FRAME_EXACT).symbol;
     CHECK_STR(name, "__libc_start_main");
 }
 
@@ -117,7 +117,7 @@ static char *handler_frame;
 static void look_up_libc(int number UNUSED, siginfo_t *info UNUSED, void *context UNUSED)
 {
     handler_frame = __builtin_frame_address(0);
-    CHECK(strstr(look_up((char *)qsort + 2, 0).function, "qsort"));
+    CHECK(strstr(look_up((char *)CODE_OF(qsort) + 2, 0).function, "qsort"));
     CHECK_STR(look_up(return_address(), 0).function, __func__);
 }
 
@@ -129,7 +129,7 @@ static void first_call_takes_little_stack(void)
     raise(SIGUSR1);
     while (*deepest == PAINT)
         deepest++;
-    CHECK(handler_frame - deepest <= 4096);
+    CHECK(handler_frame - deepest <= stack_limit());
 }
 
 /* A spread of addresses in the C library, whose debug file, if it is there, is compressed. */
@@ -139,7 +139,7 @@ static uint64_t digest_of_libc(size_t rotation)
     uint64_t digest = 0;
     for (size_t i = 0; i < ADDRESSES; i++) {
         size_t n = (i + rotation) % ADDRESSES;
-        outwards_location at = look_up((char *)qsort + 1009 * n, 0);
+        outwards_location at = look_up((char *)CODE_OF(qsort) + 1009 * n, 0);
         digest += (n + 1) * (at.start + at.line + (at.file ? strlen(at.file) : 0));
     }
     return digest;

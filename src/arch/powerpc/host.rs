@@ -30,6 +30,8 @@ macro_rules! with_caller {
             ".cfi_def_cfa_offset 272",
             ".cfi_offset 65, 16",
             "std 2, 112(1)",
+            // A descriptor has replaced the caller's by now.
+            #[cfg(not(target_abi = "elfv1"))]
             ".cfi_offset 2, -160",
             ".irp saved, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
             "std \\saved, 8 + 8 * \\saved(1)",
