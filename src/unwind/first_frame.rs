@@ -1,4 +1,4 @@
-//! Recognises the first frame of a thread or a coroutine where no table marks it, as on 32-bit Arm and in musl.
+//! Recognises the first frame of a thread or a coroutine where no table marks it.
 
 use super::Position;
 use super::rule::{Kind, Rule, Source};
@@ -18,10 +18,21 @@ pub fn recognise<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) 
 fn exits<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
     let mut code = [0; 16];
     let count = space.read_code(address, &mut code);
-    let is_here = |exit: &&[u8]| code[..count].starts_with(exit);
-    A::THREAD_EXITS.iter().any(is_here)
-        || A::COROUTINE_EXIT.iter().any(is_here)
-            && super::reading::follows_call::<A>(space, address) == Some(false)
+    let mut known = A::THREAD_EXITS.iter();
+    known.any(|exit| code[..count].starts_with(exit))
+}
+
+/// Whether the frame is where `makecontext` makes a coroutine return to. A table that covers the
+/// byte before is that of `makecontext` itself.
+#[inline]
+pub fn ends_coroutine<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
+    let mut code = [0; 4];
+    A::COROUTINE_EXIT.is_some_and(|exit| {
+        !at.is_exact
+            && space.read_code(at.ip, &mut code) == code.len()
+            && code.starts_with(exit)
+            && super::reading::follows_call::<A>(space, at.ip) == Some(false)
+    })
 }
 
 /// Whether the first call from a program's entry point returns to `address`.

@@ -18,6 +18,10 @@ pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Op
         Some(Hidden::Lost) => return None,
         None => {}
     }
+    if first_frame::ends_coroutine::<A>(space, at) {
+        rule.reset(Kind::Outermost, Source::Instructions, A::IP);
+        return Some(());
+    }
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
         .or_else(|| haskell::recognise::<A>(space, at, rule))
@@ -45,6 +49,7 @@ pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief>
     if A::HAS_FAULTY_TABLES && at.is_exact
         || space.hidden_code(address).is_some()
         || space.loose_fde(address).is_some()
+        || first_frame::ends_coroutine::<A>(space, at)
     {
         return None;
     }
