@@ -55,6 +55,6 @@ typedef enum {
 
 #include "libunwind-common.h"
 
-#define unw_tdep_getcontext(context) (getcontext(context), 0)
+#define unw_tdep_getcontext(context) getcontext(context)
 
 #endif

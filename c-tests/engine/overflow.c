@@ -79,7 +79,7 @@ static NOINLINE void call_target(void)
 
 static void check_wild_call(void *target)
 {
-    wild_target = (void (*)(void))target;
+    wild_target = FUNCTION_AT(target);
     trace_fault(call_target);
     int at = frame_in(&trace, caller_return);
     CHECK_TRACE(&trace, at > 0);

@@ -44,29 +44,29 @@ static void no_return(void) { crash_in(only_aborts); }
 static void endless_loop(void) { crash_in(loops_for_ever); }
 static void trap(void) { crash_in(traps); }
 
-static void null_pointer(void) { crash_in(NULL); }
+static void null_pointer(void) { crash_in(FUNCTION_AT(NULL)); }
 
 static void unmapped_pointer(void)
 {
     char *page = map_guarded(getpagesize());
-    crash_in((function *)(page - 64));
+    crash_in(FUNCTION_AT(page - 64));
 }
 
 /* On x86 the bytes read as `pop %rbx; pop %rbx; pop %rbx; ret`. */
 static char static_data[] __attribute__((aligned(4))) = "\x5b\x5b\x5b\xc3";
 
-static void pointer_to_static_data(void) { crash_in((function *)static_data); }
+static void pointer_to_static_data(void) { crash_in(FUNCTION_AT(static_data)); }
 
 static void pointer_to_mapped_data(void)
 {
-    crash_in((function *)strcpy(map_guarded(getpagesize()) + 64, static_data));
+    crash_in(FUNCTION_AT(strcpy(map_guarded(getpagesize()) + 64, static_data)));
 }
 
 static void tail_call_through_null(void) { crash_in(jumps_wildly); }
 
 static void tail_call_to_zeros(void)
 {
-    wild = (function *)map_guarded(getpagesize());
+    wild = FUNCTION_AT(map_guarded(getpagesize()));
     crash_in(jumps_wildly);
 }
 

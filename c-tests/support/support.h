@@ -33,11 +33,13 @@ extern "C" {
 #else
 #define CODE(address) ((void *)(address))
 #endif
-/* Where a function's code starts. A pointer to one may lead to a descriptor. */
+/* From a function to its code, and back until the block ends. Its address may be a descriptor's. */
 #if defined __powerpc64__ && _CALL_ELF == 1
 #define CODE_OF(function) (*(void **)(function))
+#define FUNCTION_AT(code) ((void *)(void *[3]){ code })
 #else
 #define CODE_OF(function) CODE(function)
+#define FUNCTION_AT(code) ((void *)(code))
 #endif
 #define RETURN_ADDRESS() CODE(__builtin_extract_return_addr(__builtin_return_address(0)))
 #define COUNT(array) (sizeof(array) / sizeof *(array))

@@ -111,15 +111,15 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
         base => {
             let code = &mut rule.expressions;
             match base {
-                value::Base::Word { register, at } => push_value(code, register, Some(at)),
+                value::Base::Word { register, at } => push_value::<A>(code, register, Some(at)),
                 value::Base::Raised(amount) => {
-                    push_value(code, A::SP, None);
-                    push_value(code, amount.register, amount.at.map(i32::from));
+                    push_value::<A>(code, A::SP, None);
+                    push_value::<A>(code, amount.register, amount.at.map(i32::from));
                     code.push(gimli::DW_OP_plus.0);
                 }
                 _ => return None,
             }
-            push_addition(code, offset);
+            push_addition::<A>(code, offset);
             Recovery::value(0, Base::Expression(code.len() as u8), 0)
         }
     };
@@ -151,16 +151,20 @@ fn recovery(slot: Slot, value: Value, cfa: Value) -> Option<Recovery> {
 type Expression = ArrayVec<u8, MOST_EXPRESSION_BYTES>;
 
 /// `register`, or `*(register + at)`
-fn push_value(code: &mut Expression, register: Slot, at: Option<i32>) {
+fn push_value<A: Arch>(code: &mut Expression, register: Slot, at: Option<i32>) {
     code.extend([gimli::DW_OP_breg0.0 + register, 0]);
     if let Some(at) = at {
-        push_addition(code, at);
+        push_addition::<A>(code, at);
         code.push(gimli::DW_OP_deref.0);
     }
 }
 
-fn push_addition(code: &mut Expression, number: i32) {
+fn push_addition<A: Arch>(code: &mut Expression, number: i32) {
     code.push(gimli::DW_OP_const4s.0);
-    code.extend(number.to_le_bytes());
+    code.extend(if A::BIG_ENDIAN {
+        number.to_be_bytes()
+    } else {
+        number.to_le_bytes()
+    });
     code.push(gimli::DW_OP_plus.0);
 }
