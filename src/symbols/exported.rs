@@ -27,18 +27,23 @@ impl Exports {
                 && symbol.kind != elf::STT_TLS
                 && symbol.binding != elf::STB_LOCAL
         };
-        module.dynamic_symbols()?.for_each(has_address, |symbol| {
-            let length = if symbol.section == elf::SHN_UNDEF {
-                1
-            } else {
-                symbol.size.max(1)
-            };
-            ranges.push((
-                symbol.value..symbol.value.saturating_add(length),
-                symbols.len() as u32,
-            ));
-            symbols.push((symbol, Lazy::default()));
-        });
+        module
+            .dynamic_symbols()?
+            .for_each(has_address, |mut symbol| {
+                if symbol.kind == elf::STT_FUNC {
+                    symbol.value = module.code_of(symbol.value).unwrap_or(symbol.value);
+                }
+                let length = if symbol.section == elf::SHN_UNDEF {
+                    1
+                } else {
+                    symbol.size.max(1)
+                };
+                ranges.push((
+                    symbol.value..symbol.value.saturating_add(length),
+                    symbols.len() as u32,
+                ));
+                symbols.push((symbol, Lazy::default()));
+            });
         // The closest one wins, and among aliases the first in the table.
         let priority = |number: u32| {
             (

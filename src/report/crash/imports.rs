@@ -14,13 +14,13 @@ cfg_select! {
     _ => { use elf::{Rel32 as Rel, Rela32 as Rela, Sym32 as Sym}; }
 }
 
-/// There, a slot holds a whole function descriptor.
-const HAS_DESCRIPTORS: bool = cfg!(all(target_arch = "powerpc64", target_endian = "big"));
+/// There, the slot of a call holds a whole function descriptor.
+const HAS_DESCRIPTORS: bool = cfg!(target_abi = "elfv1");
 
 /// Leads calls of `name`, which go to `real` or are not bound yet, to `replacement`.
 pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) -> Option<()> {
     let layout = &module.image.layout;
-    let dynamic = module.bytes_at(layout.dynamic.filter(|_| !HAS_DESCRIPTORS)?.address)?;
+    let dynamic = module.bytes_at(layout.dynamic?.address)?;
     let format = Format {
         endian: layout.endian,
         is_64: layout.is_64,
@@ -69,7 +69,14 @@ pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) -
                 // SAFETY: the slot is an aligned word of the module's data.
                 let slot =
                     unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias) as *mut _) };
-                if start == elf::DT_JMPREL || slot.load(SeqCst) == real {
+                if start == elf::DT_JMPREL && HAS_DESCRIPTORS {
+                    // SAFETY: both are descriptors: the code, then its table of contents.
+                    unsafe {
+                        let [code, table] = *(replacement as *const [usize; 2]);
+                        store(AtomicUsize::from_ptr(slot.as_ptr().add(1)), table);
+                        store(slot, code);
+                    }
+                } else if start == elf::DT_JMPREL || slot.load(SeqCst) == real {
                     store(slot, replacement);
                 }
             }
