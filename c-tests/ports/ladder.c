@@ -51,8 +51,13 @@ static NOINLINE int rung1(size_t size)
     return rung2() + opaque;
 }
 
-NOINLINE int rung0(void)
+static NOINLINE int rung0(void)
 {
     RECORD(0);
     return rung1(16 * opaque) + opaque;
+}
+
+void descend_ladder(void)
+{
+    rung0();
 }

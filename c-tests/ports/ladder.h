@@ -3,4 +3,4 @@
 enum { RUNGS = 6 };
 /* The return address of each function `rungN`. */
 extern void *volatile rung_returns[RUNGS];
-int rung0(void);
+void descend_ladder(void);

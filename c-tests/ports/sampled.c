@@ -28,11 +28,11 @@ static void check_sample(void *context)
 
 static void every_sample_is_true(void)
 {
-    for (volatile bool is_sampling = false; samples < SAMPLES; is_sampling = true) {
-        rung0();
-        if (!is_sampling)
-            start_sampling(check_sample);
-    }
+    while (!rung_returns[RUNGS - 1])
+        descend_ladder();
+    start_sampling(check_sample);
+    while (samples < SAMPLES)
+        descend_ladder();
     stop_sampling();
     say("%d of %d are whole", whole, samples);
     CHECK(whole * 100 >= samples * (LEAST_WHOLE - missed_percent()));

@@ -62,7 +62,7 @@ static NOINLINE int through_unw_step(void **frames, int capacity)
     unw_context_t context;
     unw_cursor_t cursor;
     unw_word_t address;
-    int count = 0;
+    volatile int count = 0;
     note_stack_pointer();
     unw_getcontext(&context);
     CHECK_EQ(unw_init_local(&cursor, &context), 0);
