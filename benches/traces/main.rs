@@ -2,11 +2,13 @@
 //!
 //! With workloads as arguments, or none for all, it prints a table and writes
 //! `bench/traces.json` in the build folder. With `--chart` it draws that file as `docs/speed.svg`.
+//! The workload `programs` takes traces in real programs.
 
 #[path = "../../tests/c/harness/mod.rs"]
 pub mod harness;
 
 mod chart;
+mod programs;
 
 use harness::{Artifact, Build, Link};
 use serde::{Deserialize, Serialize};
@@ -26,6 +28,8 @@ const WORKLOADS: [&str; 10] = [
     "depth-400",
     "depth-4000",
 ];
+
+const PROGRAMS: &str = "programs";
 
 const OUTWARDS: &str = "outwards";
 const FRAME_POINTERS: &str = "frame pointers";
@@ -162,6 +166,13 @@ fn main() {
         let figures: Vec<Figure> = serde_json::from_slice(&json).unwrap();
         return chart::draw(&figures, &harness::root().join("docs/speed.svg")).unwrap();
     }
+    if arguments.is_empty() || arguments.contains(&PROGRAMS.into()) {
+        programs::measure();
+    }
+    if arguments == [PROGRAMS] {
+        return;
+    }
+    arguments.retain(|workload| workload != PROGRAMS);
     if arguments.is_empty() {
         arguments = WORKLOADS.map(String::from).into();
     }
