@@ -132,7 +132,7 @@ static void crosses_signal_frames(void)
     raise(SIGUSR1);
 }
 
-static NOINLINE void resume_outer(int depth)
+static NOINLINE void resume_outer(volatile int depth)
 {
     CURSOR_HERE;
     while (depth--)
