@@ -73,7 +73,6 @@ pub fn reserve() -> bool {
 
 /// How often memory has run out or a job has been abandoned. What was worked out while this
 /// changed may be second best, and should not be kept.
-#[allow(dead_code)]
 pub fn setbacks() -> usize {
     SETBACKS.load(Relaxed)
 }

@@ -22,8 +22,7 @@ pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
     if key.is_some_and(|key| cache::rules::load(key, rule)) {
         return Some(());
     }
-    sources::find::<A>(space, at, rule)?;
-    if let Some(key) = key.filter(|_| sources::is_lasting::<A>(space, at, rule)) {
+    if let Some(key) = sources::find::<A>(space, at, key, rule)? {
         cache::rules::store(key, rule);
     }
     Some(())
@@ -41,37 +40,30 @@ pub fn step<A: Arch>(
     frame: &Frame<A>,
     caller: &mut Frame<A>,
 ) -> Result<Step, End> {
-    Rule::with_blank(|rule| step_with(space, frame, caller, rule))
-}
-
-fn step_with<A: Arch>(
-    space: &mut dyn Space,
-    frame: &Frame<A>,
-    caller: &mut Frame<A>,
-    rule: &mut Rule,
-) -> Result<Step, End> {
-    let here = frame.position();
-    if frame.haskell_stack_end == 0 {
-        rule_at::<A>(space, here, rule).ok_or(End::NoRule)?;
-    }
-    if frame.haskell_stack_end != 0 || rule.head.source == Source::Haskell {
-        haskell::step(space, frame, caller)?;
-        return Ok(Step {
-            kind: Kind::Call,
-            source: Source::Haskell,
-        });
-    }
-    if rule.is_inferred() {
-        return inferred_step(space, frame, caller, rule);
-    }
-    frame.unwind(rule, space, caller)?;
-    // Thread and coroutine libraries mark the first frame with a return address of 0.
-    if caller.position().ip == 0 && !caller.is_exact {
-        return Err(End::Outermost);
-    }
-    Ok(Step {
-        kind: rule.head.kind,
-        source: rule.head.source,
+    Rule::with_blank(|rule| {
+        let here = frame.position();
+        if frame.haskell_stack_end == 0 {
+            rule_at::<A>(space, here, rule).ok_or(End::NoRule)?;
+        }
+        if frame.haskell_stack_end != 0 || rule.head.source == Source::Haskell {
+            haskell::step(space, frame, caller)?;
+            return Ok(Step {
+                kind: Kind::Call,
+                source: Source::Haskell,
+            });
+        }
+        if rule.is_inferred() {
+            return inferred_step(space, frame, caller, rule);
+        }
+        frame.unwind(rule, space, caller)?;
+        // Thread and coroutine libraries mark the first frame with a return address of 0.
+        if caller.position().ip == 0 && !caller.is_exact {
+            return Err(End::Outermost);
+        }
+        Ok(Step {
+            kind: rule.head.kind,
+            source: rule.head.source,
+        })
     })
 }
 

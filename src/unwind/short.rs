@@ -200,11 +200,11 @@ impl Packed {
         key: Option<Key>,
         rule: &mut Rule,
     ) -> Self {
-        if sources::find::<A>(space, at, rule).is_none() {
+        let Some(lasting_key) = sources::find::<A>(space, at, key, rule) else {
             return Self::GENERAL;
-        }
+        };
         let packed = Self::new::<A>(rule);
-        if let Some(key) = key.filter(|_| sources::is_lasting::<A>(space, at, rule)) {
+        if let Some(key) = lasting_key {
             if packed == Self::GENERAL {
                 cache::rules::store(key, rule);
             }
@@ -314,5 +314,39 @@ impl SignalCrossings {
             fp: read(fp)?,
             is_exact: true,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::arch::Host;
+    use crate::space::{Local, local};
+
+    #[test]
+    fn the_short_cut_through_the_tables_gives_the_same_rules() {
+        let (mut space, mut compared) = (Local::new(), 0);
+        for module in local::startup_modules().unwrap() {
+            let segments = module.image.layout.segments.iter();
+            let code = segments.filter(|segment| segment.executable);
+            let addresses = code.flat_map(|code| {
+                let spacing = (code.memory.size / 20_000) as usize | 1;
+                (code.memory.address..code.memory.end()).step_by(spacing)
+            });
+            for (address, is_exact) in addresses.zip([false, true].into_iter().cycle()) {
+                let at = Position {
+                    ip: address + module.bias,
+                    sp: 0,
+                    fp: 0,
+                    is_exact,
+                };
+                if let Some(brief) = Packed::learn_briefly::<Host>(&mut space, at, None) {
+                    let whole = Packed::learn::<Host>(&mut space, at, None, &mut Rule::blank());
+                    assert_eq!(brief, whole, "{address:#x} in {:?}", module.image.path());
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > 10_000 || Host::HAS_EXIDX, "only {compared}");
     }
 }

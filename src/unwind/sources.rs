@@ -3,16 +3,29 @@
 use super::rule::{Brief, Kind, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, haskell, reading};
 use crate::arch::{Arch, SignalFrame};
-use crate::space::{Hidden, Space};
+use crate::space::{Hidden, Key, Space};
 use crate::sys::side_stack;
 
 /// The longest signal trampoline of any processor, in bytes.
 const LONGEST_TRAMPOLINE: usize = 16;
 
 /// Writes the most trusted rule for a position. It depends on the code alone, except that Haskell
-/// code is recognised by its stack.
+/// code is recognised by its stack. Returns `key` if the rule may be kept under it.
+#[inline(always)]
+pub fn find<A: Arch>(
+    space: &mut dyn Space,
+    at: Position,
+    key: Option<Key>,
+    rule: &mut Rule,
+) -> Option<Option<Key>> {
+    // A source that ran out of memory has left the answer to a lesser one.
+    let setbacks = side_stack::setbacks();
+    ask_in_turn::<A>(space, at, rule)?;
+    Some(key.filter(|_| setbacks == side_stack::setbacks() && is_lasting::<A>(space, at, rule)))
+}
+
 #[inline(never)]
-pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+fn ask_in_turn<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     match space.hidden_code(at.instruction()) {
         Some(Hidden::Generated) => return frame_pointer::<A>(rule),
         Some(Hidden::Lost) => return None,
@@ -55,13 +68,19 @@ pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief>
     }
     let module = space.loaded_module(address)?;
     let brief = dwarf::brief_at(&module, address, A::DIALECT, [A::FP, A::SP])?;
-    signal_frame_at::<A>(space, at).is_none().then_some(brief)
+    let mut read_code = |address, into: &mut [u8]| match module.read(address, into) {
+        0 => space.read_code(address, into),
+        count => count,
+    };
+    signal_frame_at::<A>(&mut read_code, at)
+        .is_none()
+        .then_some(brief)
 }
 
 /// Whether the rule that [`find`] gave will stay the right one. An inferred rule will not if the
 /// code can be rewritten, or if a better source lacked a descriptor or memory.
 #[inline(never)]
-pub fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
+fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
     // Haskell code is known by its stack, so the finding holds for this walk only.
     if rule.head.source == Source::Haskell {
         return false;
@@ -80,15 +99,19 @@ pub fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> 
 }
 
 fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    signal_frame_at::<A>(space, at).map(|frame| rule.describe_signal_frame::<A>(frame))
+    signal_frame_at::<A>(&mut |address, into| space.read_code(address, into), at)
+        .map(|frame| rule.describe_signal_frame::<A>(frame))
 }
 
 /// Trampolines are recognised by their instructions, because many have no table or half of one.
 #[inline(never)]
-fn signal_frame_at<A: Arch>(space: &mut dyn Space, at: Position) -> Option<&'static SignalFrame> {
+fn signal_frame_at<A: Arch>(
+    read_code: &mut dyn FnMut(u64, &mut [u8]) -> usize,
+    at: Position,
+) -> Option<&'static SignalFrame> {
     let mut read = |address| {
         let mut code = [0; LONGEST_TRAMPOLINE];
-        let count = space.read_code(address, &mut code);
+        let count = read_code(address, &mut code);
         (code, count)
     };
     let (here, count) = read(at.ip);
