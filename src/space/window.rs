@@ -55,6 +55,16 @@ impl Window {
         A::number(unsafe { core::slice::from_raw_parts(bytes, A::WORD.into()) })
     }
 
+    /// Asks for the two cache lines at `address`, if the window holds them.
+    #[inline]
+    pub fn prefetch(&self, address: u64) {
+        if self.holds(address, 128) {
+            // SAFETY: the window's bytes are readable.
+            let lines = unsafe { &*(address.wrapping_add(self.shift) as *const [[u8; 64]; 2]) };
+            lines.iter().for_each(crate::sys::prefetch);
+        }
+    }
+
     #[inline]
     pub fn word<A: Arch>(&self, address: u64) -> Option<u64> {
         // SAFETY: just checked.

@@ -13,6 +13,9 @@ use crate::space::{Key, KeyRange, Space, Window, address_mask};
 use core::hint::{cold_path, select_unpredictable};
 use core::mem::MaybeUninit;
 
+/// How far ahead of the walk a sample's stack is fetched. Its space has asked for the start.
+const PREFETCH_DISTANCE: u64 = 1024;
+
 /// Why a run stopped at a frame.
 #[derive(Clone, Copy)]
 pub enum Stop {
@@ -162,14 +165,17 @@ fn run_in_sample<A: Arch, T: TraceEntry>(
         if let Err(stop) = stack.look_up_and_step::<A, T>(table, key, &mut state, into) {
             break stop;
         }
+        window.prefetch(state.sp.wrapping_add(PREFETCH_DISTANCE));
         let address = state.instruction();
-        if !keys.contains(address) {
-            let Some(other) = space.recent_keys(address) else {
-                break Stop::Miss;
-            };
-            keys = other;
-        }
-        key = keys.guess(address);
+        let known = keys.within(address);
+        let elsewhere = || {
+            keys = space.recent_keys(address)?;
+            keys.within(address)
+        };
+        key = match known.or_else(elsewhere) {
+            Some(key) => key,
+            None => break Stop::Miss,
+        };
     };
     if state.count > 0 && first.is_exact {
         into[0].write(T::of(first, false));

@@ -15,7 +15,7 @@ const LARGEST_FRAME: u64 = 1 << 30;
 const LOWEST_MAPPING: u64 = 4096;
 
 /// A stored sample is seldom in the processor's cache, and a walk would wait for each line in turn.
-const PREFETCHED_LINES: usize = 32;
+const PREFETCHED_LINES: usize = 20;
 const CACHE_LINE: usize = 64;
 
 /// Some of a process's memory.
