@@ -115,6 +115,11 @@ impl Request<'_> {
     }
 
     #[inline]
+    fn answer_here(&mut self, trace: &mut Trace<Host, impl Fn() -> Registers<Host>>) -> c_int {
+        self.answer(&mut self.options.this_process(), trace)
+    }
+
+    #[inline]
     fn answer_elsewhere(&mut self, start: &Start) -> Result<c_int, c_int> {
         with_arch!(start.processor, |A| self.answer_as::<A>(start)).ok_or(OUTWARDS_ERROR_ARCH)?
     }
@@ -155,10 +160,7 @@ unsafe extern "C" fn trace_caller(
     status::of(|| {
         // SAFETY: the client's promises.
         let mut request = unsafe { Request::new(options, false, frames, capacity, count) }?;
-        Ok(request.answer(
-            &mut request.options.this_process(),
-            &mut start::from_caller(caller),
-        ))
+        Ok(request.answer_here(&mut start::from_caller(caller)))
     })
 }
 
@@ -177,7 +179,7 @@ pub unsafe extern "C" fn outwards_trace_context(
         let mut request = Request::new(options, false, frames, capacity, count)?;
         required(context.cast::<u8>())?;
         let trace = &mut start::from_context(context, request.options.starts_exact());
-        Ok(request.answer(&mut request.options.this_process(), trace))
+        Ok(request.answer_here(trace))
     })
 }
 
@@ -211,10 +213,7 @@ pub unsafe extern "C" fn outwards_trace_registers(
         }
         let registers = registers.to_start::<Host>()?;
         let start = Frame::new(registers, request.options.starts_exact()).position();
-        Ok(request.answer(
-            &mut request.options.this_process(),
-            &mut Trace::new(start, || registers),
-        ))
+        Ok(request.answer_here(&mut Trace::new(start, || registers)))
     })
 }
 
