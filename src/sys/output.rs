@@ -73,13 +73,14 @@ fn write(descriptor: c_int, bytes: &mut &[u8], most: usize) -> Result<(), Errno>
 }
 
 pub fn is_terminal(descriptor: c_int) -> bool {
-    let mut settings = [0u64; 16];
+    // Unlike `TCGETS`, this request has the same number in the C library as in the kernel.
+    let mut size = [0u16; 4];
     let arguments = [
         descriptor as usize,
-        libc::TCGETS as usize,
-        settings.as_mut_ptr() as usize,
+        libc::TIOCGWINSZ as usize,
+        size.as_mut_ptr() as usize,
     ];
-    // SAFETY: the buffer is larger than any processor's `termios`.
+    // SAFETY: the buffer is a `struct winsize`.
     unsafe { syscall(libc::SYS_ioctl, arguments) }.is_ok()
 }
 
