@@ -53,10 +53,15 @@ pub fn signal_again(info: &libc::siginfo_t) {
 
 /// The ids of all threads, in rising order. Allocates.
 pub fn list() -> Result<Vec<pid_t>, Errno> {
+    let folder = File::open(c"/proc/self/task")?;
+    // Should memory run out, the descriptor must still be closed.
+    super::side_stack::attempt(|| ids_in(&folder)).unwrap_or(Err(Errno(libc::ENOMEM)))
+}
+
+fn ids_in(folder: &File) -> Result<Vec<pid_t>, Errno> {
     // In a `linux_dirent64`.
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
-    let folder = File::open(c"/proc/self/task")?;
     let (mut ids, mut buffer) = (Vec::new(), [0u8; 4096]);
     loop {
         let arguments = [
