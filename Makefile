@@ -3,6 +3,9 @@
 # make test       the tests that need only Rust and a C/C++ compiler
 # make test-all   every test; .ci/packages lists what they need
 # make test-cross the C tests on other processors and C libraries; TARGET= picks one
+# make test-sanitizers the C tests under AddressSanitizer and Valgrind; TOOL= picks one
+# make fuzz       ten minutes for each fuzz target; TARGET= picks one
+# make soak       ten minutes of signals, threads, dlopen and fork
 # make bench      the benchmarks; `make chart` draws docs/speed.svg from their results
 # make examples   the programs of examples/, in target/examples
 # make headers    regenerates the headers that come from the Rust sources
@@ -35,7 +38,7 @@ STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
 .PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install
-.PHONY: test-cross clean FORCE
+.PHONY: test-cross test-sanitizers fuzz soak clean FORCE
 .DELETE_ON_ERROR:
 
 all: shared archive dwfl
@@ -112,6 +115,15 @@ chart:
 test-cross:
 	scripts/test-cross $(TARGET)
 
+test-sanitizers: shared
+	scripts/test-sanitizers $(TOOL)
+
+fuzz:
+	scripts/fuzz $(TARGET)
+
+soak:
+	SOAK_SECONDS=$${SOAK_SECONDS:-600} $(CARGO) test --test c hardening::unemulated::soak -- --nocapture
+
 headers:
 	OUTWARDS_WRITE_HEADERS=1 $(CARGO) test --test headers
 
@@ -119,9 +131,10 @@ record-abi:
 	OUTWARDS_RECORD_ABI=1 $(CARGO) test --test c are_recorded
 
 lint:
-	$(CARGO) fmt --check
+	$(CARGO) fmt --all --check
 	$(CARGO) check
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
+	$(CARGO) clippy --package outwards-fuzz --no-default-features -- -D warnings
 	$(CARGO) fmt $(SAMPLES) --check
 	$(CARGO) clippy $(SAMPLES) -- -D warnings
 	shellcheck .ci/run $(wildcard scripts/*)
