@@ -8,6 +8,7 @@ mod clients;
 mod dwfl;
 mod engine;
 mod examples;
+mod hardening;
 mod harness_test;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod haskell;

@@ -336,3 +336,20 @@ fn random_code_is_read_without_a_fault() {
         assert!(found > 50, "{found}");
     }
 }
+
+#[test]
+fn code_at_the_last_addresses_is_read_without_an_overflow() {
+    for distance in [0, 1, 5, 100, 4096, 4100, 9000] {
+        // An endless run of `nop`, or of `ud2`, which only a search for branches can explain.
+        for fill in [[0x90, 0x90], [0x0f, 0x0b]] {
+            let mut memory = |address: u64, into: &mut [u8]| {
+                into.fill(fill[0]);
+                let odd = into.iter_mut().skip(1 - address as usize % 2).step_by(2);
+                odd.for_each(|byte| *byte = fill[1]);
+                into.len()
+            };
+            let mut reader = Reader::new(x86_64(), &mut memory, Effort::Thorough);
+            assert!(reader.read(u64::MAX - distance, true).is_none());
+        }
+    }
+}
