@@ -1,5 +1,6 @@
 //! Finds the file that a module was loaded from, and makes sure that it is that one.
 
+use super::foreign::{Mapped, parse_mapping};
 use super::{Backing, Module};
 use crate::elf::{ElfFile, Fault, Layout, Origin, Problems};
 use crate::sys::File;
@@ -88,9 +89,8 @@ fn has_loaded_bytes(file: &ElfFile, module: &Module) -> bool {
 fn open_mapped(module: &Module) -> Result<ElfFile, Fault> {
     let mut buffer = [0; 2 * libc::PATH_MAX as usize];
     let line = maps_line(module.span().address, &mut buffer)?.ok_or(Fault::Missing)?;
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
-    let (start, end) = fields.next().and_then(addresses).ok_or(Fault::Missing)?;
-    let path = fields.nth(4).unwrap_or_default().trim_ascii_start();
+    let Mapped { extent, path, .. } = parse_mapping(line).ok_or(Fault::Missing)?;
+    let (start, end) = (extent.address, extent.end());
     let path = if path.ends_with(b" (deleted)") {
         // Only a privileged process may open these.
         CString::new(alloc::format!("/proc/self/map_files/{start:x}-{end:x}"))
@@ -98,13 +98,6 @@ fn open_mapped(module: &Module) -> Result<ElfFile, Fault> {
         CString::new(path)
     };
     ElfFile::open(path.as_deref().map_err(|_| Fault::Missing)?)
-}
-
-/// The addresses at the start of a line of `/proc/self/maps`.
-fn addresses(line: &[u8]) -> Option<(u64, u64)> {
-    let mut numbers = line.split(|byte| !byte.is_ascii_hexdigit());
-    let mut next = || u64::from_str_radix(str::from_utf8(numbers.next()?).ok()?, 16).ok();
-    Some((next()?, next()?))
 }
 
 /// The line of `/proc/self/maps` for `address`. Allocates nothing, since it holds a descriptor.
@@ -123,8 +116,7 @@ fn maps_line(address: u64, buffer: &mut [u8]) -> Result<Option<&[u8]>, Errno> {
             continue;
         };
         let line = start..start + length;
-        if addresses(&buffer[line.clone()]).is_some_and(|(from, to)| (from..to).contains(&address))
-        {
+        if parse_mapping(&buffer[line.clone()]).is_some_and(|it| it.extent.contains(address)) {
             return Ok(Some(&buffer[line]));
         }
         start = line.end + 1;

@@ -55,10 +55,15 @@ pub fn signal_again(info: &libc::siginfo_t) {
 pub fn list() -> Result<Vec<pid_t>, Errno> {
     let folder = File::open(c"/proc/self/task")?;
     // Should memory run out, the descriptor must still be closed.
-    super::side_stack::attempt(|| ids_in(&folder)).unwrap_or(Err(Errno(libc::ENOMEM)))
+    let ids = super::side_stack::attempt(|| list_in(&folder));
+    drop(folder);
+    let mut ids = ids.unwrap_or(Err(Errno(libc::ENOMEM)))?;
+    ids.sort_by_cached_key(|&id| id as u64);
+    Ok(ids)
 }
 
-fn ids_in(folder: &File) -> Result<Vec<pid_t>, Errno> {
+/// The ids in any process's `task` folder, the leader's first.
+pub fn list_in(folder: &File) -> Result<Vec<pid_t>, Errno> {
     // In a `linux_dirent64`.
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
@@ -74,6 +79,7 @@ fn ids_in(folder: &File) -> Result<Vec<pid_t>, Errno> {
         let mut entries = buffer.get(..length).unwrap_or_default();
         while let Some(&[a, b]) = entries.get(LENGTH_AT..LENGTH_AT + 2) {
             let name = CStr::from_bytes_until_nul(entries.get(NAME_AT..).unwrap_or_default());
+            ids.try_reserve(1).or(Err(Errno(libc::ENOMEM)))?;
             ids.extend(
                 name.ok()
                     .and_then(|name| name.to_str().ok()?.parse::<pid_t>().ok()),
@@ -82,7 +88,6 @@ fn ids_in(folder: &File) -> Result<Vec<pid_t>, Errno> {
             entries = entries.get(size..).unwrap_or_default();
         }
         if length == 0 {
-            ids.sort_by_cached_key(|&id| id as u64);
             return Ok(ids);
         }
     }

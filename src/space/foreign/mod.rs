@@ -21,6 +21,7 @@ mod threads;
 pub use core_file::{BadCore, Core};
 pub use images::{Root, module_of_file};
 pub use mappings::{Mapped, Mappings, Refusal};
+pub(super) use proc::parse_mapping;
 pub use process::{Process, Remote};
 pub use snapshot::{Bytes, Snapshot};
 #[cfg(feature = "dwfl")]

@@ -10,23 +10,20 @@ use core::ffi::CStr;
 use core::fmt::Write;
 use libc::pid_t;
 
-pub(super) const NO_MEMORY: Errno = Errno(libc::ENOMEM);
-
 pub(super) fn open(pid: pid_t, name: &str) -> Result<File, Errno> {
     let mut path = ArrayString::<32>::new();
     write!(path, "/proc/{pid}/{name}\0").map_err(|_| Errno(libc::ENAMETOOLONG))?;
     File::open(CStr::from_bytes_until_nul(path.as_bytes()).unwrap_or_default())
 }
 
-/// Gathers what `read` gives until it gives nothing.
-pub(super) fn read_all(read: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
+pub(super) fn read_maps(pid: pid_t) -> Result<Vec<u8>, Errno> {
     const CHUNK: usize = 4096;
-    let mut all = Vec::new();
+    let (file, mut all) = (open(pid, "maps")?, Vec::new());
     loop {
         let filled = all.len();
-        all.try_reserve(CHUNK).map_err(|_| NO_MEMORY)?;
+        all.try_reserve(CHUNK).map_err(|_| Errno(libc::ENOMEM))?;
         all.resize(filled + CHUNK, 0);
-        let count = read(&mut all[filled..])?;
+        let count = file.read(&mut all[filled..])?;
         all.truncate(filled + count);
         if count == 0 {
             return Ok(all);
@@ -34,13 +31,8 @@ pub(super) fn read_all(read: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Resu
     }
 }
 
-pub(super) fn read_maps(pid: pid_t) -> Result<Vec<u8>, Errno> {
-    let file = open(pid, "maps")?;
-    read_all(|into| file.read(into))
-}
-
 /// Parses `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
-pub(super) fn parse_mapping(line: &[u8]) -> Option<Mapped<'_>> {
+pub fn parse_mapping(line: &[u8]) -> Option<Mapped<'_>> {
     let number = |text, radix| u64::from_str_radix(str::from_utf8(text).ok()?, radix).ok();
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut range = fields.next()?.split(|&byte| byte == b'-');

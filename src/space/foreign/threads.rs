@@ -1,36 +1,16 @@
 //! The threads of a live process.
 
-use super::proc::{NO_MEMORY, open, read_all};
+use super::proc::open;
 use crate::arch::{Arch, Registers};
-use crate::sys::ptrace;
 use crate::sys::syscall::{Errno, syscall};
+use crate::sys::{ptrace, tasks};
 use alloc::vec::Vec;
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 use libc::pid_t;
 
 /// The ids of a process's threads, its leader first.
 pub fn threads(pid: pid_t) -> Result<Vec<pid_t>, Errno> {
-    /// Where `struct linux_dirent64` has its length and its name.
-    const LENGTH: usize = 16;
-    const NAME: usize = 19;
-    let folder = open(pid, "task")?;
-    let listing = read_all(|into| {
-        let descriptor = folder.descriptor() as usize;
-        let arguments = [descriptor, into.as_mut_ptr() as usize, into.len()];
-        // SAFETY: the buffer has that length.
-        unsafe { syscall(libc::SYS_getdents64, arguments) }
-    })?;
-    let (mut rest, mut ids) = (&listing[..], Vec::new());
-    while let Some(&length) = rest.get(LENGTH..).and_then(<[u8]>::first_chunk)
-        && let Some((entry, after)) = rest.split_at_checked(u16::from_ne_bytes(length).into())
-        && let Some(name) = entry.get(NAME..)
-    {
-        let name = CStr::from_bytes_until_nul(name).unwrap_or_default();
-        ids.try_reserve(1).map_err(|_| NO_MEMORY)?;
-        ids.extend(name.to_str().ok().and_then(|id| id.parse::<pid_t>().ok()));
-        rest = after;
-    }
-    Ok(ids)
+    tasks::list_in(&open(pid, "task")?)
 }
 
 /// The registers of a thread that the calling thread has stopped with ptrace. `EINVAL` means
