@@ -5,7 +5,7 @@
 #include "ladder.h"
 #include "tracer.h"
 
-enum { SAMPLES = 2000 };
+#define SAMPLES rounds(3000)
 static volatile int samples, whole;
 
 static void check_sample(void *context)

@@ -33,6 +33,7 @@ static NOINLINE void crash_in(function *volatile target)
     on_signal(SIGSEGV, on_crash);
     on_signal(SIGILL, on_crash);
     on_signal(SIGTRAP, on_crash);
+    on_signal(SIGFPE, on_crash);
     target();
     CHECK(!"returned");
 }

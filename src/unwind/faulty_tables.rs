@@ -11,7 +11,7 @@ pub fn is_trusted<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> 
     doubtful_cfa::<A>(at, rule).is_none() || fits_stack::<A>(space, at, rule) == Some(true)
 }
 
-/// Replaces a table's rule by the instructions' if only that one fits the stack.
+/// Replaces a table's rule that does not fit the stack by the instructions', if that one may.
 #[inline(never)]
 pub fn overrule<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     if fits_stack::<A>(space, at, rule)? {
@@ -19,7 +19,7 @@ pub fn overrule<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -
     }
     Rule::with_blank(|read| {
         reading::rule_at::<A>(space, at, read)?;
-        fits_stack::<A>(space, at, read)?.then(|| rule.clone_from(read))
+        (fits_stack::<A>(space, at, read) != Some(false)).then(|| rule.clone_from(read))
     })
 }
 

@@ -15,7 +15,7 @@ use super::short::{Packed, below};
 use crate::arch::Arch;
 use crate::space::KeyRange;
 
-const INDEX_BITS: u32 = 10;
+const INDEX_BITS: u32 = 12;
 const MOST_FRAMES: usize = 1 << INDEX_BITS;
 const MOST_STRETCHES: usize = 64;
 /// One for each 16 bytes of stack.
