@@ -9,7 +9,9 @@ int main(UNUSED int argc, char **argv)
     int (*run_scenario)(const char *) = NULL;
     const char *path = NULL;
     void *plugin = NULL;
+#ifndef __arm__ /* There the program's own tables name a function of libgcc. */
     CHECK(!dlopen("libgcc_s.so.1", RTLD_NOLOAD | RTLD_LAZY));
+#endif
     while (*++argv) {
         if (strchr(*argv, '/'))
             run_scenario = load_symbol(path = *argv, "run_scenario", &plugin);

@@ -76,6 +76,28 @@ pub enum Effect {
     Compare(Reg, Sum),
 }
 
+impl Effect {
+    /// Loads or stores a whole word of `word` bytes.
+    pub fn transfer(register: Reg, place: Sum, word: u8, is_load: bool) -> Self {
+        if is_load {
+            let width = Width {
+                bytes: word,
+                signed: false,
+            };
+            Self::Load {
+                to: register,
+                from: place,
+                width,
+            }
+        } else {
+            Self::Store {
+                to: place,
+                value: Some(register),
+            }
+        }
+    }
+}
+
 /// In order. Each sees the results of those before it.
 pub type Effects = ArrayVec<Effect, 6>;
 
@@ -108,6 +130,8 @@ pub enum Flow {
         to: Reg,
         arguments: u16,
     },
+    /// Returns to the address in a register, or else goes on to the next instruction.
+    MayReturn(Reg),
     /// Execution does not continue here.
     Trap,
 }

@@ -1,6 +1,6 @@
 //! What the small decoders share.
 
-use super::effect::{Effect, Effects, Flow, Instruction, Reg, Sum, Width};
+use super::effect::{Effect, Effects, Flow, Instruction, Reg, Sum};
 
 /// The effects of one instruction, as they are found.
 pub struct Translation {
@@ -26,22 +26,7 @@ impl Translation {
 
     /// Loads or stores a whole word.
     pub fn transfer(&mut self, register: Reg, place: Sum, is_load: bool) {
-        let width = Width {
-            bytes: self.word,
-            signed: false,
-        };
-        self.add(if is_load {
-            Effect::Load {
-                to: register,
-                from: place,
-                width,
-            }
-        } else {
-            Effect::Store {
-                to: place,
-                value: Some(register),
-            }
-        });
+        self.add(Effect::transfer(register, place, self.word, is_load));
     }
 
     pub fn finish(self, length: u8, flow: Flow) -> Instruction {

@@ -9,17 +9,6 @@ use record::Lines;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The processor in libunwind's symbols, if the target has that interface.
-fn libunwind_processor() -> Option<&'static str> {
-    match target::arch() {
-        "i686" => Some("x86"),
-        "armv7" => Some("arm"),
-        "powerpc64le" => Some("ppc64"),
-        same @ ("x86_64" | "aarch64") => Some(same),
-        _ => None,
-    }
-}
-
 /// The global symbols of an ELF file that it defines, or else those that it needs.
 fn symbols(image: &[u8], defined: bool) -> Lines {
     let file = object::File::parse(image).unwrap();
@@ -42,7 +31,7 @@ fn exports_are_recorded() {
     let is_libunwinds = |name: &String| name.starts_with("_U") && !name.starts_with("_Unwind_");
     let (theirs, ours): (Lines, Lines) = library_symbols(true).into_iter().partition(is_libunwinds);
     record::check("exports.txt", &ours);
-    match libunwind_processor() {
+    match target::libunwind_processor() {
         Some(processor) => {
             let general =
                 |name: &String| name.replacen(&format!("{processor}_"), "<processor>_", 1);
@@ -97,7 +86,7 @@ fn including(headers: &[&str], file_name: &str) -> PathBuf {
 
 #[test]
 fn headers_stand_alone_as_c99_and_cpp11() {
-    let libunwinds = libunwind_processor().map_or(&[][..], |_| LIBUNWIND_HEADERS);
+    let libunwinds = target::libunwind_processor().map_or(&[][..], |_| LIBUNWIND_HEADERS);
     for header in HEADERS.iter().chain(libunwinds) {
         for (file_name, standard) in [("user.c", "-std=c99"), ("user.cc", "-std=c++11")] {
             Build::object(including(&[header, header], file_name))
@@ -110,7 +99,7 @@ fn headers_stand_alone_as_c99_and_cpp11() {
 #[test]
 fn layouts_and_constants_are_recorded() {
     record::check("layouts.txt", &interface(HEADERS));
-    if libunwind_processor().is_some() {
+    if target::libunwind_processor().is_some() {
         record::check("libunwind-layouts.txt", &interface(LIBUNWIND_HEADERS));
     }
 }

@@ -80,9 +80,6 @@ mod unemulated {
     #[cfg(feature = "all-tests")]
     #[test]
     fn failures_with_a_core() {
-        if target::cross().is_some() {
-            return eprintln!("not run: it needs a gdb for the target");
-        }
         let crasher = Build::program("offline/crash.c").flag("-O1");
         let commands = ["handle SIGUSR1 nostop", "run", "generate-core-file core"];
         Run::tool("gdb")

@@ -158,6 +158,7 @@ fn arm(out: &mut Translation, bits: u32, address: u64) -> Flow {
         (_, 0x0b00_0000..0x0c00_0000) => return Flow::Call(Target::Address(target)),
         (_, 0x012f_ff30..0x012f_ff40) => return Flow::Call(Target::Register(last)),
         (0..=0xd, 0x0a00_0000..0x0b00_0000) => return Flow::Branch(target, Condition::Other),
+        (0..=0xd, 0x012f_ff1e) => return Flow::MayReturn(LINK),
         (0..=0xd, _) => {}
         (_, 0x0a00_0000..0x0b00_0000) => return Flow::Jump(Target::Address(target)),
         (_, 0x012f_ff10..0x012f_ff20) => return jump_through(last),

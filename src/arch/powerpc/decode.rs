@@ -70,6 +70,7 @@ fn branch(out: &mut Translation, bits: u32, address: u64) -> Flow {
             to: LINK,
             arguments: 0,
         },
+        (19, 16) => Flow::MayReturn(LINK),
         (19, 528) if links => Flow::Call(Target::Register(COUNT)),
         (19, 528) if is_certain => Flow::Jump(Target::Register(COUNT)),
         _ => Flow::Next,

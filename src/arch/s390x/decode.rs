@@ -84,6 +84,7 @@ impl Fields {
                 to: LINK,
                 arguments: 0,
             },
+            (0x07, _, LINK) => Flow::MayReturn(LINK),
             (0x07, ALWAYS, to) => Flow::Jump(Target::Register(to)),
             (0x47, ALWAYS, index) => {
                 out.set(SCRATCH, self.place(index));

@@ -110,7 +110,11 @@ fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
     match &settings.destination {
         Destination::Descriptor(descriptor) => drop(send(*descriptor)),
         Destination::File(pattern) => {
-            if let Err(error) = open(pattern).and_then(|file| send(file.descriptor())) {
+            // Should memory run out, the descriptor must still be closed.
+            let send_to = |file: File| attempt(|| send(file.descriptor()));
+            let sent =
+                open(pattern).and_then(|file| send_to(file).unwrap_or(Err(Errno(libc::ENOMEM))));
+            if let Err(error) = sent {
                 complain(format_args!(
                     "cannot write to {}: {}",
                     Printable(pattern),

@@ -70,7 +70,10 @@ fn candidates(reader: &mut Reader, address: u64, range: u64) -> Option<Vec<u64>>
             if (after_end || saves_link(reader.code.set, &instruction)) && at >= settled {
                 found.push(at);
             }
-            after_end = !matches!(instruction.flow, Flow::Next | Flow::Branch(..));
+            after_end = !matches!(
+                instruction.flow,
+                Flow::Next | Flow::Branch(..) | Flow::MayReturn(_)
+            );
         }
         at = at.checked_add(instruction.length.into())?;
     }

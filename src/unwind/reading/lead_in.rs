@@ -41,7 +41,7 @@ pub fn before(code: &mut Code, address: u64, window: u64) -> LeadIn {
         }
         run.execute(&instruction);
         match instruction.flow {
-            Flow::Next | Flow::Idle => {}
+            Flow::Next | Flow::Idle | Flow::MayReturn(_) => {}
             Flow::Branch(target, _) => branch = Some((target, frame(&run))),
             // The call that `address` returns from.
             Flow::Call(_) if run.at == address => {}

@@ -154,24 +154,10 @@ impl Machine {
             } => {
                 // The base may be among the registers.
                 self.put(SCRATCH, self.sum(at));
-                let width = Width {
-                    bytes: self.set.word,
-                    signed: false,
-                };
+                let word = self.set.word;
                 for (index, register) in (0..).zip(crate::arch::slots_in(registers.into())) {
-                    let place = Sum::of(SCRATCH, index * i64::from(width.bytes));
-                    self.apply(if is_load {
-                        Effect::Load {
-                            to: register,
-                            from: place,
-                            width,
-                        }
-                    } else {
-                        Effect::Store {
-                            to: place,
-                            value: Some(register),
-                        }
-                    });
+                    let place = Sum::of(SCRATCH, index * i64::from(word));
+                    self.apply(Effect::transfer(register, place, word, is_load));
                 }
             }
             Effect::Clobber(register) => self.clobber(register),

@@ -159,6 +159,11 @@ impl Search {
                     let returns_to = path.machine.get(to);
                     return self.leave(reader, path, returns_to, arguments);
                 }
+                Flow::MayReturn(to) => {
+                    self.wait(path.fork(path.at, 0), Resume::Run);
+                    let returns_to = path.machine.get(to);
+                    return self.leave(reader, path, returns_to, 0);
+                }
                 Flow::Call(target) => return self.call(reader, path, target),
                 Flow::Jump(Target::Address(target)) => path.jump(target),
                 Flow::Jump(Target::Register(register)) => {

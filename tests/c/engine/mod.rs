@@ -12,7 +12,7 @@ use std::fs;
 fn all_tracers() -> impl Iterator<Item = &'static str> {
     ["backtrace", "cursor", "native", "_Unwind_Backtrace"]
         .into_iter()
-        .chain(target::has_libunwind().then_some("unw_step"))
+        .chain(target::libunwind_processor().map(|_| "unw_step"))
 }
 
 /// Under an emulator most tests take only the tuned loop and the cursor, which the others use.

@@ -53,9 +53,15 @@ pub fn outermost_function() -> &'static str {
     }
 }
 
-/// Whether the target has libunwind's interface.
-pub fn has_libunwind() -> bool {
-    ["x86_64", "i686", "aarch64", "armv7", "powerpc64le"].contains(&arch())
+/// The processor in libunwind's symbols, if the target has that interface.
+pub fn libunwind_processor() -> Option<&'static str> {
+    match arch() {
+        "i686" => Some("x86"),
+        "armv7" => Some("arm"),
+        "powerpc64le" => Some("ppc64"),
+        same @ ("x86_64" | "aarch64") => Some(same),
+        _ => None,
+    }
 }
 
 /// Whether a case of a C program cannot run here, which it then says.
