@@ -29,10 +29,6 @@ typedef struct {
     struct unw_sigcontext uc_mcontext;
 } unw_tdep_context_t;
 
-/* These two take no room. */
-__extension__ typedef struct unw_tdep_save_loc { char unused[0]; } unw_tdep_save_loc_t;
-__extension__ typedef struct { char unused[0]; } unw_tdep_proc_info_t;
-
 /* Cursors give the general registers and the instruction pointer. */
 typedef enum {
     UNW_AARCH64_X0 = 0, UNW_AARCH64_X1, UNW_AARCH64_X2, UNW_AARCH64_X3, UNW_AARCH64_X4,

@@ -18,10 +18,6 @@ typedef long double unw_tdep_fpreg_t;
 /* Not a ucontext_t: in a signal handler, pass the address of its uc_mcontext.arm_r0. */
 typedef struct unw_tdep_context { unsigned long regs[16]; } unw_tdep_context_t;
 
-/* These two take no room. */
-__extension__ typedef struct unw_tdep_save_loc { char unused[0]; } unw_tdep_save_loc_t;
-__extension__ typedef struct { char unused[0]; } unw_tdep_proc_info_t;
-
 /* Cursors give the general registers and the instruction pointer. */
 typedef enum {
     UNW_ARM_R0 = 0, UNW_ARM_R1, UNW_ARM_R2, UNW_ARM_R3, UNW_ARM_R4, UNW_ARM_R5, UNW_ARM_R6,

@@ -142,7 +142,9 @@ typedef struct unw_save_loc {
         unw_word_t addr;     /* UNW_SLT_MEMORY */
         unw_regnum_t regnum; /* UNW_SLT_REG: a register of the innermost frame */
     } u;
+#ifdef __x86_64__
     unw_tdep_save_loc_t extra;
+#endif
 } unw_save_loc_t;
 
 /* In an outer frame, only the registers that calls preserve mean anything. */
@@ -173,7 +175,9 @@ typedef struct unw_proc_info {
     /* A find_proc_info accessor passes on what a search put in these two and in `gp`. */
     int unwind_info_size;
     void *unwind_info;
+#ifdef __x86_64__
     unw_tdep_proc_info_t extra;
+#endif
 } unw_proc_info_t;
 
 int unw_get_proc_info(unw_cursor_t *cursor, unw_proc_info_t *info);

@@ -17,10 +17,6 @@ typedef int64_t unw_sword_t;
 typedef double unw_tdep_fpreg_t;
 typedef ucontext_t unw_tdep_context_t;
 
-/* These two take no room. */
-__extension__ typedef struct unw_tdep_save_loc { char unused[0]; } unw_tdep_save_loc_t;
-__extension__ typedef struct { char unused[0]; } unw_tdep_proc_info_t;
-
 /* Cursors give the general registers and the instruction pointer. */
 typedef enum {
     UNW_PPC64_R0 = 0, UNW_PPC64_R1, UNW_PPC64_R2, UNW_PPC64_R3, UNW_PPC64_R4, UNW_PPC64_R5,

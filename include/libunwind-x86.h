@@ -21,10 +21,6 @@ typedef union {
 } unw_tdep_fpreg_t;
 typedef ucontext_t unw_tdep_context_t;
 
-/* These two take no room. */
-__extension__ typedef struct unw_tdep_save_loc { char unused[0]; } unw_tdep_save_loc_t;
-__extension__ typedef struct { char unused[0]; } unw_tdep_proc_info_t;
-
 /* Cursors give the general registers and the instruction pointer. */
 typedef enum {
     UNW_X86_EAX = 0, UNW_X86_EDX, UNW_X86_ECX, UNW_X86_EBX, UNW_X86_ESI, UNW_X86_EDI, UNW_X86_EBP,

@@ -100,18 +100,18 @@ static void wander(uint64_t seed, int traces, int deepest, bool cuts_short)
 
 static void changing_stacks(void)
 {
-    wander(1, 20000, 40, false);
+    wander(1, rounds(20000), 40, false);
     wander(2, 400, DEEPEST, false);
 }
 
 static void short_buffers(void)
 {
-    wander(3, 20000, 40, true);
+    wander(3, rounds(20000), 40, true);
 }
 
 static void wander_briefly(void)
 {
-    wander(gettid(), 1000, 40, true);
+    wander(gettid(), rounds(1000), 40, true);
 }
 
 static void more_threads_than_memos(void)
@@ -139,7 +139,7 @@ static void trace_in_handler(UNUSED void *context)
 static void interrupted_by_traces(void)
 {
     start_sampling(trace_in_handler);
-    for (uint64_t seed = 0; samples < 1000; seed++)
+    for (uint64_t seed = 0; samples < rounds(1000); seed++)
         wander(seed, 200, 40, true);
     stop_sampling();
 }
@@ -162,7 +162,7 @@ static void abandoned_traces(void)
             backtrace(end - 2, 64);
             CHECK(!"the buffer ended");
         }
-        wander(round, 1000, 40, true);
+        wander(round, rounds(1000), 40, true);
     }
 }
 
