@@ -143,7 +143,9 @@ static void session_sees_later_libraries(void)
 
     /* Strings live as long as the session, whatever becomes of their library. */
     dlclose(handle);
+#ifdef __GLIBC__ /* musl never unloads. */
     CHECK_EQ(libdwLookupLocation(session, &elsewhere, relay), 1);
+#endif
     libdwFree(libdwInit());
     libdwPoolClear();
     CHECK_EQ(libdwLookupLocation(session, &elsewhere, CODE_OF(layouts)), 0);

@@ -15,6 +15,15 @@ static bool is_libgcc_loaded(void)
     return dlopen("libgcc_s.so.1", RTLD_NOLOAD | RTLD_LAZY);
 }
 
+/* From GCC 13 on, libgcc itself crashes when it removes a list, or a table that it has twice. */
+static bool can_libgcc_remove_any(void)
+{
+    bool is_old = !dlsym(dlopen("libgcc_s.so.1", RTLD_LAZY), "__extendbfsf2");
+    if (!is_old)
+        say("not run: the removal");
+    return is_old;
+}
+
 static bool is_known(char *code)
 {
     return _Unwind_FindEnclosingFunction(code + 6) == code;
@@ -97,6 +106,8 @@ static void lists_of_tables(void)
             __register_frame_info_table_bases(list, object, NULL, NULL);
         check_registered(codes[0]);
         check_registered(codes[1]);
+        if (!can_libgcc_remove_any())
+            return;
         void *given_back = __deregister_frame_info(list);
         CHECK(given_back && (given_back == object) == (form > 0));
         CHECK(!is_known(codes[0]) && !is_known(codes[1]));
@@ -120,6 +131,9 @@ static void twice(void)
     char *code = emit_relays(1), *table = describe_relays((uintptr_t)code, 1, ABSOLUTE);
     __register_frame(table);
     __register_frame(table);
+    CHECK(is_known(code));
+    if (!can_libgcc_remove_any())
+        return;
     __deregister_frame(table);
     CHECK(is_known(code));
     __deregister_frame(table);

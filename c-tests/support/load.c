@@ -7,8 +7,8 @@ void announce_libraries(void)
 {
 #if !defined __GLIBC__ || __GLIBC_MINOR__ < 35
     void (*refresh)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "outwards_refresh_modules");
-    REQUIRE(refresh);
-    refresh();
+    if (refresh)
+        refresh();
 #endif
 }
 

@@ -28,7 +28,13 @@ fn host() -> Artifact {
 fn needs_only_the_c_library() {
     let dynamic = Run::tool("readelf").arg("-d").arg(shared_library());
     let dynamic = dynamic.succeeds();
-    let is_needed = |line: &&str| line.contains("NEEDED") && !line.contains("[ld");
+    // The loader, and what glibc kept apart before 2.34.
+    let is_part = |line: &str| {
+        ["[ld", "[libpthread.", "[libdl.", "[librt."]
+            .iter()
+            .any(|part| line.contains(part))
+    };
+    let is_needed = |line: &&str| line.contains("NEEDED") && !is_part(line);
     let needed: Vec<_> = dynamic.lines().filter(is_needed).collect();
     assert!(
         matches!(needed[..], [only] if only.contains("[libc.")),

@@ -84,7 +84,13 @@ impl Unwinder {
             let module = Local::new().loaded_module(unwinder.function(name)? as u64)?;
             Some((core::ptr::from_ref(module.image).addr(), module.bias))
         };
-        let client = Local::new().loaded_module(owner_of(0) as u64);
+        let caller = owner_of(0) as u64;
+        // An older C library does not tell of new modules. Listing them needs only the lock that
+        // the unwinder has just taken itself, and not the one that constructors run under.
+        let client = Local::new().loaded_module(caller).or_else(|| {
+            local::refresh()?;
+            Local::new().loaded_module(caller)
+        });
         let first: Option<&Once<FirstMaker>> =
             client.and_then(|client| client.image.attached(|| Some(Once::new())));
         if let Some(known) = first.and_then(Once::get)

@@ -155,7 +155,7 @@ fn useless_output_changes_nothing() {
 #[test]
 fn a_crash_within_the_report_loses_only_a_part() {
     Build::shared_object("report/hidden.c")
-        .flag("-Wl,-z,separate-code")
+        .flag("-Wl,-z,separate-code,--eh-frame-hdr")
         .build();
     let output = fatal(&program(), "crashes_the_report").output();
     assert_eq!(output.signal(), Some(SIGABRT), "{output}");
