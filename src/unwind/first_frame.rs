@@ -60,11 +60,13 @@ fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     None
 }
 
-/// Whether a frame is in the few instructions at a module's entry point. The loader's have no
-/// table, and are the outermost frame of all that runs before the program does.
+/// Whether a call was made in the few instructions at a module's entry point. The loader's have no
+/// table, and are the outermost frame of all that runs before the program does. An interrupted
+/// frame there may be in a neighbour, such as i386's thunk.
 pub fn is_entry_code(space: &mut dyn Space, at: Position) -> bool {
     const LONGEST: u64 = 128;
-    space.loaded_module(at.instruction()).is_some_and(|module| {
+    let module = space.loaded_module(at.instruction());
+    module.filter(|_| !at.is_exact).is_some_and(|module| {
         let entry = module.code_of(module.image.layout.entry).unwrap_or(0);
         entry != 0 && module.link_address(at.instruction()).wrapping_sub(entry) < LONGEST
     })

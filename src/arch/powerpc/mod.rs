@@ -103,6 +103,8 @@ impl<const WORD: u8, const BIG_ENDIAN: bool> Arch for PowerPc<WORD, BIG_ENDIAN> 
     const ALWAYS_CHAINS: bool = true;
     /// LLVM describes a frame before its prologue has made it, and after its epilogue.
     const HAS_FAULTY_TABLES: bool = true;
+    /// `li r0, 1; sc`. With 32 bits the parent's return follows, which would mislead a reading.
+    const THREAD_EXITS: &'static [&'static [u8]] = &[b"\x38\0\0\x01\x44\0\0\x02"];
     const COROUTINE_EXIT: Option<&'static [u8]> = Some(match (WORD, BIG_ENDIAN) {
         (4, _) => b"\x7f\xe3\xfb\x79", // mr. r3, r31
         (_, true) => b"\xe8\x21\0\0",  // ld r1, 0(r1)
