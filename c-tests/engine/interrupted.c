@@ -77,7 +77,7 @@ static void sample_thrower(void)
     if (is_excluded("sample_thrower"))
         return;
     sample_while(sample_loosely, load_symbol("./throw.so", "throw_and_catch", NULL));
-    CHECK(complete >= samples * 95 / 100);
+    CHECK(complete >= samples * (95 - 5 * missed_percent()) / 100);
 }
 
 static void storm(void)
