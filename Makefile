@@ -12,6 +12,8 @@
 # make record-abi adds new symbols, layouts and constants to c-tests/abi
 # make lint       rustfmt, clippy and shellcheck
 # make install    see docs/install.md
+#
+# PROFILE=quick builds and tests in target/quick, without link-time optimisation.
 
 PREFIX ?= /usr/local
 LIBDIR ?= lib
@@ -21,15 +23,16 @@ MANDIR ?= share/man
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 CFLAGS ?= -O2 -g
-export CARGO_TARGET_DIR
+PROFILE ?= release
+export CARGO_TARGET_DIR PROFILE
 
 # To build for another machine, set CARGO_BUILD_TARGET, and TARGET_CC to its C compiler.
 TARGET_CC ?= $(CC)
 ifeq ($(CARGO_BUILD_TARGET),)
 unexport CARGO_BUILD_TARGET
-RELEASE := release
+RELEASE := $(PROFILE)
 else
-RELEASE := $(CARGO_BUILD_TARGET)/release
+RELEASE := $(CARGO_BUILD_TARGET)/$(PROFILE)
 endif
 
 OUT := $(CARGO_TARGET_DIR)/$(RELEASE)
@@ -45,7 +48,7 @@ all: shared archive dwfl
 	@touch $(OUT)/.built
 
 shared:
-	$(CARGO) build --release
+	$(CARGO) build --profile $(PROFILE)
 	@test -L $(OUT)/liboutwards.so.0 || ln -s liboutwards.so $(OUT)/liboutwards.so.0
 
 archive: $(OUT)/liboutwards.a
@@ -53,7 +56,7 @@ archive: $(OUT)/liboutwards.a
 # The compiled dependencies are shared, but the unfinished archive lands in a folder of its own.
 $(STATICLIB): shared FORCE
 	CARGO_BUILD_BUILD_DIR=$(abspath $(CARGO_TARGET_DIR)) \
-	    $(CARGO) rustc --release --lib --crate-type staticlib --no-default-features \
+	    $(CARGO) rustc --profile $(PROFILE) --lib --crate-type staticlib --no-default-features \
 	    --features dwfl --target-dir $(STATICLIB_DIR)
 
 $(OUT)/liboutwards.a: $(STATICLIB) scripts/finish-archive

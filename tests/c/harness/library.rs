@@ -8,10 +8,15 @@ fn target_dir() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }
 
+/// The Cargo profile of the library, which `make` reads from the same variable.
+fn profile() -> String {
+    std::env::var("PROFILE").unwrap_or("release".into())
+}
+
 fn release_dir() -> PathBuf {
     target_dir()
         .join(target::cross().unwrap_or_default())
-        .join("release")
+        .join(profile())
 }
 
 /// Runs `make` in the source tree, for the tests' target and build folder.
@@ -43,7 +48,7 @@ pub fn library_dir() -> &'static Path {
 pub fn host_library_dir() -> PathBuf {
     let make = make().env("CARGO_BUILD_TARGET", "");
     make.args(["TARGET_CC=cc", "shared"]).succeeds();
-    target_dir().join("release")
+    target_dir().join(profile())
 }
 
 /// `liboutwards.so`.
