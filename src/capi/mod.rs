@@ -1,6 +1,7 @@
 //! Every exported symbol, one module for each interface. These check and convert arguments, and
 //! hold no algorithm.
 
+mod allocator;
 #[cfg(feature = "dwfl")]
 mod dwfl;
 mod execinfo;

@@ -5,8 +5,8 @@ use core::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use crate::elf::{Fault, Image};
-use crate::sys::Once;
 use crate::sys::heap::try_box;
+use crate::sys::{OnDemand, Once};
 
 const SLOTS: usize = 4096;
 /// How many slots, from the one that it hashes to, an address may take.
@@ -20,11 +20,12 @@ type Slot<T> = Once<(Key, Result<T, Fault>)>;
 ///
 /// Slots are written once, so threads share them without contention and the memory is bounded.
 /// The addresses that a program asks about most tend to come first; later ones take the tables.
-pub struct Memo<T>([Slot<T>; SLOTS + WAYS]);
+pub struct Memo<T>(OnDemand<[Slot<T>; SLOTS + WAYS]>);
 
 impl<T: Copy> Memo<T> {
     pub const fn new() -> Self {
-        Self([const { Once::new() }; _])
+        // SAFETY: an empty slot is a null pointer.
+        Self(unsafe { OnDemand::zeroed() })
     }
 
     #[inline]
@@ -37,7 +38,8 @@ impl<T: Copy> Memo<T> {
         let key = (core::ptr::from_ref(image).addr(), address);
         let first = FxBuildHasher.hash_one(key) as usize % SLOTS;
         let mut free = None;
-        for slot in &self.0[first..first + WAYS] {
+        let slots = self.0.get_or_map();
+        for slot in slots.map_or(&[][..], |slots| &slots[first..first + WAYS]) {
             match slot.get() {
                 Some((held, answer)) if *held == key => return *answer,
                 Some(_) => {}

@@ -21,8 +21,6 @@ const MAPPED: u8 = u8::MAX;
 /// A whole number of pages on every processor.
 const GRANULE: usize = 64 << 10;
 
-#[global_allocator]
-static HEAP: Heap = Heap;
 static ARENAS: [Arena; ARENA_COUNT] = [const { Arena::new() }; _];
 
 /// Memory for a `T`, or `None` when there is none. Code that is not on a side stack allocates
@@ -104,9 +102,17 @@ impl Arena {
     }
 }
 
-struct Heap;
+pub struct Heap(());
 
 impl Heap {
+    /// An allocator that, when memory is exhausted on a side stack, abandons the job there.
+    ///
+    /// # Safety
+    /// Every job must allow what [`side_stack::abandon_job`] asks, wherever it allocates from this.
+    pub const unsafe fn abandoning_jobs() -> Self {
+        Self(())
+    }
+
     /// A block of `size` bytes, and where it came from.
     fn take(size: usize, align: usize) -> Option<(*mut u8, u8)> {
         if size < LARGE {
@@ -127,7 +133,8 @@ impl Heap {
     /// A block must have one byte more than `size`.
     unsafe fn hand_out(taken: Option<(*mut u8, u8)>, size: usize) -> *mut u8 {
         let Some((block, origin)) = taken else {
-            side_stack::abandon_job();
+            // SAFETY: whoever made the allocator promised that.
+            unsafe { side_stack::abandon_job() };
             return null_mut();
         };
         // SAFETY: the caller's promise.

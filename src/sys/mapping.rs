@@ -3,6 +3,7 @@
 use super::File;
 use super::syscall::{Errno, syscall};
 use core::ffi::c_int;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 /// A readable private mapping, unmapped when dropped.
@@ -17,15 +18,82 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    /// Zeroed, writable pages that cost nothing until they are touched.
+    /// Inaccessible bytes below a stack: a whole number of pages on every processor.
+    pub const STACK_GUARD: usize = 64 << 10;
+
+    /// Zeroed, writable pages that cost nothing until they are touched, and stay out of core files.
     pub fn anonymous(length: usize) -> Result<Self, Errno> {
-        let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        Self::new(length, libc::PROT_READ | libc::PROT_WRITE, flags, -1)
+        let mapping = Self::zeroed(length)?;
+        let _ = mapping.advise(0..length, libc::MADV_DONTDUMP);
+        Ok(mapping)
+    }
+
+    /// A guard, and above it a stack of `size` bytes. A core file has the stack if it was used.
+    pub fn stack(size: usize) -> Result<Self, Errno> {
+        /// Most work needs no more. A whole number of pages, too.
+        const TOP: usize = 64 << 10;
+        let mapping = Self::zeroed(Self::STACK_GUARD + size)?;
+        let guard = [
+            mapping.start().addr(),
+            Self::STACK_GUARD,
+            libc::PROT_NONE as usize,
+        ];
+        // SAFETY: the pages are new.
+        unsafe { syscall(libc::SYS_mprotect, guard) }?;
+        // The kernel dumps an area whole once any of it is written. Any advice splits the area.
+        let _ = mapping.advise(0..mapping.length - TOP, libc::MADV_RANDOM);
+        Ok(mapping)
     }
 
     /// The whole of a file, read-only. The mapping outlives the descriptor.
     pub fn of_file(file: &File) -> Result<Self, Errno> {
-        Self::new(file.size()?, libc::PROT_READ, 0, file.descriptor())
+        Self::unlocked(file.size()?, libc::PROT_READ, 0, file.descriptor())
+    }
+
+    fn zeroed(length: usize) -> Result<Self, Errno> {
+        let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        Self::unlocked(length, libc::PROT_READ | libc::PROT_WRITE, flags, -1)
+    }
+
+    /// After `mlockall(MCL_FUTURE)` the kernel fills each new mapping and charges it to the host's
+    /// limit, or refuses it. It does neither for one that has been unlocked and then grows.
+    fn unlocked(length: usize, access: c_int, flags: c_int, file: c_int) -> Result<Self, Errno> {
+        /// Filling so much takes less than finding out whether it would be filled.
+        const SMALL: usize = 256 << 10;
+        let map = |length| Self::new(length, access, flags, file);
+        if length <= SMALL {
+            match map(length) {
+                Err(Errno(libc::EAGAIN)) => {}
+                other => return other.inspect(|mapping| _ = mapping.unlock_new()),
+            }
+        }
+        let mut page = map(1)?;
+        if page.unlock_new() {
+            return page.resize(length).map(|()| page);
+        }
+        drop(page);
+        map(length)
+    }
+
+    /// Returns whether the pages were locked. Nothing may have been written to them.
+    fn unlock_new(&self) -> bool {
+        // Locked pages cannot be discarded. Only a host that locks memory is sure to allow munlock.
+        self.advise(0..self.length, libc::MADV_DONTNEED) == Err(Errno(libc::EINVAL))
+            // SAFETY: the call changes no contents.
+            && unsafe { syscall(libc::SYS_munlock, [self.start().addr(), self.length]) }.is_ok()
+    }
+
+    fn advise(&self, part: Range<usize>, advice: c_int) -> Result<usize, Errno> {
+        let start = self.start().addr() + part.start;
+        // SAFETY: the pages are ours, and this module discards only those that nothing borrows.
+        unsafe { syscall(libc::SYS_madvise, [start, part.len(), advice as usize]) }
+    }
+
+    /// Gives back the memory of an anonymous mapping, which then reads as zeros, but not its
+    /// addresses.
+    pub fn retire(self) {
+        let _ = self.advise(0..self.length, libc::MADV_DONTNEED);
+        self.into_raw();
     }
 
     fn new(length: usize, access: c_int, flags: c_int, descriptor: c_int) -> Result<Self, Errno> {

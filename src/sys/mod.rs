@@ -11,6 +11,7 @@ pub mod lock;
 #[cfg(any(test, not(target_has_atomic = "64")))]
 mod lossy;
 mod mapping;
+mod on_demand;
 pub mod output;
 pub mod probe;
 pub mod ptrace;
@@ -31,6 +32,7 @@ pub type CacheWord = core::sync::atomic::AtomicU64;
 pub type CacheWord = lossy::LossyU64;
 pub use file::{File, Stamp};
 pub use mapping::Mapping;
+pub use on_demand::{Backoff, OnDemand};
 /// A value that is made once without waiting: initialisers race, and the losers drop theirs.
 pub use once_cell::race::OnceBox as Once;
 

@@ -2,31 +2,32 @@
 //! memory is exhausted.
 
 use super::signals::{self, Blocked};
-use super::syscall::syscall;
+use super::thread::ThreadState;
 use super::{Mapping, probe};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 const SIZE: usize = 1 << 20;
-/// Inaccessible bytes below the stack: a whole number of pages on every processor.
-const GUARD: usize = 64 << 10;
 /// Valgrind takes a shorter move of the stack pointer for a frame, and not for a change of stacks.
 const VALGRIND_MARGIN: usize = 2 << 20;
+/// So many idle stacks are kept, and one more for each that is in use.
+const KEPT: usize = 2;
 
-/// Lies just above the stack that it describes. Stacks are pooled and never unmapped.
+/// Lies just above the stack that it describes.
 #[repr(align(64))]
 struct SideStack {
-    next: *mut SideStack,
-    in_use: AtomicBool,
+    mapping: Mapping,
     escape: AtomicPtr<c_void>,
 }
 
 const USABLE: usize = SIZE - size_of::<SideStack>();
 
-static POOL: AtomicPtr<SideStack> = AtomicPtr::new(null_mut());
-static SETBACKS: AtomicUsize = AtomicUsize::new(0);
+/// Whoever takes a stack out of here owns it.
+static IDLE: [AtomicPtr<SideStack>; 32] = [const { AtomicPtr::new(null_mut()) }; _];
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static FAILURES: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
     fn outwards_sys_attempt(
@@ -38,10 +39,11 @@ unsafe extern "C" {
 }
 
 /// Runs `job` on a side stack with signals blocked, or in place if the thread is on one already.
+/// `None` if no stack can be had, or if the job was ended by [`abandon_job`].
 ///
-/// Inside, allocations cannot fail: when memory is exhausted the outermost `run` returns `None`
-/// instead, and what the job held is never dropped. So a job must hold no lock or descriptor, and
-/// leave no shared value half changed, across an allocation.
+/// Nothing here leaves a job early. The C libraries' allocator does, when memory is exhausted, so
+/// the engine's jobs hold no lock or descriptor, and leave no shared value half changed, across an
+/// allocation.
 #[inline(never)]
 pub fn run<R>(job: impl FnOnce() -> R) -> Option<R> {
     let (mut job, mut result) = (Some(job), None);
@@ -73,17 +75,25 @@ pub fn reserve() -> bool {
 
 /// How often memory has run out or a job has been abandoned. What was worked out while this
 /// changed may be second best, and should not be kept.
-pub fn setbacks() -> usize {
-    SETBACKS.load(Relaxed)
+pub fn failure_count() -> usize {
+    FAILURES.load(Relaxed)
 }
 
-/// Ends the job that is running on this side stack. Returns if the thread is not on one.
-pub fn abandon_job() {
-    SETBACKS.fetch_add(1, Relaxed);
-    if let Some(stack) = current() {
-        // SAFETY: `escape` belongs to the call at the base of this stack; `run` tells jobs that
-        // their frames may be discarded.
-        unsafe { outwards_sys_abandon(stack.escape.load(Relaxed)) }
+/// Jumps out of the job that is running on this side stack, past its destructors. Returns if the
+/// thread is not on one.
+///
+/// # Safety
+/// No frame between the caller and the innermost [`attempt`], or else the outermost [`run`], may
+/// need its destructors for soundness, as a pinned value or a scope of threads does. That holds of
+/// the engine's own jobs, but not of a client's code.
+pub unsafe fn abandon_job() {
+    FAILURES.fetch_add(1, Relaxed);
+    if let Some(escape) = current().map(|stack| stack.escape.load(Relaxed))
+        && !escape.is_null()
+    {
+        // SAFETY: `escape` belongs to a live call on this stack, and the caller vouches for the
+        // frames inside that.
+        unsafe { outwards_sys_abandon(escape) }
     }
 }
 
@@ -100,64 +110,74 @@ fn run_erased(mut job: &mut dyn FnMut()) {
     // A fuzzer needs its signals, to hear of faults and hangs.
     #[cfg(not(fuzzing))]
     let _blocked = Blocked::new();
-    let Some(stack) = pooled()
-        .find(|stack| !stack.in_use.swap(true, Acquire))
-        .or_else(map)
-    else {
-        return abandon_job();
+    let Some(stack) = take() else {
+        FAILURES.fetch_add(1, Relaxed);
+        return;
     };
-    // SAFETY: the pointer is to a variable that outlives the call, and nothing unwinds out of it.
-    let mut attempt =
-        || unsafe { outwards_sys_attempt(call, (&raw mut job).cast(), stack.escape.as_ptr()) };
+    let own = &ThreadState::current().side_stack;
+    let outer = own.swap(stack.cast(), Relaxed);
     let signal_stack = signals::stack_in_use();
-    // SAFETY: the stack is aligned, writable and ours alone.
+    // SAFETY: the stack is aligned, writable and ours alone until it is given back. `job` outlives
+    // the call, and nothing unwinds out of that.
     unsafe {
-        psm::on_stack(stack.base() as *mut u8, USABLE, || match signal_stack {
-            // The signals that cannot be blocked must not start there either.
-            Some(left) => signals::without_stack(left, attempt),
-            None => attempt(),
-        });
-    }
-    stack.in_use.store(false, Release);
-}
-
-impl SideStack {
-    fn base(&self) -> usize {
-        core::ptr::from_ref(self) as usize - USABLE
-    }
-}
-
-fn pooled() -> impl Iterator<Item = &'static SideStack> {
-    // SAFETY: the pool links only initialised stacks, which are never unmapped.
-    unsafe { core::iter::successors(POOL.load(Acquire).as_ref(), |stack| stack.next.as_ref()) }
-}
-
-fn current() -> Option<&'static SideStack> {
-    let sp = psm::stack_pointer() as usize;
-    pooled().find(|stack| sp.wrapping_sub(stack.base()) < USABLE)
-}
-
-/// Adds a stack to the pool, already marked as in use.
-fn map() -> Option<&'static SideStack> {
-    let margin = VALGRIND_MARGIN * usize::from(probe::is_under_valgrind());
-    let all = Mapping::anonymous(margin + GUARD + SIZE + margin).ok()?;
-    let start = all.into_raw().wrapping_add(margin);
-    // SAFETY: the mapping is new, and the header lies within it, aligned. It is written only
-    // before it is published.
-    unsafe {
-        let _ = syscall(
-            libc::SYS_mprotect,
-            [start as usize, GUARD, libc::PROT_NONE as usize],
+        let mut attempt =
+            || outwards_sys_attempt(call, (&raw mut job).cast(), (*stack).escape.as_ptr());
+        psm::on_stack(
+            stack.byte_sub(USABLE).cast(),
+            USABLE,
+            || match signal_stack {
+                // The signals that cannot be blocked must not start there either.
+                Some(left) => signals::without_stack(left, attempt),
+                None => attempt(),
+            },
         );
-        let stack = start.add(GUARD + USABLE).cast::<SideStack>();
-        let _ = POOL.fetch_update(AcqRel, Acquire, |next| {
-            stack.write(SideStack {
-                next,
-                in_use: true.into(),
-                escape: null_mut::<c_void>().into(),
-            });
-            Some(stack)
-        });
-        stack.as_ref()
+        own.store(outer, Relaxed);
+        give_back(stack);
     }
+}
+
+/// The stack that the thread is running on. It stays mapped while the caller's frame is on it.
+fn current<'a>() -> Option<&'a SideStack> {
+    let stack = ThreadState::current().side_stack.load(Relaxed);
+    let depth = stack.addr().checked_sub(psm::stack_pointer().addr())?;
+    // SAFETY: the thread has taken the stack, and not given it back.
+    (depth <= USABLE).then(|| unsafe { &*stack.cast() })
+}
+
+fn take_from(slot: &AtomicPtr<SideStack>) -> Option<*mut SideStack> {
+    let stack = (!slot.load(Relaxed).is_null()).then(|| slot.swap(null_mut(), Acquire))?;
+    (!stack.is_null()).then_some(stack)
+}
+
+#[inline(never)]
+fn take() -> Option<*mut SideStack> {
+    let stack = IDLE.iter().find_map(take_from).or_else(map)?;
+    IN_USE.fetch_add(1, Relaxed);
+    Some(stack)
+}
+
+/// # Safety
+/// The stack must come from [`take`], and is not used again.
+#[inline(never)]
+unsafe fn give_back(stack: *mut SideStack) {
+    let keep = |slot: &AtomicPtr<_>| slot.compare_exchange(null_mut(), stack, Release, Relaxed);
+    let is_kept = IDLE.iter().any(|slot| keep(slot).is_ok());
+    // After the stack is in its slot, so that the last thread of a burst sees all the others'.
+    let others = IN_USE.fetch_sub(1, AcqRel) - 1;
+    let surplus = IDLE.iter().skip(KEPT + others).filter_map(take_from);
+    for stack in surplus.chain((!is_kept).then_some(stack)) {
+        // SAFETY: the stack is ours, and its mapping is moved out of it before it is unmapped.
+        drop(unsafe { (&raw const (*stack).mapping).read() });
+    }
+}
+
+fn map() -> Option<*mut SideStack> {
+    let margin = VALGRIND_MARGIN * usize::from(probe::is_under_valgrind());
+    let mapping = Mapping::stack(margin + SIZE + margin).ok()?;
+    let offset = Mapping::STACK_GUARD + margin + USABLE;
+    let stack = mapping.start().wrapping_add(offset).cast::<SideStack>();
+    let escape = AtomicPtr::default();
+    // SAFETY: the mapping is new, and the header lies within it, aligned.
+    unsafe { stack.write(SideStack { mapping, escape }) };
+    Some(stack)
 }

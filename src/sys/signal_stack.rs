@@ -10,8 +10,7 @@ use libc::stack_t;
 
 /// The program's own handlers come to run here too. Pages cost nothing until they are touched.
 const SIZE: usize = 1 << 20;
-/// Inaccessible bytes below the stack: a whole number of pages on every processor.
-const GUARD: usize = 64 << 10;
+const GUARD: usize = Mapping::STACK_GUARD;
 
 const NONE: stack_t = stack_t {
     ss_sp: null_mut(),
@@ -37,13 +36,8 @@ pub fn provide() -> Option<()> {
     let start = keeping_errno(|| unsafe {
         let mut start = libc::pthread_getspecific(key);
         if start.is_null() {
-            let mapping = Mapping::anonymous(GUARD + SIZE).ok()?;
+            let mapping = Mapping::stack(SIZE).ok()?;
             start = mapping.start().cast();
-            syscall(
-                libc::SYS_mprotect,
-                [start as usize, GUARD, libc::PROT_NONE as usize],
-            )
-            .ok()?;
             (libc::pthread_setspecific(key, start) == 0).then(|| mapping.into_raw())?;
         }
         Some(start)

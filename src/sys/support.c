@@ -16,7 +16,7 @@
 #endif
 
 /* The size is that of `ThreadState` in thread.rs. */
-static __thread uintptr_t thread_state[8] NEVER_ALLOCATES;
+static __thread uintptr_t thread_state[10] NEVER_ALLOCATES;
 
 void *outwards_sys_thread_state(void)
 {

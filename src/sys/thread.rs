@@ -1,6 +1,6 @@
 //! What each thread remembers. It starts as zeros and needs no clean-up.
 
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 /// The fields are atomic because signal handlers share them with the code that they interrupt.
 #[repr(C)]
@@ -12,6 +12,8 @@ pub struct ThreadState {
     pub(super) stack_floor: AtomicUsize,
     pub(super) signal_stack_start: AtomicUsize,
     pub(super) signal_stack_end: AtomicUsize,
+    /// The side stack that the thread has taken, or null.
+    pub(super) side_stack: AtomicPtr<u8>,
     ticket: AtomicUsize,
     #[cfg(feature = "dwfl")]
     pub dwfl_error: AtomicUsize,
@@ -20,7 +22,7 @@ pub struct ThreadState {
 }
 
 // support.c reserves the storage. A dlopened library gets it from a small reserve that all share.
-const _: () = assert!(size_of::<ThreadState>() <= size_of::<[usize; 8]>());
+const _: () = assert!(size_of::<ThreadState>() <= size_of::<[usize; 10]>());
 
 unsafe extern "C" {
     safe fn outwards_sys_thread_state() -> *const ThreadState;

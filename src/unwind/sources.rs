@@ -19,9 +19,11 @@ pub fn find<A: Arch>(
     rule: &mut Rule,
 ) -> Option<Option<Key>> {
     // A source that ran out of memory has left the answer to a lesser one.
-    let setbacks = side_stack::setbacks();
+    let failures = side_stack::failure_count();
     ask_in_turn::<A>(space, at, rule)?;
-    Some(key.filter(|_| setbacks == side_stack::setbacks() && is_lasting::<A>(space, at, rule)))
+    Some(
+        key.filter(|_| failures == side_stack::failure_count() && is_lasting::<A>(space, at, rule)),
+    )
 }
 
 #[inline(never)]

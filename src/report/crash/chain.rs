@@ -147,7 +147,8 @@ fn handle(delivery: &Delivery, layer: usize, earlier: &Earlier, call: &dyn Fn(si
     if turn::is_ours() && (delivery.is_fault() || delivery.is_from_this_process()) {
         // The report itself has crashed. It goes on without the part that it was at.
         compose::admit_faults();
-        side_stack::abandon_job();
+        // SAFETY: inside the job are only the report's frames and this handler's.
+        unsafe { side_stack::abandon_job() };
     }
     let handler = earlier.take();
     if !FATAL.contains(&number) {

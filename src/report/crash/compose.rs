@@ -20,7 +20,8 @@ use core::sync::atomic::Ordering::SeqCst;
 
 /// Untouched pages that a crash gives back, since programs often crash for lack of memory.
 static RESERVE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
-const RESERVE_SIZE: usize = 4 << 20;
+/// Room for a report and the program's names. It counts against the limit of `mlockall`.
+const RESERVE_SIZE: usize = 512 << 10;
 
 pub fn reserve_memory() {
     if RESERVE.load(SeqCst).is_null() {

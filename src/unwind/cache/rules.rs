@@ -1,72 +1,66 @@
-//! Whole rules, for the frames that take the general step. Each entry has a sequence number, odd
+//! Whole rules, for the frames that take the general step. Each slot has a sequence number, odd
 //! while it is being written; whoever finds it so goes without.
 
 use crate::space::Key;
-use crate::unwind::rule::{Head, Recovery, Rule};
-use arrayvec::ArrayVec;
-use core::cell::UnsafeCell;
-use core::mem::MaybeUninit;
+use crate::sys::OnDemand;
+use crate::unwind::rule::{Rule, Source};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicUsize, fence};
 
-const ENTRY_COUNT: usize = 1024;
+const SETS: usize = 256;
 const WAYS: usize = 4;
+const WORD: usize = size_of::<usize>();
 
-static ENTRIES: [Entry; ENTRY_COUNT] = [const {
-    Entry {
-        sequence: AtomicUsize::new(0),
-        content: UnsafeCell::new(MaybeUninit::zeroed()),
-    }
-}; _];
+// SAFETY: the slots are made of atomic numbers.
+static SLOTS: OnDemand<[[Slot; WAYS]; SETS]> = unsafe { OnDemand::zeroed() };
 
-struct Entry {
+/// The bytes of a key, which is 0 in an empty slot.
+type KeyWords = [[u8; WORD]; 8 / WORD];
+/// The size of the arguments, the source, and what [`Rule::store`] writes. The few rules that need
+/// more room are worked out at each use.
+type RuleWords = [[u8; WORD]; 240 / WORD];
+
+#[repr(C, align(64))]
+struct Slot {
     sequence: AtomicUsize,
-    content: UnsafeCell<MaybeUninit<Content>>,
+    key: [AtomicUsize; size_of::<KeyWords>() / WORD],
+    rule: [AtomicUsize; size_of::<RuleWords>() / WORD],
 }
 
-// SAFETY: one writer at a time changes the content, and readers discard what it overlapped.
-unsafe impl Sync for Entry {}
-
-/// The few rules that need more room are worked out at each use.
-struct Content {
-    key: Key,
-    head: Head,
-    recoveries: ArrayVec<Recovery, 21>,
-    expressions: ArrayVec<u8, 44>,
+#[inline]
+fn load_words<const N: usize>(words: &[AtomicUsize; N]) -> [[u8; WORD]; N] {
+    core::array::from_fn(|index| words[index].load(Relaxed).to_ne_bytes())
 }
 
-impl Entry {
-    /// A hint, until the sequence number confirms it. Zero in an empty entry.
-    fn key(&self) -> Key {
-        // SAFETY: any bytes are a key, and they start as zeros.
-        unsafe { (&raw const (*self.content.get().cast::<Content>()).key).read_volatile() }
+fn store_words(words: &[AtomicUsize], bytes: &[u8]) {
+    for (word, bytes) in words.iter().zip(bytes.as_chunks().0) {
+        word.store(usize::from_ne_bytes(*bytes), Relaxed);
+    }
+}
+
+impl Slot {
+    /// A hint, until the sequence number confirms it.
+    #[inline]
+    fn has(&self, key: Key) -> bool {
+        load_words(&self.key).as_flattened() == key.0.to_ne_bytes()
     }
 
-    fn read(&self, key: Key, rule: &mut Rule) -> bool {
+    fn read(&self, key: Key, rule: &mut Rule) -> Option<()> {
         let before = self.sequence.load(Acquire);
-        // SAFETY: the copy stays uninterpreted until the sequence number shows it to be whole.
-        let copy = unsafe { self.content.get().read_volatile() };
+        let (has_key, words) = (self.has(key), load_words(&self.rule));
         fence(Acquire);
-        if before == 0 || before % 2 == 1 || self.sequence.load(Relaxed) != before {
-            return false;
+        if !has_key || before == 0 || before % 2 == 1 || self.sequence.load(Relaxed) != before {
+            return None;
         }
-        // SAFETY: a write had finished before the copy, and none began during it.
-        let content = unsafe { copy.assume_init_ref() };
-        rule.head = content.head;
-        rule.recoveries.clear();
-        rule.expressions.clear();
-        content.key == key
-            && rule
-                .recoveries
-                .try_extend_from_slice(&content.recoveries)
-                .is_ok()
-            && rule
-                .expressions
-                .try_extend_from_slice(&content.expressions)
-                .is_ok()
+        let (&[a, b, c, d, source], stored) = words.as_flattened().split_first_chunk()?;
+        rule.load(stored)?;
+        rule.head.arguments_size = u32::from_ne_bytes([a, b, c, d]);
+        // SAFETY: the slot has been written, and `store` made this byte from a `Source`.
+        rule.head.source = unsafe { core::mem::transmute::<u8, Source>(source) };
+        Some(())
     }
 
-    fn write(&self, content: Content) {
+    fn write(&self, key: Key, rule: &[u8]) {
         let before = self.sequence.load(Relaxed) & !1;
         if self
             .sequence
@@ -74,55 +68,78 @@ impl Entry {
             .is_ok()
         {
             fence(Release);
-            // SAFETY: making the sequence number odd made us the only writer.
-            unsafe { self.content.get().write_volatile(MaybeUninit::new(content)) };
+            store_words(&self.key, &key.0.to_ne_bytes());
+            store_words(&self.rule, rule);
             self.sequence.store(before.wrapping_add(2), Release);
         }
     }
 }
 
-fn ways(key: Key) -> &'static [Entry; WAYS] {
-    let sets = ENTRIES.as_chunks().0;
-    &sets[(key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % sets.len()]
+fn set_of(key: Key) -> usize {
+    (key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % SETS
 }
 
 /// Returns whether `rule` now is the key's. If not, its contents mean nothing.
 #[inline(never)]
 pub fn load(key: Key, rule: &mut Rule) -> bool {
-    ways(key)
-        .iter()
-        .any(|entry| entry.key() == key && entry.read(key, rule))
+    let mut ways = SLOTS.get().into_iter().flat_map(|sets| &sets[set_of(key)]);
+    ways.any(|slot| slot.has(key) && slot.read(key, rule).is_some())
 }
 
 #[inline(never)]
-pub fn store(key: Key, rule: &Rule) {
-    let (Ok(recoveries), Ok(expressions)) = (
-        rule.recoveries[..].try_into(),
-        rule.expressions[..].try_into(),
-    ) else {
-        return;
-    };
-    // The least often written entry is an empty one, or else the oldest.
-    if let Some(entry) = ways(key)
-        .iter()
-        .min_by_key(|entry| entry.sequence.load(Relaxed))
-    {
-        entry.write(Content {
-            key,
-            head: rule.head,
-            recoveries,
-            expressions,
-        });
-    }
+pub fn store(key: Key, rule: &Rule) -> Option<()> {
+    let ways = &SLOTS.get_or_map()?[set_of(key)];
+    let mut bytes = [0; size_of::<RuleWords>()];
+    let [a, b, c, d, source, stored @ ..] = &mut bytes;
+    [*a, *b, *c, *d] = rule.head.arguments_size.to_ne_bytes();
+    // SAFETY: an enum without fields has no padding.
+    *source = unsafe { core::mem::transmute::<Source, u8>(rule.head.source) };
+    rule.store(stored)?;
+    // The least often written slot is an empty one, or else the oldest.
+    let slot = ways.iter().min_by_key(|slot| slot.sequence.load(Relaxed))?;
+    slot.write(key, &bytes);
+    Some(())
 }
 
 pub(super) fn flush() {
-    for entry in ENTRIES.iter().filter(|entry| entry.key() != Key(0)) {
-        entry.write(Content {
-            key: Key(0),
-            head: Rule::blank().head,
-            recoveries: ArrayVec::new(),
-            expressions: ArrayVec::new(),
+    let slots = SLOTS.get().into_iter().flatten().flatten();
+    for slot in slots.filter(|slot| !slot.has(Key(0))) {
+        slot.write(Key(0), &[]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::unwind::rule::{Base, Kind, Recovery};
+
+    fn numbered(number: u8) -> Rule {
+        let mut rule = Rule::new(Kind::Signal, Source::DebugFrame, number);
+        rule.head.arguments_size = u32::from(number) << 20;
+        let recovery = |slot| Recovery::stored(slot, Base::Register(number), -i32::from(number));
+        rule.recoveries.extend((0..number % 22).map(recovery));
+        rule.expressions.extend((0..44).map(|_| number));
+        rule
+    }
+
+    #[test]
+    fn a_load_never_mixes_two_stores() {
+        let key = Key::issue(1).unwrap();
+        let hits = AtomicUsize::new(0);
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| {
+                    let mut rule = Rule::blank();
+                    for number in (0..=255).cycle().take(10_000) {
+                        store(key, &numbered(number)).unwrap();
+                        if load(key, &mut rule) {
+                            assert_eq!(rule, numbered(rule.head.return_slot));
+                            hits.fetch_add(1, Relaxed);
+                        }
+                    }
+                });
+            }
         });
+        assert!(hits.into_inner() > 0);
     }
 }

@@ -2,7 +2,7 @@
 //! word, so a race can cost only a miss.
 
 use crate::space::{KEY_BITS, Key};
-use crate::sys::CacheWord;
+use crate::sys::{CacheWord, OnDemand};
 use core::sync::atomic::Ordering::Relaxed;
 
 const DISTANCE_BITS: u32 = 64 - KEY_BITS;
@@ -10,23 +10,28 @@ const DISTANCE_MASK: u64 = (1 << DISTANCE_BITS) - 1;
 const SET_BITS: u32 = 12;
 
 /// Each set holds its two newest words. A word has one more than the distance, so none is 0.
-static SETS: [[CacheWord; 2]; 1 << SET_BITS] = [const { [const { CacheWord::new(0) }; _] }; _];
+// SAFETY: the words are made of atomic numbers.
+static SETS: OnDemand<[[CacheWord; 2]; 1 << SET_BITS]> = unsafe { OnDemand::zeroed() };
 
 #[inline]
-fn set(key: Key) -> &'static [CacheWord; 2] {
-    &SETS[(key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize]
+fn set_of(key: Key) -> usize {
+    (key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize
 }
 
 #[inline]
 pub fn find(key: Key) -> Option<u64> {
-    let mut words = set(key).iter().map(|word| word.load(Relaxed));
+    let mut words = SETS.get()?[set_of(key)]
+        .iter()
+        .map(|word| word.load(Relaxed));
     (words.find(|word| word >> DISTANCE_BITS == key.0)? & DISTANCE_MASK).checked_sub(1)
 }
 
 /// Does nothing for a distance of 32 KiB or more.
 pub fn store(key: Key, distance: u64) {
-    if distance < DISTANCE_MASK {
-        let [newer, older] = set(key);
+    if distance < DISTANCE_MASK
+        && let Some(sets) = SETS.get_or_map()
+    {
+        let [newer, older] = &sets[set_of(key)];
         older.store(newer.load(Relaxed), Relaxed);
         newer.store(key.0 << DISTANCE_BITS | (distance + 1), Relaxed);
     }
@@ -34,7 +39,7 @@ pub fn store(key: Key, distance: u64) {
 
 pub(super) fn flush() {
     // Untouched pages stay untouched.
-    let words = SETS.as_flattened().iter();
+    let words = SETS.get().into_iter().flatten().flatten();
     words
         .filter(|word| word.load(Relaxed) != 0)
         .for_each(|word| word.store(0, Relaxed));

@@ -3,6 +3,7 @@
 //! `longjmp` out of a signal handler or in a forked child, costs only speed.
 
 use super::Memo;
+use crate::sys::OnDemand;
 use crate::sys::thread::ThreadState;
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -24,8 +25,9 @@ struct Pooled {
 // SAFETY: `memo` is reached only by whoever set `is_lent`.
 unsafe impl Sync for Pooled {}
 
+/// The first trace that asks for one maps it, so that no repeated trace makes a system call.
 // SAFETY: zeros are a valid value of every field.
-static POOL: [Pooled; COUNT] = unsafe { core::mem::zeroed() };
+static POOL: [OnDemand<Pooled>; COUNT] = [const { unsafe { OnDemand::zeroed() } }; _];
 
 /// A memo that no other walk uses.
 pub struct Loan(&'static Pooled);
@@ -52,7 +54,7 @@ impl Loan {
 
     #[inline]
     fn of(ticket: usize) -> Option<Self> {
-        let pooled = &POOL[ticket % COUNT];
+        let pooled = POOL[ticket % COUNT].get_or_map()?;
         (!pooled.is_lent.swap(true, Acquire)).then(|| Self(pooled))
     }
 

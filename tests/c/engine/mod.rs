@@ -5,7 +5,7 @@
 mod repeated;
 mod tables;
 
-use crate::harness::{Artifact, Build, scratch, target};
+use crate::harness::{Artifact, Build, Run, scratch, shared_library, target};
 use std::fs;
 
 /// The interfaces that `c-tests/support/tracer.c` has for the target, its default first.
@@ -150,6 +150,19 @@ mod unemulated {
     fn system_call_filters() {
         build_bare_relay();
         run_with_each_tracer(&program("seccomp.c").build());
+    }
+
+    #[test]
+    fn footprint() {
+        program("footprint.c").build().run().succeeds();
+    }
+
+    /// All of it counts against the limit of `mlockall`.
+    #[test]
+    fn static_memory() {
+        let sizes = Run::tool("size").arg(shared_library()).succeeds();
+        let bss = sizes.lines().nth(1).unwrap().split_whitespace().nth(2);
+        assert!(bss.unwrap().parse::<u32>().unwrap() < 256 << 10, "{sizes}");
     }
 
     #[test]
