@@ -7,12 +7,15 @@ use crate::unwind::rule::{Rule, Source};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicUsize, fence};
 
-const SETS: usize = 256;
 const WAYS: usize = 4;
 const WORD: usize = size_of::<usize>();
 
+/// Most programs have few such rules. The first that finds no room here brings in `LARGE`,
+/// where the others are worked out again.
 // SAFETY: the slots are made of atomic numbers.
-static SLOTS: OnDemand<[[Slot; WAYS]; SETS]> = unsafe { OnDemand::zeroed() };
+static SMALL: OnDemand<[[Slot; WAYS]; 64]> = unsafe { OnDemand::zeroed() };
+// SAFETY: likewise.
+static LARGE: OnDemand<[[Slot; WAYS]; 1024]> = unsafe { OnDemand::zeroed() };
 
 /// The bytes of a key, which is 0 in an empty slot.
 type KeyWords = [[u8; WORD]; 8 / WORD];
@@ -75,34 +78,49 @@ impl Slot {
     }
 }
 
-fn set_of(key: Key) -> usize {
-    (key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % SETS
+fn set_of<const N: usize>(sets: &[[Slot; WAYS]; N], key: Key) -> &[Slot; WAYS] {
+    &sets[(key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % N]
+}
+
+fn ways(key: Key) -> Option<&'static [Slot; WAYS]> {
+    let large = LARGE.get().map(|sets| set_of(sets, key));
+    large.or_else(|| Some(set_of(SMALL.get()?, key)))
+}
+
+/// The key's own slot, or the least often written, which is an empty one or else the oldest.
+fn slot_for(key: Key) -> Option<&'static Slot> {
+    let mut ways = ways(key).or_else(|| Some(set_of(SMALL.get_or_map()?, key)))?;
+    if let Some(own) = ways.iter().find(|slot| slot.has(key)) {
+        return Some(own);
+    }
+    if !ways.iter().any(|slot| slot.has(Key(0))) {
+        ways = LARGE.get_or_map().map_or(ways, |sets| set_of(sets, key));
+    }
+    ways.iter().min_by_key(|slot| slot.sequence.load(Relaxed))
 }
 
 /// Returns whether `rule` now is the key's. If not, its contents mean nothing.
 #[inline(never)]
 pub fn load(key: Key, rule: &mut Rule) -> bool {
-    let mut ways = SLOTS.get().into_iter().flat_map(|sets| &sets[set_of(key)]);
+    let mut ways = ways(key).into_iter().flatten();
     ways.any(|slot| slot.has(key) && slot.read(key, rule).is_some())
 }
 
 #[inline(never)]
 pub fn store(key: Key, rule: &Rule) -> Option<()> {
-    let ways = &SLOTS.get_or_map()?[set_of(key)];
     let mut bytes = [0; size_of::<RuleWords>()];
     let [a, b, c, d, source, stored @ ..] = &mut bytes;
     [*a, *b, *c, *d] = rule.head.arguments_size.to_ne_bytes();
     // SAFETY: an enum without fields has no padding.
     *source = unsafe { core::mem::transmute::<Source, u8>(rule.head.source) };
     rule.store(stored)?;
-    // The least often written slot is an empty one, or else the oldest.
-    let slot = ways.iter().min_by_key(|slot| slot.sequence.load(Relaxed))?;
-    slot.write(key, &bytes);
+    slot_for(key)?.write(key, &bytes);
     Some(())
 }
 
 pub(super) fn flush() {
-    let slots = SLOTS.get().into_iter().flatten().flatten();
+    let sets = SMALL.get().into_iter().flatten();
+    let slots = sets.chain(LARGE.get().into_iter().flatten()).flatten();
     for slot in slots.filter(|slot| !slot.has(Key(0))) {
         slot.write(Key(0), &[]);
     }
