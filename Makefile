@@ -2,6 +2,7 @@
 # make demo       shows the report of a program that crashes
 # make test       the tests that need only Rust and a C/C++ compiler
 # make test-all   every test; .ci/packages lists what they need
+# make test-hosts real programs, alone and with the library; HOSTS= picks some
 # make test-cross the C tests on other processors and C libraries; TARGET= picks one
 # make test-sanitizers the C tests under AddressSanitizer and Valgrind; TOOL= picks one
 # make fuzz       ten minutes for each fuzz target; TARGET= picks one
@@ -41,7 +42,7 @@ STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
 .PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install
-.PHONY: test-cross test-sanitizers fuzz soak clean FORCE
+.PHONY: test-hosts test-cross test-sanitizers fuzz soak clean FORCE
 .DELETE_ON_ERROR:
 
 all: shared archive dwfl
@@ -95,6 +96,9 @@ test:
 
 test-all:
 	$(CARGO) test --features all-tests
+
+test-hosts:
+	$(CARGO) test --features all-tests --test hosts -- --ignored $(HOSTS)
 
 # The Rust side of this benchmark only starts C programs, so it shares the tests' build.
 TRACES_BENCH = $(CARGO) bench --profile test --bench traces --

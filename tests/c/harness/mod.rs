@@ -17,7 +17,7 @@ pub mod target;
 
 pub use build::{Artifact, Build, Link};
 pub use library::{archive, dwfl_library, host_library_dir, library_dir, make, shared_library};
-pub use run::{Output, Run};
+pub use run::{Output, Run, Running};
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 use wait_timeout::ChildExt;
 
@@ -102,9 +102,9 @@ impl Run {
         self
     }
 
-    /// Runs to the end, whatever the status. Fails the test if time runs out.
+    /// Starts the command, for a test that has more to do while it runs.
     #[track_caller]
-    pub fn output(mut self) -> Output {
+    pub fn start(mut self) -> Running {
         // Files, unlike pipes, neither fill up nor wait for a grandchild to close them.
         let stdout = tempfile::tempfile().unwrap();
         let stderr = tempfile::tempfile().unwrap();
@@ -112,27 +112,22 @@ impl Run {
         self.command
             .stdout(stdout.try_clone().unwrap())
             .stderr(stderr.try_clone().unwrap());
-        let mut child = match self.command.spawn() {
-            Ok(child) => child,
+        match self.command.spawn() {
+            Ok(child) => Running {
+                child,
+                stdout,
+                stderr,
+                command,
+                timeout: self.timeout,
+            },
             Err(error) => panic!("cannot start {command}: {error}"),
-        };
-        let timed_out = child.wait_timeout(self.timeout).unwrap().is_none();
-        if timed_out {
-            // SAFETY: takes no pointer. The child is not reaped yet, so its group is still ours.
-            unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
         }
-        let status = child.wait().unwrap();
-        let stderr = text(stderr);
-        let lines = stderr.split_inclusive('\n');
-        let own_lines = lines.filter(|line| !line.starts_with("qemu: uncaught target signal"));
-        let output = Output {
-            status,
-            stdout: text(stdout),
-            stderr: own_lines.collect(),
-            command,
-        };
-        assert!(!timed_out, "no end after {:?}: {output}", self.timeout);
-        output
+    }
+
+    /// Runs to the end, whatever the status. Fails the test if time runs out.
+    #[track_caller]
+    pub fn output(self) -> Output {
+        self.start().output()
     }
 
     /// Runs to the end and returns the standard output. Fails the test unless the status is 0.
@@ -144,7 +139,63 @@ impl Run {
     }
 }
 
-fn text(mut file: File) -> String {
+/// A command that has started. Dropping it kills its process group.
+pub struct Running {
+    child: Child,
+    stdout: File,
+    stderr: File,
+    command: String,
+    timeout: Duration,
+}
+
+impl Running {
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Signals the command's own process, unless it has ended.
+    pub fn signal(&mut self, number: i32) {
+        if !self.has_ended() {
+            // SAFETY: takes no pointer. The child is not reaped yet, so its id is still ours.
+            unsafe { libc::kill(self.child.id() as libc::pid_t, number) };
+        }
+    }
+
+    fn end(&mut self) -> ExitStatus {
+        if !self.has_ended() {
+            // SAFETY: takes no pointer. The child is not reaped yet, so its group is still ours.
+            unsafe { libc::killpg(self.child.id() as libc::pid_t, libc::SIGKILL) };
+        }
+        self.child.wait().unwrap()
+    }
+
+    /// Waits for the end, whatever the status. Fails the test if time runs out.
+    #[track_caller]
+    pub fn output(mut self) -> Output {
+        let timed_out =
+            !self.has_ended() && self.child.wait_timeout(self.timeout).unwrap().is_none();
+        let status = self.end();
+        let stderr = text(&self.stderr);
+        let lines = stderr.split_inclusive('\n');
+        let own_lines = lines.filter(|line| !line.starts_with("qemu: uncaught target signal"));
+        let output = Output {
+            status,
+            stdout: text(&self.stdout),
+            stderr: own_lines.collect(),
+            command: self.command.clone(),
+        };
+        assert!(!timed_out, "no end after {:?}: {output}", self.timeout);
+        output
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn text(mut file: &File) -> String {
     let mut bytes = Vec::new();
     file.rewind().unwrap();
     file.read_to_end(&mut bytes).unwrap();
