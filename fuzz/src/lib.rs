@@ -30,4 +30,4 @@ mod text;
 
 pub use code::{haskell, instructions};
 pub use files::{core_file, elf, mutate_in_place, tables};
-pub use text::settings;
+pub use text::{demangle, settings};

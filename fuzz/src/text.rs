@@ -1,4 +1,4 @@
-//! The target whose input is text: settings, and stored reports.
+//! The targets whose input is text: settings, stored reports and mangled symbols.
 
 use crate::client::{print_options, sink};
 use crate::elf::Image;
@@ -33,4 +33,9 @@ pub fn settings(input: &[u8]) {
         environ = usual;
         Image::discard_foreign();
     }
+}
+
+pub fn demangle(symbol: &[u8]) {
+    // The side stack is what its depth must fit in.
+    side_stack::run(|| crate::symbols::demangle(symbol));
 }

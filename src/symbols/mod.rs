@@ -19,6 +19,7 @@ pub mod verbatim;
 
 use core::ffi::CStr;
 
+pub use self::demangle::demangle;
 use self::dwarf::{Dwarf, LineTable, Owner, ScopeRef};
 use self::exported::Exports;
 use self::functions::Functions;

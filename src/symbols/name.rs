@@ -3,7 +3,7 @@
 use alloc::ffi::CString;
 use core::ffi::CStr;
 
-use super::{demangle::demangle, haskell};
+use super::{demangle, haskell};
 use crate::elf::{Fault, Lazy};
 
 /// A symbol at its link-time address.
@@ -44,7 +44,7 @@ impl Name {
             let raw = self.raw.to_bytes();
             let text = match demangle(raw).ok_or_else(|| haskell::decode(raw)) {
                 Ok(text) => text,
-                Err(Some(text)) if image_is_haskell()? => text,
+                Err(Some(text)) if image_is_haskell()? => text.into(),
                 Err(_) => return Err(Fault::Missing),
             };
             CString::new(text).map_err(|_| Fault::Corrupt)

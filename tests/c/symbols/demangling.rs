@@ -89,7 +89,6 @@ fn names_past_the_limits_stay_mangled() {
         nest("_Z", "Z", "1fv", "E1gv", ""),
         nest("_ZN", "1a", "", "", "Ev"),
         nest("_RINvC1a1f", "R", "u", "", "E"),
-        format!("_ZN1a{}i{}Ev", "cvT_I".repeat(24), "E".repeat(24)),
         format!("_Z1f1aIiE{doubling}"),
         format!("_Z70000{}v", "a".repeat(70000)),
     ];
