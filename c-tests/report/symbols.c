@@ -2,9 +2,14 @@
 #include "support.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <execinfo.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 char **__backtrace_symbols(void *const *, int);
 void __backtrace_symbols_fd(void *const *, int, int);
@@ -90,4 +95,37 @@ NOINLINE static void names_are_full(void)
     CHECK_STR(strchr(line, ']'), place);
 }
 
-MAIN(CASE(strings_are_glibcs), CASE(written_lines_are_glibcs), CASE(names_are_full))
+static void follows_the_programs_name(void)
+{
+    count = backtrace(addresses, 1);
+    memset(program_invocation_name, 'x', 3);
+    CHECK(!strncmp(backtrace_symbols(addresses, 1)[0], "xxx", 3));
+}
+
+static void warm_lines_make_no_system_call(void)
+{
+    count = backtrace(addresses, 50);
+#if __GLIBC_MINOR__ >= 35 /* Older ones need a probe of a later module. */
+    add((uintptr_t)load_symbol("./hidden.so", "call_back", NULL));
+#endif
+    FILE *file = written_by(backtrace_symbols_fd);
+    free(backtrace_symbols(addresses, count));
+    pid_t child = fork();
+    if (!child) {
+        struct sock_filter code[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 2, 0),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 1, 0),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        };
+        REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+        REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ COUNT(code), code }) == 0);
+        backtrace_symbols_fd(addresses, count, fileno(file));
+        _exit(!backtrace_symbols(addresses, count));
+    }
+    check_child(child);
+}
+
+MAIN(CASE(strings_are_glibcs), CASE(written_lines_are_glibcs), CASE(names_are_full),
+     CASE(follows_the_programs_name), CASE(warm_lines_make_no_system_call))

@@ -1,6 +1,6 @@
 //! glibc's calls that turn the addresses of `backtrace` into text.
 
-use crate::report::execinfo::{Dialect, Entry};
+use crate::report::execinfo::{Dialect, Entries, Entry};
 use crate::sys::output::write_all;
 use crate::sys::syscall::keeping_errno;
 use alloc::vec::Vec;
@@ -9,6 +9,8 @@ use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 
 type Address = *mut c_void;
+
+const USUAL_LINE: usize = 128;
 
 /// # Safety
 /// `buffer` must be null or hold `size` addresses.
@@ -20,7 +22,8 @@ unsafe fn entries(buffer: *const Address, size: c_int) -> impl ExactSizeIterator
     };
     // SAFETY: the caller's promise.
     let address = move |at: usize| unsafe { buffer.add(at).read() }.addr() as u64;
-    (0..count).map(move |at| Entry::new(address(at), at.checked_sub(1).map(address)))
+    let mut entries = Entries::default();
+    (0..count).map(move |at| entries.next(address(at)))
 }
 
 /// One block from `malloc`, with the pointers and then their strings.
@@ -32,6 +35,7 @@ pub unsafe extern "C" fn backtrace_symbols(
     // SAFETY: the client's promise.
     let entries = unsafe { entries(buffer, size) };
     let (count, mut text, mut is_whole) = (entries.len(), Vec::new(), true);
+    let _ = text.try_reserve(count.saturating_mul(USUAL_LINE));
     let mut add = |bytes: &[u8]| {
         is_whole &= text
             .try_reserve(bytes.len())

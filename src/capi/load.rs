@@ -2,7 +2,7 @@
 //! run then share a section, so that every program that preloads it takes fewer page faults.
 
 use crate::arch::host::with_caller;
-use crate::report::{crash, execinfo};
+use crate::report::{crash, execinfo, note_standard_error};
 use crate::space::local;
 use crate::sys::environment;
 use core::ffi::{c_char, c_int};
@@ -25,8 +25,10 @@ extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
         super::flat::warm_up();
     }
     if cfg!(target_env = "gnu") {
-        execinfo::note_arguments(argv.expose_provenance());
+        // SAFETY: glibc passes the process's arguments.
+        unsafe { execinfo::note_arguments(argv) };
     }
+    note_standard_error();
     // A process may hold several copies of the library, and one report is enough.
     if crash::is_asked_for()
         && super::loader::first_definition(c"outwards_set_report_options").is_none()

@@ -9,16 +9,39 @@ use crate::space::{Local, Module, Space};
 use crate::symbols::{self, Line};
 use crate::sys::{environment, probe, side_stack};
 use crate::unwind::{Cursor, Frame};
+use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
+use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicU8};
 
-/// The address of `argv`, or 0.
-static ARGUMENTS: AtomicUsize = AtomicUsize::new(0);
+/// `argv`, and what its first element was at start-up.
+static ARGUMENTS: AtomicPtr<*const c_char> = AtomicPtr::new(null_mut());
+static FIRST_NAME: AtomicPtr<c_char> = AtomicPtr::new(null_mut());
 
 /// glibc calls the program by whatever `argv[0]` holds at the time.
-pub fn note_arguments(argv: usize) {
-    ARGUMENTS.store(argv, Relaxed);
+///
+/// # Safety
+/// `argv` must be null or the process's own.
+pub unsafe fn note_arguments(argv: *const *const c_char) {
+    // SAFETY: the caller's promise.
+    if let Some(&name) = unsafe { argv.as_ref() } {
+        // The kernel puts the strings just above the array. A program that loads the library late
+        // may have put another there, which it may free.
+        const LARGEST_ARGUMENTS: usize = 8 << 20;
+        if name.addr().wrapping_sub(argv.addr()) < LARGEST_ARGUMENTS {
+            FIRST_NAME.store(name.cast_mut(), Relaxed);
+        }
+        ARGUMENTS.store(argv.cast_mut(), Relaxed);
+    }
+}
+
+/// What the addresses of one call share.
+#[derive(Default)]
+pub struct Entries {
+    /// The address that came before in the trace.
+    inner: Option<u64>,
+    program: Option<Option<&'static [u8]>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,11 +63,12 @@ pub struct Entry {
     is_full: bool,
 }
 
-impl Entry {
-    /// `inner` is the address that comes before `address` in the trace.
-    pub fn new(address: u64, inner: Option<u64>) -> Self {
+impl Entries {
+    /// Looks up the next address of the trace.
+    pub fn next(&mut self, address: u64) -> Entry {
+        let inner = self.inner.replace(address);
         let (is_full, space) = (wants_full_names(), &mut Local::new());
-        let mut entry = Self {
+        let mut entry = Entry {
             address,
             path: b"",
             name: b"",
@@ -57,7 +81,7 @@ impl Entry {
         let Some(module) = space.module(address).filter(is_known) else {
             return entry;
         };
-        (entry.path, entry.base) = (path(&module), module.bias);
+        (entry.path, entry.base) = (self.path(&module), module.bias);
         let mut symbol = symbols::exported(&module, address);
         if is_full {
             let is_exact = is_trampoline(space, address)
@@ -77,6 +101,22 @@ impl Entry {
         entry
     }
 
+    fn path(&mut self, module: &Module) -> &'static [u8] {
+        let is_program = matches!(
+            module.image.origin,
+            Origin::Loaded {
+                is_program: true,
+                ..
+            }
+        );
+        is_program
+            .then(|| *self.program.get_or_insert_with(first_argument))
+            .flatten()
+            .unwrap_or(module.image.path().to_bytes())
+    }
+}
+
+impl Entry {
     /// Gives the line in pieces, without an end.
     pub fn write(&self, dialect: Dialect, sink: &mut dyn FnMut(&[u8])) {
         let _ = self.write_to(dialect, &mut Sink(sink));
@@ -147,25 +187,16 @@ fn is_trampoline(space: &mut Local, address: u64) -> bool {
     side_stack::run(|| Cursor::new(frame()).is_at_signal_trampoline(space)) == Some(true)
 }
 
-fn path(module: &Module) -> &'static [u8] {
-    let is_program = matches!(
-        module.image.origin,
-        Origin::Loaded {
-            is_program: true,
-            ..
-        }
-    );
-    is_program
-        .then(first_argument)
-        .flatten()
-        .unwrap_or(module.image.path().to_bytes())
-}
-
 fn first_argument() -> Option<&'static [u8]> {
-    // SAFETY: the arguments last as long as the process, and so does a program's replacement.
+    // SAFETY: the array lasts as long as the process.
+    let name = unsafe { *ARGUMENTS.load(Relaxed).as_ref()? };
+    if !name.is_null() && name == FIRST_NAME.load(Relaxed) {
+        // SAFETY: so do the kernel's strings, after which the stack ends with zeros.
+        return Some(unsafe { CStr::from_ptr(name) }.to_bytes());
+    }
+    // SAFETY: a program keeps the name that it has given itself.
     let bytes = |address, length| unsafe { probe::bytes(address, length) };
-    let pointer = bytes(ARGUMENTS.load(Relaxed) as u64, size_of::<usize>())?;
-    let (start, mut length) = (Host::number(pointer), 0);
+    let (start, mut length) = (name.expose_provenance() as u64, 0);
     loop {
         let at = start.checked_add(length as u64)?;
         let page = bytes(at, (probe::PAGE - at % probe::PAGE) as usize)?;

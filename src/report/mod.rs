@@ -8,6 +8,7 @@ pub mod escape;
 pub mod execinfo;
 mod fold;
 mod formats;
+mod log;
 mod model;
 mod naming;
 mod output;
@@ -17,6 +18,7 @@ mod signals;
 mod start_up;
 mod stored;
 
+pub use log::{Log, note_standard_error};
 pub use model::Frame;
 pub use naming::Modules;
 pub use print::{Failure, Style, print_trace};

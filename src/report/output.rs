@@ -1,5 +1,6 @@
 //! Gathers text, so that it leaves in one piece.
 
+use super::Log;
 use crate::sys::output::{write_all, write_or_give_up};
 use crate::sys::side_stack::attempt;
 use crate::sys::syscall::Errno;
@@ -64,7 +65,10 @@ impl Write for Output {
 
 /// Tells the user of a mistake, in one line on standard error. Call it on a side stack.
 pub fn complain(message: fmt::Arguments) {
-    let mut output = Output::new(libc::STDERR_FILENO);
+    let Some(descriptor) = Log::STANDARD_ERROR.for_writing() else {
+        return;
+    };
+    let mut output = Output::new(descriptor);
     let _ = writeln!(output, "outwards: {message}");
     let _ = output.flush();
 }

@@ -2,7 +2,7 @@
 
 use super::escape::Printable;
 use super::output::complain;
-use super::{Style, signals};
+use super::{Log, Style, signals};
 use crate::sys::environment::variable;
 use crate::sys::output::working_directory;
 use alloc::vec::Vec;
@@ -25,7 +25,7 @@ pub struct Settings {
 }
 
 pub enum Destination {
-    Descriptor(c_int),
+    Descriptor(Log),
     /// A file to append to. In its path, `%p` stands for the process id and `%%` for `%`.
     File(Vec<u8>),
 }
@@ -68,7 +68,7 @@ impl Settings {
             },
             has_all_threads: choice("OUTWARDS_THREADS", &[("one", false), ("all", true)]),
             destination: match path.trim_ascii() {
-                b"" => Destination::Descriptor(libc::STDERR_FILENO),
+                b"" => Destination::Descriptor(Log::STANDARD_ERROR),
                 path => Destination::file(path),
             },
         }

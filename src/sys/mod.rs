@@ -4,6 +4,7 @@
 pub mod actions;
 mod chain;
 pub mod clock;
+pub mod descriptor;
 pub mod environment;
 mod file;
 pub mod heap;

@@ -1,7 +1,7 @@
 //! Holding signals back.
 
 use super::syscall::syscall;
-use core::ffi::{c_int, c_ulong};
+use core::ffi::{c_int, c_ulong, c_void};
 
 /// The kernel's signal set, which is smaller than the C library's.
 type Mask = [c_ulong; 64 / c_ulong::BITS as usize];
@@ -34,6 +34,18 @@ pub fn block(number: c_int) {
 
 pub fn unblock(number: c_int) {
     change(libc::SIG_UNBLOCK, &only(number));
+}
+
+/// Takes a signal out of the mask that comes back when a handler returns.
+///
+/// # Safety
+/// `context` must be that of a handler which is running on this thread.
+pub unsafe fn unblock_on_return(context: *mut c_void, number: c_int) {
+    unsafe extern "C" {
+        fn outwards_sys_unblock_on_return(context: *mut c_void, number: c_int);
+    }
+    // SAFETY: the caller's promise.
+    unsafe { outwards_sys_unblock_on_return(context, number) }
 }
 
 /// Whether the signal is blocked, and waits for this thread or its process.

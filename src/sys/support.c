@@ -1,10 +1,11 @@
-/* The two things that stable Rust cannot say: a thread-local variable that never allocates, and
- * a call that can be left from any depth. */
+/* What stable Rust cannot say: a thread-local variable that never allocates, a call that can be
+ * left from any depth, and the layout of a signal's context. */
 
 /* The fortified longjmp refuses to leave one stack for another. */
 #undef _FORTIFY_SOURCE
 #define _XOPEN_SOURCE 700
 #include <setjmp.h>
+#include <signal.h>
 #include <stdint.h>
 
 /* In glibc the default model calls malloc on a thread's first access to a dlopened library's
@@ -36,4 +37,11 @@ void outwards_sys_attempt(void (*job)(void *), void *argument, void **escape)
 void outwards_sys_abandon(void *escape)
 {
     _longjmp(*(jmp_buf *)escape, 1);
+}
+
+/* Only the C library's headers know where every processor's context has its mask. */
+void outwards_sys_unblock_on_return(ucontext_t *context, int number)
+{
+    if (sigismember(&context->uc_sigmask, number) == 1)
+        sigdelset(&context->uc_sigmask, number);
 }

@@ -1,6 +1,6 @@
 //! The live registers of a RISC-V thread.
 
-pub use crate::arch::live::{Caller, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_registers};
 use crate::arch::{Block, Slot};
 
 /// s1 to s11, then s0.

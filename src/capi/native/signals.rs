@@ -6,7 +6,7 @@ use super::status::{
     self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_HANDLER, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK,
 };
 use crate::report::crash::{self, Refusal};
-use crate::report::{Destination, Settings};
+use crate::report::{Destination, Log, Settings};
 use crate::sys::signal_stack;
 use core::ffi::{CStr, c_char, c_int};
 
@@ -60,9 +60,9 @@ pub unsafe extern "C" fn outwards_set_report_options(
         // SAFETY: the client's promise; zeros are valid for each field.
         let options = unsafe { sized(options) }?;
         let style = style(options.format, options.flags & !OUTWARDS_REPORT_ALL_THREADS)?;
-        let descriptor = match c_int::try_from(options.descriptor) {
-            Ok(0) => libc::STDERR_FILENO,
-            Ok(descriptor @ 1..) => descriptor,
+        let log = match c_int::try_from(options.descriptor) {
+            Ok(0 | libc::STDERR_FILENO) => Log::STANDARD_ERROR,
+            Ok(descriptor @ 1..) => Log::chosen(descriptor),
             _ => return Err(OUTWARDS_ERROR_ARGUMENT),
         };
         // SAFETY: the client gives a terminated path or NULL.
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn outwards_set_report_options(
         let settings = || Settings {
             style,
             has_all_threads: options.flags & OUTWARDS_REPORT_ALL_THREADS != 0,
-            destination: path.map_or(Destination::Descriptor(descriptor), Destination::file),
+            destination: path.map_or(Destination::Descriptor(log), Destination::file),
         };
         crash::configure(settings).ok_or(OUTWARDS_ERROR_NO_MEMORY)?;
         Ok(OUTWARDS_OK)

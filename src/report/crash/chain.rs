@@ -9,6 +9,7 @@ use super::{compose, exits, turn};
 use crate::arch::host::{Caller, with_caller};
 use crate::elf::{Image, Origin};
 use crate::report::signals::{FATAL, carries_on};
+use crate::sys::syscall::syscall;
 use crate::sys::{actions, side_stack, signals, tasks};
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -207,7 +208,15 @@ fn end_process(delivery: &Delivery) {
     if !is_javas || HAS_LEFT_IT_TO_JAVA.swap(true, SeqCst) {
         signals::block(number);
         actions::reset(number);
-        if delivery.will_fault_again() {
+        delivery.unblock_on_return();
+        if delivery.process == 1 && delivery.is_fault() {
+            // Only the kernel's own signal ends this process. Failing that, the status is the one
+            // that a container's runtime makes of the signal.
+            if delivery.repeat().is_none() {
+                // SAFETY: the call takes no pointer.
+                let _ = unsafe { syscall(libc::SYS_exit_group, [128 + number as usize]) };
+            }
+        } else if delivery.will_fault_again() {
             // The kernel then also logs it, as it would have.
         } else if is_loaded(b"/vgpreload_core-") {
             // Valgrind would take a signal with a fault's particulars for a crash of its own.

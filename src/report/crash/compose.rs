@@ -6,7 +6,7 @@ use crate::report::model::{Report, THREADS_MISSING, Thread};
 use crate::report::output::{Output, complain};
 use crate::report::settings::{Destination, Settings};
 use crate::report::signals::{self, FATAL};
-use crate::report::{escape::Printable, formats, naming};
+use crate::report::{Log, escape::Printable, formats, naming};
 use crate::sys::side_stack::{self, attempt};
 use crate::sys::signals::{Blocked, block, unblock};
 use crate::sys::syscall::Errno;
@@ -109,7 +109,7 @@ fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
         output.flush()
     };
     match &settings.destination {
-        Destination::Descriptor(descriptor) => drop(send(*descriptor)),
+        Destination::Descriptor(log) => drop(log.for_writing().map(send)),
         Destination::File(pattern) => {
             // Should memory run out, the descriptor must still be closed.
             let send_to = |file: File| attempt(|| send(file.descriptor()));
@@ -121,7 +121,7 @@ fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
                     Printable(pattern),
                     reason(error)
                 ));
-                let _ = send(libc::STDERR_FILENO);
+                let _ = Log::STANDARD_ERROR.for_writing().map(send);
             }
         }
     }

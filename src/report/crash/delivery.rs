@@ -1,7 +1,7 @@
 //! One signal, as it came to one thread.
 
-use crate::arch::Host;
 use crate::arch::host::{self, Caller};
+use crate::arch::{Arch, Host};
 use crate::report::model::Event;
 use crate::report::signals;
 use crate::space::{Local, Space};
@@ -20,6 +20,8 @@ pub struct Delivery {
     pub process: libc::pid_t,
     pub info: siginfo_t,
     pub frame: Frame<Host>,
+    /// What the handler returns to, if we were told.
+    context: Option<*mut c_void>,
 }
 
 impl Delivery {
@@ -30,9 +32,9 @@ impl Delivery {
         caller: &Caller,
         number: c_int,
         info: *const siginfo_t,
-        context: *const c_void,
+        context: *mut c_void,
     ) -> Self {
-        /// The registers of a `ucontext_t` lie within so many bytes.
+        /// The registers and the mask of a `ucontext_t` lie within so many bytes.
         const CONTEXT_SIZE: usize = 512;
         /// An `si_code` that tells nothing.
         const UNKNOWN: c_int = -128;
@@ -46,9 +48,11 @@ impl Delivery {
             let is_past = cfg!(target_arch = "s390x")
                 && matches!(number, libc::SIGILL | libc::SIGFPE | libc::SIGTRAP)
                 && given.is_some_and(|info| info.si_code > 0);
-            let frame = match given.and_then(|_| probe::bytes(context.addr() as u64, CONTEXT_SIZE))
-            {
-                Some(_) => Frame::new(host::context_registers(context), !is_past),
+            let context = given
+                .and_then(|_| probe::bytes(context.addr() as u64, CONTEXT_SIZE))
+                .map(|_| context);
+            let frame = match context {
+                Some(context) => Frame::new(host::context_registers(context), !is_past),
                 None => Frame::new(caller.registers(), false),
             };
             let mut info = given.unwrap_or(core::mem::zeroed());
@@ -61,6 +65,7 @@ impl Delivery {
                 process: tasks::process_id(),
                 info,
                 frame,
+                context,
             }
         }
     }
@@ -105,6 +110,48 @@ impl Delivery {
             && self
                 .fault_address()
                 .is_some_and(|address| !probe::is_page_readable(address))
+    }
+
+    /// Lets the signal in when the handler returns. `ppoll` and its like unblock signals only while
+    /// they wait, and the context holds the mask from before them.
+    pub fn unblock_on_return(&self) {
+        if let Some(context) = self.context {
+            // SAFETY: the context is that of the running handler.
+            unsafe { crate::sys::signals::unblock_on_return(context, self.number()) };
+        }
+    }
+
+    /// Has the instruction that caused the signal run again when the handler returns, and cause it
+    /// again. `None` if that cannot be arranged.
+    pub fn repeat(&self) -> Option<()> {
+        /// A memory tag's mismatch that is told some time after the access.
+        const SEGV_MTEAERR: c_int = 8;
+        const IS_X86: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
+        const IS_IBM_Z: bool = cfg!(target_arch = "s390x");
+        let [ip, _] = self.key;
+        let follows = |code: &[u8]| {
+            let (start, mut found) = (ip.wrapping_sub(code.len() as u64), [0; 2]);
+            Local::new().read_code(start, &mut found[..code.len()]);
+            found.starts_with(code).then_some(start)
+        };
+        let start = match (self.number(), self.info.si_code) {
+            (libc::SIGSYS, _) if IS_X86 || IS_IBM_Z => ip - 2,
+            // Thumb's `svc` is the short one.
+            (libc::SIGSYS, _) if cfg!(target_arch = "arm") => follows(b"\0\xdf").unwrap_or(ip - 4),
+            (libc::SIGSYS, _) => ip - 4,
+            // `int3`, `int1` or `int 3`. After a single step or a watchpoint there is none.
+            (SIGTRAP, libc::SI_KERNEL | libc::TRAP_BRKPT) if IS_X86 => follows(b"\xcc")
+                .or_else(|| follows(b"\xf1"))
+                .or_else(|| follows(b"\xcd\x03"))?,
+            (SIGTRAP, _) if IS_X86 => return None,
+            (SIGILL | SIGFPE | SIGTRAP, _) if IS_IBM_Z => self.fault_address()?,
+            (SIGSEGV, SEGV_MTEAERR) => return None,
+            _ => return Some(()),
+        };
+        let offset = host::context_offset(Host::IP)?;
+        // SAFETY: the context is that of the running handler, and has the register there.
+        unsafe { (self.context?.byte_add(offset).cast::<usize>()).write(start as usize) };
+        Some(())
     }
 
     /// Whether a handler could not have started on the interrupted stack.

@@ -122,3 +122,14 @@ fn options_prevail_over_the_environment() {
         "{output}"
     );
 }
+
+#[test]
+fn a_report_goes_only_where_it_destroys_nothing() {
+    let program = Build::program("report/descriptors.c").build();
+    program.run().succeeds();
+}
+
+#[test]
+fn a_signal_ends_the_process_as_it_would_have() {
+    Build::program("report/endings.c").build().run().succeeds();
+}
