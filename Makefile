@@ -42,7 +42,7 @@ STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
 .PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install
-.PHONY: test-hosts test-cross test-sanitizers fuzz soak clean FORCE
+.PHONY: bench-hosts test-hosts test-cross test-sanitizers fuzz soak clean FORCE
 .DELETE_ON_ERROR:
 
 all: shared archive dwfl
@@ -103,9 +103,12 @@ test-hosts:
 # The Rust side of this benchmark only starts C programs, so it shares the tests' build.
 TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
 
-bench: bench-samples
+bench: bench-samples bench-hosts
 	$(TRACES_BENCH) $(WORKLOADS)
 	$(CARGO) bench --profile test --bench dwfl
+
+bench-hosts:
+	$(CARGO) bench --profile test --bench hosts -- $(HOSTS)
 
 SAMPLES := --manifest-path benches/samples/Cargo.toml
 

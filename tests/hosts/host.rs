@@ -118,6 +118,7 @@ pub struct Mode {
     pub name: &'static str,
     preloads: Vec<PathBuf>,
     variables: Vec<(&'static str, OsString)>,
+    tool: &'static [&'static str],
 }
 
 impl Mode {
@@ -126,6 +127,7 @@ impl Mode {
             name: "alone",
             preloads: Vec::new(),
             variables: Vec::new(),
+            tool: &[],
         }
     }
 
@@ -161,7 +163,16 @@ impl Mode {
         self
     }
 
+    /// Has a tool, such as heaptrack, start the host.
+    pub fn under(self, tool: &'static [&'static str]) -> Self {
+        Self { tool, ..self }
+    }
+
     fn apply(&self, run: Run) -> Run {
+        let run = match self.tool {
+            [] => run,
+            [tool, options @ ..] => Run::tool(tool).args(options).running(&run),
+        };
         let run = run.preload_only(std::env::join_paths(&self.preloads).unwrap());
         (self.variables.iter()).fold(run, |run, (name, value)| run.env(name, value))
     }

@@ -59,6 +59,15 @@ impl Run {
         self
     }
 
+    /// Appends another command's words, and takes on the variables that it sets.
+    pub fn running(mut self, other: &Self) -> Self {
+        let variables = other.command.get_envs();
+        self.command
+            .envs(variables.filter_map(|(name, value)| Some((name, value?))));
+        self.arg(other.command.get_program())
+            .args(other.command.get_args())
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
