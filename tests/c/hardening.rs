@@ -1,12 +1,6 @@
 //! Failing system calls and allocations, a soak, and inputs that once broke the library.
 
-use crate::harness::{Artifact, Build, Link, Run, shared_library, target};
-
-const NO_TABLES: [&str; 3] = [
-    "-fno-asynchronous-unwind-tables",
-    "-fno-unwind-tables",
-    "-fomit-frame-pointer",
-];
+use crate::harness::{Artifact, Build, Link, NO_EH_FRAME, Run, shared_library, target};
 
 fn relay(name: &str) -> Build {
     Build::shared_object("engine/fixtures/relay.c").name(name)
@@ -16,7 +10,7 @@ fn relay(name: &str) -> Build {
 fn an_unknown_cie_hides_no_later_entry() {
     let library = Build::shared_object("hardening/odd_cie.c")
         .source("engine/fixtures/relay.c")
-        .flags(NO_TABLES)
+        .flags(NO_EH_FRAME)
         .build();
     let run = Build::program("engine/tables.c").build().run();
     let run = run.env("LIBRARY", &library).env("SOURCE", ".debug_frame");
@@ -50,8 +44,11 @@ mod unemulated {
 
     #[test]
     fn failures_in_this_process() {
-        relay("debug_frame.so").flags(NO_TABLES).flag("-gz").build();
-        relay("no_tables.so").flags(NO_TABLES).flag("-g0").build();
+        relay("debug_frame.so")
+            .flags(NO_EH_FRAME)
+            .flag("-gz")
+            .build();
+        relay("no_tables.so").flags(NO_EH_FRAME).flag("-g0").build();
         relay("no_header.so").flag("-Wl,--no-eh-frame-hdr").build();
         relay("split.so").flag("-gsplit-dwarf").build();
         relay("stripped.so").build();
@@ -100,7 +97,7 @@ mod unemulated {
     /// `make soak` sets `SOAK_SECONDS`.
     #[test]
     fn soak() {
-        let variants: [&[&str]; 3] = [&["-Wl,--build-id"], &["-Wl,--build-id=none"], &NO_TABLES];
+        let variants: [&[&str]; 3] = [&["-Wl,--build-id"], &["-Wl,--build-id=none"], &NO_EH_FRAME];
         for (index, flags) in variants.iter().cycle().take(6).enumerate() {
             relay(&format!("relay{index}.so"))
                 .flag(format!("-DWORDS={}", 2 + 2 * index))

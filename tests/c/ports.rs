@@ -1,12 +1,6 @@
 //! What differs between processors and C libraries. `make test-cross` runs these on each.
 
-use crate::harness::{Build, Link, target};
-
-const NO_TABLES: [&str; 3] = [
-    "-g0",
-    "-fno-asynchronous-unwind-tables",
-    "-fno-unwind-tables",
-];
+use crate::harness::{Build, Link, NO_TABLES, target};
 
 fn processors() -> Build {
     Build::program("ports/processors.c")

@@ -1,13 +1,8 @@
 //! A trace at every instruction, against the calls that were really executed.
 
-use crate::harness::{Artifact, Build, Link, shared_library, target};
+use crate::harness::{Artifact, Build, Link, NO_TABLES, shared_library, target};
 use std::ffi::OsStr;
 
-const NO_TABLES: [&str; 3] = [
-    "-fno-asynchronous-unwind-tables",
-    "-fno-unwind-tables",
-    "-g0",
-];
 /// What distributions add to their builds.
 const HARDENED: [&str; 3] = [
     "-fstack-protector-strong",

@@ -5,7 +5,7 @@
 mod repeated;
 mod tables;
 
-use crate::harness::{Artifact, Build, Run, scratch, shared_library, target};
+use crate::harness::{Artifact, Build, NO_EH_FRAME, Run, scratch, shared_library, target};
 use std::fs;
 
 /// The interfaces that `c-tests/support/tracer.c` has for the target, its default first.
@@ -20,12 +20,6 @@ fn tracers() -> impl Iterator<Item = &'static str> {
     let is_native = target::runner().is_empty();
     all_tracers().take(if is_native { usize::MAX } else { 2 })
 }
-
-const NO_TABLES: [&str; 3] = [
-    "-fno-asynchronous-unwind-tables",
-    "-fno-unwind-tables",
-    "-fomit-frame-pointer",
-];
 
 fn run_with_each_tracer(program: &Artifact) {
     for tracer in tracers() {
@@ -48,8 +42,11 @@ fn build_bare_relay() {
 }
 
 fn build_relays_with_costly_rules() {
-    relay("debug_frame.so").flags(NO_TABLES).flag("-gz").build();
-    relay("no_tables.so").flags(NO_TABLES).flag("-g0").build();
+    relay("debug_frame.so")
+        .flags(NO_EH_FRAME)
+        .flag("-gz")
+        .build();
+    relay("no_tables.so").flags(NO_EH_FRAME).flag("-g0").build();
     relay("no_header.so").flag("-Wl,--no-eh-frame-hdr").build();
 }
 

@@ -1,7 +1,7 @@
 //! Every form in which a module can keep its unwind rules.
 
-use super::{NO_TABLES, program, relay, tracers};
-use crate::harness::{Artifact, Build, Link, Run, scratch, target};
+use super::{program, relay, tracers};
+use crate::harness::{Artifact, Build, Link, NO_EH_FRAME, Run, scratch, target};
 use object::{Object, ObjectSection};
 use std::fs;
 use std::path::Path;
@@ -106,14 +106,14 @@ fn debug_frame() {
         relay("dwarf2.so").flag("-gdwarf-2"),
         relay("no_build_id.so").flag("-Wl,--build-id=none"),
     ];
-    let libraries = libraries.map(|library| library.flags(NO_TABLES).build());
+    let libraries = libraries.map(|library| library.flags(NO_EH_FRAME).build());
     check_libraries(DEBUG_FRAME, libraries);
-    check_program(relay_in_program().flags(NO_TABLES), DEBUG_FRAME);
+    check_program(relay_in_program().flags(NO_EH_FRAME), DEBUG_FRAME);
 }
 
 #[test]
 fn debug_frame_in_a_separate_file() {
-    let library = relay("split.so").flags(NO_TABLES).build();
+    let library = relay("split.so").flags(NO_EH_FRAME).build();
     let objcopy = Run::tool(target::toolchain().get_compiler().path())
         .arg("-print-prog-name=objcopy")
         .succeeds();
@@ -137,9 +137,9 @@ fn debug_frame_in_a_separate_file() {
 #[test]
 fn no_table() {
     let libraries = [
-        relay("no_frame_pointer.so").flags(NO_TABLES),
+        relay("no_frame_pointer.so").flags(NO_EH_FRAME),
         relay("frame_pointer.so")
-            .flags(NO_TABLES)
+            .flags(NO_EH_FRAME)
             .flag("-fno-omit-frame-pointer"),
     ];
     check_libraries("instructions", libraries.map(|l| l.flag("-g0").build()));
@@ -155,7 +155,7 @@ mod unemulated {
             let build = |name| relay(name).compiler("clang").flag(linker);
             let with_eh_frame = [build("plain.so"), build("far.so").flags(FAR_SEGMENT)];
             check_libraries(EH_FRAME, with_eh_frame.iter().map(Build::build));
-            check_libraries(DEBUG_FRAME, [build("debug.so").flags(NO_TABLES).build()]);
+            check_libraries(DEBUG_FRAME, [build("debug.so").flags(NO_EH_FRAME).build()]);
             let program = relay_in_program().compiler("clang").flag(linker);
             check_program(program.clone(), EH_FRAME);
             check_program(program.link(Link::Archive).flag("-static"), EH_FRAME);

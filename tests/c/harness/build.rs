@@ -40,6 +40,20 @@ const DEFAULT_FLAGS: [&str; 9] = [
     "-fno-optimize-sibling-calls",
 ];
 
+/// Flags for code that has no unwind table of any kind.
+pub const NO_TABLES: [&str; 3] = [
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+    "-g0",
+];
+
+/// Flags for code that has only a `.debug_frame`, and no frame pointer.
+pub const NO_EH_FRAME: [&str; 3] = [
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+    "-fomit-frame-pointer",
+];
+
 /// One run of the compiler. Sources are named relative to `c-tests/`; `include/` and
 /// `c-tests/support/` are on the include path. A C++ source selects the C++ compiler.
 #[derive(Clone)]

@@ -15,7 +15,7 @@ mod library;
 mod run;
 pub mod target;
 
-pub use build::{Artifact, Build, Link};
+pub use build::{Artifact, Build, Link, NO_EH_FRAME, NO_TABLES};
 pub use library::{archive, dwfl_library, host_library_dir, library_dir, make, shared_library};
 pub use run::{Output, Run, Running};
 
