@@ -1,7 +1,7 @@
 //! Finds out whether memory can be read, without touching it.
 
 use super::syscall::{Errno, syscall};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The smallest page of any supported processor: access is the same throughout one.
 pub const PAGE: u64 = 4096;
@@ -14,83 +14,123 @@ pub fn page_start(address: u64) -> u64 {
 
 /// Whether the page that holds `address` can be read at this moment.
 pub fn is_page_readable(address: u64) -> bool {
-    seems_readable(address) && is_probe_sound()
+    search(page_start(address), 1, UP) == Some(None)
 }
 
 /// For a page that was readable once: whether it is known not to be any more.
 pub fn is_page_gone(address: u64) -> bool {
-    !seems_readable(address) && is_probe_sound()
-}
-
-/// A seccomp filter, which may come at any time, can give the answer that means "readable".
-fn is_probe_sound() -> bool {
-    const NEVER_MAPPED: usize = !(PAGE as usize - 1);
-    is_under_valgrind() || offer_mask(NEVER_MAPPED) == Err(Errno(libc::EFAULT))
-}
-
-fn seems_readable(address: u64) -> bool {
-    // To the kernel, address 0 means that there is no mask to read.
-    let Ok(page @ 1..) = usize::try_from(page_start(address)) else {
-        return false;
-    };
-    if is_under_valgrind() {
-        return is_readable_as_remote(page);
-    }
-    offer_mask(page) == Err(Errno(libc::EINVAL))
-}
-
-fn offer_mask(address: usize) -> Result<usize, Errno> {
-    const NO_SUCH_ACTION: usize = !0;
-    const MASK_SIZE: usize = 8;
-    // SAFETY: the kernel copies the mask in, or fails to, and then rejects the action.
-    unsafe {
-        syscall(
-            libc::SYS_rt_sigprocmask,
-            [NO_SUCH_ACTION, address, 0, MASK_SIZE],
-        )
-    }
-}
-
-/// Valgrind prints a warning for each of the usual probes. This one is slower, and quiet.
-pub fn adapt_to_valgrind() {
-    IS_UNDER_VALGRIND.store(true, Relaxed);
-}
-
-pub fn is_under_valgrind() -> bool {
-    IS_UNDER_VALGRIND.load(Relaxed)
-}
-
-#[cold]
-fn is_readable_as_remote(address: usize) -> bool {
-    let mut byte = 0u8;
-    let (local, remote) = ([&raw mut byte as usize, 1], [address, 1]);
-    // SAFETY: both arrays are an `iovec` of one byte, and only `byte` is written.
-    unsafe {
-        let pid = syscall(libc::SYS_getpid, []).unwrap_or(0);
-        syscall(
-            libc::SYS_process_vm_readv,
-            [
-                pid,
-                local.as_ptr() as usize,
-                1,
-                remote.as_ptr() as usize,
-                1,
-                0,
-            ],
-        ) == Ok(1)
-    }
+    matches!(search(page_start(address), 1, UP), Some(Some(_)))
 }
 
 /// The first page from `start` up to `end` that cannot be read.
 pub fn first_gap(start: u64, end: u64) -> Option<u64> {
-    let mut pages = (page_start(start)..end).step_by(PAGE as usize);
-    let first = pages.clone().next()?;
-    let gap = pages.find(|&page| !seems_readable(page));
-    if gap == Some(first) || is_probe_sound() {
-        gap
-    } else {
-        Some(first)
+    let first = page_start(start);
+    search(first, end.saturating_sub(first).div_ceil(PAGE), UP).unwrap_or(Some(first))
+}
+
+/// The last such page. No page below it is probed.
+pub fn last_gap(start: u64, end: u64) -> Option<u64> {
+    let last = page_start(end.checked_sub(1)?);
+    let count = end.saturating_sub(page_start(start)).div_ceil(PAGE);
+    search(last, count, DOWN).unwrap_or(Some(last))
+}
+
+const UP: i64 = PAGE as i64;
+const DOWN: i64 = -UP;
+
+/// Has the kernel read from a page, and tells whether it could. `None` if the call was refused.
+type Method = fn(usize) -> Option<bool>;
+
+/// A method is used only once those before it have failed. Seccomp filters often kill for the last.
+const METHODS: [Method; 3] = [as_signal_mask, as_futex, as_remote_memory];
+/// The index of the one that last worked.
+static METHOD: AtomicUsize = AtomicUsize::new(0);
+
+/// The first unreadable one of `count` pages. `None` if no method works.
+#[inline(never)]
+fn search(first: u64, count: u64, step: i64) -> Option<Option<u64>> {
+    if count == 0 {
+        return Some(None);
     }
+    let usual = METHOD.load(Relaxed);
+    // Filters belong to threads, so this one may be allowed an earlier method.
+    (usual..usual + METHODS.len()).find_map(|index| {
+        let index = index % METHODS.len();
+        let gap = search_with(METHODS[index], first, count, step)?;
+        if index != usual {
+            METHOD.store(index, Relaxed);
+        }
+        Some(gap)
+    })
+}
+
+/// An emulator, or a seccomp filter that may come at any time, can give one answer for every page.
+/// So answers count only if they differ, and a page of the other kind is probed if they do not.
+#[inline]
+fn search_with(method: Method, first: u64, count: u64, step: i64) -> Option<Option<u64>> {
+    const NEVER_MAPPED: usize = !(PAGE as usize - 1);
+    let mut page = first;
+    for _ in 0..count {
+        // To the kernel, address 0 means that there is nothing to read.
+        let Ok(address @ 1..) = usize::try_from(page) else {
+            return (page == first || !method(NEVER_MAPPED)?).then_some(Some(page));
+        };
+        if !method(address)? {
+            let always_mapped = page_start((&raw const METHOD).addr() as u64) as usize;
+            return (page != first || method(always_mapped)?).then_some(Some(page));
+        }
+        page = page.wrapping_add_signed(step);
+    }
+    (!method(NEVER_MAPPED)?).then_some(None)
+}
+
+/// qemu-user up to 6.2 rejects the action before it reads the mask.
+fn as_signal_mask(address: usize) -> Option<bool> {
+    const NO_SUCH_ACTION: usize = !0;
+    const MASK_SIZE: usize = 8;
+    let arguments = [NO_SUCH_ACTION, address, 0, MASK_SIZE];
+    // SAFETY: the kernel copies the mask in, or fails to, and then rejects the action.
+    match unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) } {
+        Err(Errno(libc::EINVAL)) => Some(true),
+        Err(Errno(libc::EFAULT)) => Some(false),
+        _ => None,
+    }
+}
+
+#[cold]
+fn as_futex(address: usize) -> Option<bool> {
+    /// No lock has this value, so the call cannot take a wake-up from a thread that waits there.
+    const UNLIKELY: usize = 0x7f4a_7c15;
+    let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let no_time = [0u64; 2];
+    let arguments = [address, wait, UNLIKELY, no_time.as_ptr() as usize];
+    // SAFETY: the kernel only compares the word, and reads a `timespec`.
+    match unsafe { syscall(libc::SYS_futex, arguments) } {
+        Err(Errno(libc::EAGAIN | libc::ETIMEDOUT)) => Some(true),
+        Err(Errno(libc::EFAULT)) => Some(false),
+        _ => None,
+    }
+}
+
+#[cold]
+fn as_remote_memory(address: usize) -> Option<bool> {
+    // SAFETY: the call has no arguments.
+    let own = unsafe { syscall(libc::SYS_gettid, []) }.ok()?;
+    match super::ptrace::read_memory(own as libc::pid_t, address as u64, &mut [0]) {
+        Ok(1) => Some(true),
+        Err(Errno(libc::EFAULT)) => Some(false),
+        _ => None,
+    }
+}
+
+/// Valgrind prints a warning for each probe by the other methods.
+pub fn adapt_to_valgrind() {
+    IS_UNDER_VALGRIND.store(true, Relaxed);
+    METHOD.store(METHODS.len() - 1, Relaxed);
+}
+
+pub fn is_under_valgrind() -> bool {
+    IS_UNDER_VALGRIND.load(Relaxed)
 }
 
 /// The `length` bytes at `address`, if all can be read at this moment.

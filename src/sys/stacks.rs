@@ -1,7 +1,7 @@
 //! The bounds of a thread's own stack and of its signal stack, so that reading them takes no
 //! system call.
 
-use super::probe::{PAGE, first_gap, is_page_readable, page_start};
+use super::probe::{PAGE, last_gap, page_start};
 use super::syscall::{auxiliary, syscall};
 use super::thread::ThreadState;
 use core::ops::Range;
@@ -10,8 +10,13 @@ use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 /// A stack pointer further than this below the known stack is taken to be on another.
 const LARGEST_GROWTH: u64 = 1 << 30;
-/// The kernel maps nothing this close beneath the first stack.
+/// The kernel maps nothing this close to the top of the first stack. Further down a stack pointer
+/// may be on another, and probing towards it would make the first grow.
 const KERNEL_STACK_GAP: u64 = 64 << 20;
+/// A stack pointer this close to the known stack has all pages between probed at once.
+const NEAR: u64 = 64 * PAGE;
+/// Towards any other, so much is probed for each page that a walk reads.
+const STRIDE: u64 = 16 * PAGE;
 
 /// `pthread_self` of the thread that the kernel started, or 0 if another one loaded the library.
 static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
@@ -85,9 +90,9 @@ impl ThreadState {
         }
     }
 
-    /// Extends the thread's own stack down to `sp`, if no gap lies between. Each page is probed
-    /// once in a thread's life.
-    pub fn learn_own_stack(&self, sp: u64) {
+    /// Extends the thread's own stack towards `sp`, by a bounded number of probes. Each page is
+    /// probed once in a thread's life. The walk has just found `probed` readable.
+    pub fn learn_own_stack(&self, sp: u64, probed: Range<u64>) {
         if self.stack_end.load(Relaxed) == 0 {
             let top = anchor();
             self.stack_start.store(top, Relaxed);
@@ -99,38 +104,20 @@ impl ThreadState {
         if !(floor.max(known.saturating_sub(LARGEST_GROWTH))..known).contains(&sp) {
             return;
         }
-        let gap = if self.stack_end.load(Relaxed) != auxiliary(libc::AT_RANDOM) {
-            // Downwards, the guard page ends the search within one stack's size.
-            let pages = (page_start(sp) / PAGE..known.div_ceil(PAGE)).rev();
-            pages
-                .map(|page| page * PAGE)
-                .find(|&page| !is_page_readable(page))
-        } else if known - sp <= KERNEL_STACK_GAP || known - sp <= first_stack_limit() {
-            // Upwards, because probing beneath the first stack would grow it.
-            first_gap(sp, known)
-        } else {
+        let is_first = self.stack_end.load(Relaxed) == auxiliary(libc::AT_RANDOM);
+        if is_first && known - sp > KERNEL_STACK_GAP {
             return;
-        };
-        match gap {
-            None => self.stack_start.store(page_start(sp) as usize, Relaxed),
-            Some(gap) => self.stack_floor.store((gap + PAGE) as usize, Relaxed),
         }
+        let goal = page_start(if known - sp <= NEAR {
+            sp
+        } else {
+            known - STRIDE
+        });
+        if let Some(gap) = last_gap(goal, known) {
+            return self.stack_floor.store((gap + PAGE) as usize, Relaxed);
+        }
+        let is_joined = (probed.start..=probed.end).contains(&goal);
+        let start = if is_joined { probed.start } else { goal };
+        self.stack_start.store(start as usize, Relaxed);
     }
-}
-
-fn first_stack_limit() -> u64 {
-    let mut limits = [0u64; 2];
-    // SAFETY: the call only fills `limits`.
-    let _ = unsafe {
-        syscall(
-            libc::SYS_prlimit64,
-            [
-                0,
-                libc::RLIMIT_STACK as usize,
-                0,
-                limits.as_mut_ptr() as usize,
-            ],
-        )
-    };
-    limits[0]
 }

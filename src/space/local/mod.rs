@@ -71,7 +71,7 @@ impl Local {
             return true;
         }
         let (known_start, known_end) = self.probed;
-        let continues = (known_start..=known_end).contains(&start);
+        let continues = (known_start..=known_end).contains(&probe::page_start(start));
         let (first, checked) = if continues {
             self.probed
         } else {
@@ -81,6 +81,9 @@ impl Local {
             return false;
         }
         self.probed = (first, checked.max(end.next_multiple_of(PAGE)));
+        if continues && self.has_asked_for_signal_stack {
+            ThreadState::current().learn_own_stack(start, self.probed.0..self.probed.1);
+        }
         self.trust(self.probed.0, self.probed.1);
         true
     }
@@ -107,7 +110,7 @@ impl Local {
             thread.learn_signal_stack();
         }
         if thread.known_stack(sp).is_none() {
-            thread.learn_own_stack(sp);
+            thread.learn_own_stack(sp, self.probed.0..self.probed.1);
         }
         self.check(sp, sp.saturating_add(1));
     }

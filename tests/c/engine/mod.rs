@@ -150,6 +150,12 @@ mod unemulated {
     }
 
     #[test]
+    fn probes_follow_what_is_read() {
+        let probes = program("probes.c").flags(["-rdynamic", "-ldl"]);
+        probes.build().run().succeeds();
+    }
+
+    #[test]
     fn footprint() {
         program("footprint.c").build().run().succeeds();
     }
