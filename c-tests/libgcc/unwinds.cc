@@ -88,6 +88,30 @@ bool within_a_walk()
     return throws([&] { _Unwind_Backtrace(visit, nullptr); }) && plain_throw();
 }
 
+// The accessors agree on a frame, whichever libraries they come from.
+__attribute__((noinline)) bool sees_its_caller()
+{
+    struct {
+        void *address = __builtin_extract_return_addr(__builtin_return_address(0));
+        bool is_seen = false;
+    } caller;
+    auto visit = [](_Unwind_Context *context, void *argument) {
+        auto *wanted = static_cast<decltype(caller) *>(argument);
+        int is_exact = 1;
+        uintptr_t ip = _Unwind_GetIP(context);
+        if ((ip | 1) == (uintptr_t(wanted->address) | 1)) {
+            wanted->is_seen = _Unwind_GetIPInfo(context, &is_exact) == ip && !is_exact;
+#ifdef __x86_64__
+            wanted->is_seen &= _Unwind_GetCFA(context) > uintptr_t(wanted) &&
+                               _Unwind_GetRegionStart(context) == uintptr_t(_Unwind_FindEnclosingFunction(wanted->address));
+#endif
+        }
+        return _URC_NO_REASON;
+    };
+    _Unwind_Backtrace(visit, &caller);
+    return caller.is_seen;
+}
+
 #ifdef __x86_64__
 extern "C" bool throws_through(relay *code)
 {
@@ -126,7 +150,7 @@ extern "C" int run_scenario(const char *name)
         bool (*works)();
     } scenarios[] = {
         { "throw", plain_throw }, { "exit", thread_exit }, { "cancel", cancellation },
-        { "once", through_once }, { "walk", within_a_walk },
+        { "once", through_once }, { "walk", within_a_walk }, { "trace", sees_its_caller },
 #ifdef __x86_64__
         { "generated", generated_code },
 #endif

@@ -5,7 +5,10 @@ use crate::harness::{Artifact, Build, Link, Run, shared_library, target};
 /// Without the C library's part, which needs libgcc's own unwinder.
 fn exception_scenarios() -> Vec<&'static str> {
     let generated = (target::arch() == "x86_64").then_some("generated");
-    ["throw", "walk"].into_iter().chain(generated).collect()
+    ["throw", "walk", "trace"]
+        .into_iter()
+        .chain(generated)
+        .collect()
 }
 
 fn all_scenarios() -> Vec<&'static str> {
@@ -90,6 +93,36 @@ fn a_plugin_with_its_own_libgcc() {
     host().run().arg(&plugin).arg("throw").succeeds();
 }
 
+/// Another plugin, or the same with its unwinder elsewhere, may come to the same address.
+#[test]
+fn exceptions_in_plugins_that_unload() {
+    let own_runtime = |name, build_id| {
+        let flags = ["-static-libstdc++", "-Wl,--exclude-libs,ALL", build_id];
+        plugin(name).flags(flags).build()
+    };
+    let first = own_runtime("first.so", "-Wl,--build-id");
+    let second = own_runtime("second.so", "-Wl,--build-id=none");
+    let mut run = host().run();
+    for plugin in [&first, &second, &first] {
+        run = run.arg(plugin).args(["throw", "walk", "close", "displace"]);
+    }
+    run.succeeds();
+}
+
+#[test]
+fn exceptions_with_a_static_libgcc() {
+    for link in [Link::Shared, Link::Preload] {
+        let program = program()
+            .link(link)
+            .flags(["-static-libgcc", "-static-libstdc++"]);
+        program
+            .build()
+            .run()
+            .args(["throw", "walk", "trace"])
+            .succeeds();
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86_64 {
     use super::*;
@@ -136,8 +169,9 @@ mod llvm {
         let major = version.split('.').next().unwrap();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("llvm-libunwind");
         let library = folder.join(format!("usr/lib/llvm-{major}/lib/libunwind.so.1"));
-        if !library.exists() {
-            let unpack = r#"apt-get download "libunwind-$0" && dpkg -x libunwind-*.deb "$1""#;
+        if !library.with_file_name("libunwind.a").exists() {
+            let unpack = r#"apt-get download "libunwind-$0" "libunwind-$0-dev" &&
+                for package in libunwind-*.deb; do dpkg -x "$package" "$1"; done"#;
             let shell = Run::tool("sh").args(["-c", unpack, major]);
             shell.arg(&folder).succeeds();
         }
@@ -156,6 +190,31 @@ mod llvm {
     fn in_a_program() {
         let program = on_llvm(program().link(Link::Preload));
         program.run().args(exception_scenarios()).succeeds();
+    }
+
+    /// After the library, the archive supplies only some of the accessors.
+    #[test]
+    fn archive_or_library_in_either_order() {
+        let (ours, archive) = (shared_library(), LIBUNWIND.with_file_name("libunwind.a"));
+        let ours: &Path = ours.as_ref();
+        for theirs in [&archive, &*LIBUNWIND] {
+            for order in [[ours, theirs], [theirs, ours]] {
+                for runtime in ["-shared-libgcc", "-static-libstdc++"] {
+                    let mut build = program()
+                        .link(Link::None)
+                        .flags([runtime, "-Wl,--no-as-needed"]);
+                    for library in order {
+                        let folder = library.parent().unwrap().display();
+                        build = build.flag(library).flag(format!("-Wl,-rpath,{folder}"));
+                    }
+                    build
+                        .build()
+                        .run()
+                        .args(["throw", "walk", "trace"])
+                        .succeeds();
+                }
+            }
+        }
     }
 
     /// The shared libstdc++ binds to it, though libgcc is among its own dependencies.

@@ -2,34 +2,58 @@
 //! contexts of other unwinders.
 
 use super::backtrace::Context;
+use super::call_sites::{self, Site, with_site};
 use super::definitions::Name;
-use super::unwinder::{Unwinder, forward};
+use super::unwinder::accessor_for;
 use crate::arch::{Arch, Host, Slot};
 use crate::elf::frames::Bases;
 use crate::space::generated;
 use core::ffi::{c_int, c_void};
 
-/// Exports a function that runs `$body` on our contexts and forwards all others.
-macro_rules! accessor {
-    ($name:expr, fn $symbol:ident($ours:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
-        #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
-            // Apart, so that our own contexts do not pay for its frame.
-            #[inline(never)]
-            unsafe extern "C" fn foreign(context: *mut c_void $(, $argument: $type)*) -> $result {
-                let unwinder = Unwinder::of_context(context, $name);
-                let result = unwinder.and_then(|unwinder| {
-                    forward!(unwinder, $name, fn(context: *mut c_void $(, $argument: $type)*) -> $result)
-                });
-                result.unwrap_or_default()
-            }
-            // SAFETY: the client gives the context that an unwinder gave it.
-            match unsafe { Context::recognise(context) } {
-                Some($ours) => $body,
-                // SAFETY: as above.
-                None => unsafe { foreign(context $(, $argument)*) },
+/// Runs `$body` on our contexts, and forwards all others.
+macro_rules! serve {
+    ($name:expr, $site:expr, $context:ident, $ours:ident, ($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {{
+        type Function = unsafe extern "C" fn(*mut c_void $(, $type)*) -> $result;
+        // Each is apart, so that passing a call on needs no frame.
+        #[inline(never)]
+        extern "C" fn own($ours: &mut Context $(, $argument: $type)*) -> $result $body
+        #[cold]
+        #[inline(never)]
+        unsafe extern "C" fn unknown(site: usize, context: *mut c_void $(, $argument: $type)*) -> $result {
+            // SAFETY: every definition of the name has this type, and the client's promises hold.
+            unsafe {
+                accessor_for(site, context, $name).map_or_else(Default::default, |function| {
+                    core::mem::transmute::<usize, Function>(function)(context $(, $argument)*)
+                })
             }
         }
+        // SAFETY: as above, and the client gives the context that an unwinder gave it.
+        unsafe {
+            if let Some(context) = Context::recognise($context) {
+                return own(context $(, $argument)*);
+            }
+            let site = $site;
+            match call_sites::function(site, $name) {
+                Some(function) => core::mem::transmute::<usize, Function>(function)($context $(, $argument)*),
+                None => unknown(site, $context $(, $argument)*),
+            }
+        }
+    }};
+}
+
+macro_rules! accessor {
+    ($name:expr, fn $symbol:ident($ours:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
+        const _: () = {
+            #[unsafe(naked)]
+            #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
+                with_site!(enter)
+            }
+            unsafe extern "C" fn enter(site: Site, context: *mut c_void $(, $argument: $type)*) -> $result {
+                serve!($name, site.address(), context, $ours, ($($argument: $type),*) -> $result $body)
+            }
+        };
     };
 }
 
@@ -68,7 +92,7 @@ accessor!(Name::GetRegionStart, fn _Unwind_GetRegionStart(context) -> usize {
 });
 
 accessor!(Name::GetLsda, fn _Unwind_GetLanguageSpecificData(context) -> usize {
-    context.lsda().unwrap_or(0) as usize
+    context.procedure().and_then(|procedure| procedure.lsda).unwrap_or(0) as usize
 });
 
 accessor!(Name::GetTextRelBase, fn _Unwind_GetTextRelBase(context) -> usize {

@@ -3,6 +3,7 @@
 //! Most callbacks want only addresses, so the tuned loop finds a few frames at a time. The first
 //! question about a register hands the rest of the walk to a cursor.
 
+use super::llvm;
 use crate::arch::host::{Caller, with_caller};
 use crate::arch::{Arch, Host, Registers, Slot};
 use crate::space::Local;
@@ -15,7 +16,7 @@ const NO_REASON: c_int = 0;
 const FATAL_PHASE1_ERROR: c_int = if Host::HAS_EXIDX { 9 } else { 3 };
 const END_OF_STACK: c_int = 5;
 
-/// Mixed with a context's own address. Other unwinders begin theirs with a pointer or a register.
+/// Mixed with a context's own address. Other unwinders have a pointer or a register in its place.
 const TAG: usize = 0xa5d3_96c1_7e4b_e82d_u64 as usize;
 /// They wait on the client's stack, which may be a small one.
 const FRAMES_AT_A_TIME: usize = 8;
@@ -78,6 +79,8 @@ enum Walk<'a> {
 
 #[repr(C)]
 pub struct Context<'a> {
+    /// For LLVM's accessors.
+    methods: &'static llvm::Methods,
     tag: usize,
     /// What the client is told. It is 0 in the frame that libgcc reports beyond the outermost.
     pub ip: u64,
@@ -97,9 +100,9 @@ impl Context<'_> {
     /// `context` must be null or some unwinder's, in use by this thread alone.
     #[inline]
     pub unsafe fn recognise<'a>(context: *mut c_void) -> Option<&'a mut Self> {
-        // SAFETY: every unwinder's context starts with a word, and only ours have the tag there.
+        // SAFETY: every unwinder's context has a second word, and only ours have the tag there.
         unsafe {
-            let is_ours = *context.cast::<usize>().as_ref()? == context as usize ^ TAG;
+            let is_ours = context.cast::<[usize; 2]>().as_ref()?[1] == context as usize ^ TAG;
             is_ours.then(|| &mut *context.cast())
         }
     }
@@ -145,9 +148,9 @@ impl Context<'_> {
         procedure::start::<Host>(&mut self.space, self.here.position().instruction())
     }
 
-    pub fn lsda(&mut self) -> Option<u64> {
+    pub fn procedure(&mut self) -> Option<procedure::Procedure> {
         let instruction = self.instruction()?;
-        procedure::at::<Host>(&mut self.space, instruction)?.lsda
+        procedure::at::<Host>(&mut self.space, instruction)
     }
 
     pub fn instruction(&self) -> Option<u64> {
@@ -249,6 +252,7 @@ unsafe extern "C" fn walk(
     let first_registers: FirstRegisters = &|| caller.registers();
     let space = Local::new();
     let mut context = Context {
+        methods: &llvm::METHODS,
         tag: 0,
         ip: first.ip,
         here: Place::of(first, false),
@@ -262,7 +266,7 @@ unsafe extern "C" fn walk(
     // SAFETY: the client gives a function that takes this argument.
     let reason = unsafe { context.report_all(callback, argument) };
     // SAFETY: the field is ours. Another unwinder's context may come to lie here, and leave its
-    // first word unwritten.
+    // second word unwritten.
     unsafe { (&raw mut context.tag).write_volatile(0) };
     reason.unwrap_or(FATAL_PHASE1_ERROR)
 }

@@ -4,8 +4,10 @@
 #[macro_use]
 mod accessors;
 mod backtrace;
+mod call_sites;
 mod definitions;
 mod frames;
+mod llvm;
 mod unwinder;
 #[cfg(target_arch = "arm")]
 mod virtual_registers;

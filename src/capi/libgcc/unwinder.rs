@@ -5,13 +5,16 @@
 //! The loader is the last resort, since a thread may throw while another holds the loader's lock.
 
 use super::definitions::{Definitions, Name};
+use super::{call_sites, llvm};
 use crate::arch::Host;
 use crate::arch::host::{Caller, with_caller};
 use crate::capi::loader::{Library, is_ours, next_definition};
-use crate::space::{Local, Space, local};
+use crate::report::crash::imports;
+use crate::space::{Local, Space, local, read_word};
 use crate::sys::Once;
 use crate::sys::heap::try_box;
 use crate::unwind::{Cursor, Frame};
+use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int, c_void};
 
 /// An accessor is called within a few frames of its context's.
@@ -21,6 +24,7 @@ const LIBGCC: &CStr = c"libgcc_s.so.1";
 #[derive(Clone, Copy)]
 pub struct Unwinder {
     definitions: &'static Definitions,
+    /// 0 if the definitions are run-time addresses, in a library that stays loaded.
     bias: usize,
 }
 
@@ -44,10 +48,54 @@ struct Bindings {
     registration: Once<Definitions>,
 }
 
-struct FirstMaker {
-    unwinder: Unwinder,
-    /// Its image and bias, which show whether it is still loaded.
-    place: (usize, u64),
+/// The definition of `name` that understands `context`, for the call that returns to `site`. A
+/// module binds to one unwinder, so the answer is kept for that call's other contexts.
+///
+/// # Safety
+/// `context` must be null or some unwinder's.
+pub unsafe fn accessor_for(site: usize, context: *mut c_void, name: Name) -> Option<usize> {
+    if context.is_null() {
+        return None;
+    }
+    // SAFETY: the caller's promise.
+    let (function, may_unload) = match unsafe { llvm::missing_accessor(context, name) } {
+        Some(function) => (function, false),
+        None => {
+            let unwinder =
+                Unwinder::following(name).or_else(|| Unwinder::of_plugin(context, name))?;
+            (unwinder.function(name)?, unwinder.bias != 0)
+        }
+    };
+    if let Some(witness) = witness(site as u64, function as u64, may_unload) {
+        // SAFETY: the word is in the client, or in a module that stays.
+        unsafe { call_sites::remember(site, name, function, witness) };
+    }
+    Some(function)
+}
+
+/// A word that stays the same only while the module around `site` is bound to that of `function`.
+fn witness(site: u64, function: u64, may_unload: bool) -> Option<usize> {
+    /// The link-time addresses of an image's slots for calls that only an unwinder serves.
+    struct Imports(ArrayVec<u64, 4>);
+
+    let own_word = function as usize & !(size_of::<usize>() - 1);
+    if is_startup(function) {
+        return Some(own_word);
+    }
+    let mut space = Local::new();
+    let (client, unwinder) = (space.loaded_module(site)?, space.loaded_module(function)?);
+    let imports = client.image.attached(|| {
+        let mut slots = ArrayVec::new();
+        for name in [Name::RaiseException.symbol(), c"_Unwind_Resume"] {
+            imports::for_each_slot(&client, name, |slot, _| _ = slots.try_push(slot));
+        }
+        Some(Imports(slots))
+    })?;
+    let mut slots = imports.0.iter().map(|slot| slot.wrapping_add(client.bias));
+    let is_bound =
+        |&slot: &u64| read_word::<Host>(&mut space, slot).is_some_and(|it| unwinder.owns(it));
+    (slots.find(is_bound).map(|slot| slot as usize))
+        .or((!may_unload || client.owns(function)).then_some(own_word))
 }
 
 impl Unwinder {
@@ -71,42 +119,17 @@ impl Unwinder {
         Self::having(name, FOLLOWING.get().or_else(search)?, 0)
     }
 
-    /// The unwinder that understands `context`. It made the context in one of its own frames.
-    #[inline]
-    pub fn of_context(context: *const c_void, name: Name) -> Option<Self> {
-        Self::following(name).or_else(|| Self::of_plugin(context, name))
-    }
-
-    /// A module binds to one unwinder, so the maker of its first context serves for its others.
+    /// The unwinder that made `context`, which it did in one of its own frames.
     #[inline(never)]
     fn of_plugin(context: *const c_void, name: Name) -> Option<Self> {
-        let place_of = |unwinder: Self| {
-            let module = Local::new().loaded_module(unwinder.function(name)? as u64)?;
-            Some((core::ptr::from_ref(module.image).addr(), module.bias))
-        };
-        let caller = owner_of(0) as u64;
         // An older C library does not tell of new modules. Listing them needs only the lock that
         // the unwinder has just taken itself, and not the one that constructors run under.
-        let client = Local::new().loaded_module(caller).or_else(|| {
-            local::refresh()?;
-            Local::new().loaded_module(caller)
-        });
-        let first: Option<&Once<FirstMaker>> =
-            client.and_then(|client| client.image.attached(|| Some(Once::new())));
-        if let Some(known) = first.and_then(Once::get)
-            && place_of(known.unwinder) == Some(known.place)
-        {
-            return Some(known.unwinder);
-        }
+        let maker = || owner_of(context as usize) as u64;
+        let maker = Some(maker())
+            .filter(|&maker| Local::new().loaded_module(maker).is_some())
+            .or_else(|| local::refresh().map(|()| maker()))?;
         let slot = |bindings: &'static Bindings| &bindings.accessors;
-        let maker = owner_of(context as usize) as u64;
-        let unwinder = Self::bound_from(maker, name, slot, libc::RTLD_NOLOAD)?;
-        if let Some(first) = first
-            && let Some(place) = place_of(unwinder)
-        {
-            let _ = first.get_or_try_init(|| try_box(FirstMaker { unwinder, place }).ok_or(()));
-        }
-        Some(unwinder)
+        Self::bound_from(maker, name, slot, libc::RTLD_NOLOAD)
     }
 
     /// The unwinder that must hear of the calling client's tables. With `may_load` that is libgcc

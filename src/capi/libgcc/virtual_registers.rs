@@ -1,8 +1,9 @@
 //! On 32-bit Arm, `_Unwind_GetIP` and its like are inline functions that call these.
 
 use super::backtrace::Context;
+use super::call_sites;
 use super::definitions::Name;
-use super::unwinder::{Unwinder, forward};
+use super::unwinder::accessor_for;
 use crate::arch::{Arch, Host, Slot};
 use core::ffi::{c_int, c_void};
 
@@ -30,6 +31,19 @@ fn program_counter(context: &mut Context) -> u64 {
     let link = Host::LINK.and_then(|link| context.register(link));
     link.filter(|&link| link & !1 == context.ip)
         .unwrap_or(context.ip)
+}
+
+/// These have too many arguments to be told their call site. Every Arm program starts with its
+/// unwinder, so one entry serves all sites, and the function itself stands for them.
+macro_rules! accessor {
+    ($name:expr, fn $symbol:ident($ours:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
+            fn site() {}
+            let site = (site as *const ()).expose_provenance() + 2 * $name as usize;
+            serve!($name, site, context, $ours, ($($argument: $type),*) -> $result $body)
+        }
+    };
 }
 
 accessor!(Name::VrsGet, fn _Unwind_VRS_Get(context, class: c_int, number: u32, representation: c_int, value: *mut u32) -> Outcome {

@@ -1,4 +1,4 @@
-//! Changes where a loaded module's calls of an imported function go.
+//! Finds and changes where a loaded module's calls of an imported function go.
 
 use crate::arch::{Arch, Host};
 use crate::elf::Format;
@@ -18,7 +18,26 @@ cfg_select! {
 const HAS_DESCRIPTORS: bool = cfg!(target_abi = "elfv1");
 
 /// Leads calls of `name`, which go to `real` or are not bound yet, to `replacement`.
-pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) -> Option<()> {
+pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) {
+    for_each_slot(module, name, |address, is_for_calls| {
+        // SAFETY: the slot is an aligned word of the module's data.
+        let slot = unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias) as *mut _) };
+        if is_for_calls && HAS_DESCRIPTORS {
+            // SAFETY: both are descriptors: the code, then its table of contents.
+            unsafe {
+                let [code, table] = *(replacement as *const [usize; 2]);
+                store(AtomicUsize::from_ptr(slot.as_ptr().add(1)), table);
+                store(slot, code);
+            }
+        } else if is_for_calls || slot.load(SeqCst) == real {
+            store(slot, replacement);
+        }
+    });
+}
+
+/// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
+/// only for calls.
+pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {
     let layout = &module.image.layout;
     let dynamic = module.bytes_at(layout.dynamic?.address)?;
     let format = Format {
@@ -66,19 +85,7 @@ pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) -
         for (relocation, _) in entries.flat_map(object::from_bytes::<Rel<_>>) {
             let address = relocation.r_offset.get(NativeEndian) as usize as u64;
             if name_of(relocation.r_sym(NativeEndian)) == Some(name) && is_data(address) {
-                // SAFETY: the slot is an aligned word of the module's data.
-                let slot =
-                    unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias) as *mut _) };
-                if start == elf::DT_JMPREL && HAS_DESCRIPTORS {
-                    // SAFETY: both are descriptors: the code, then its table of contents.
-                    unsafe {
-                        let [code, table] = *(replacement as *const [usize; 2]);
-                        store(AtomicUsize::from_ptr(slot.as_ptr().add(1)), table);
-                        store(slot, code);
-                    }
-                } else if start == elf::DT_JMPREL || slot.load(SeqCst) == real {
-                    store(slot, replacement);
-                }
+                visit(address, start == elf::DT_JMPREL);
             }
         }
     }

@@ -4,7 +4,7 @@ mod chain;
 mod compose;
 mod delivery;
 mod exits;
-mod imports;
+pub mod imports;
 mod threads;
 mod turn;
 
