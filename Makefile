@@ -67,7 +67,7 @@ dwfl: $(OUT)/liboutwards-dwfl.so
 	@test -L $<.0 || ln -s $(<F) $<.0
 
 $(OUT)/liboutwards-dwfl.so: $(STATICLIB) scripts/link-dwfl
-	CC='$(TARGET_CC)' scripts/link-dwfl $(STATICLIB) $@
+	CC='$(TARGET_CC)' scripts/link-dwfl $(STATICLIB) $(OUT)/liboutwards.so $@
 
 EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -pthread -Iinclude -o $@ $< \
     -L$(OUT) -loutwards -Wl,-rpath,'$$ORIGIN/../$(RELEASE)'

@@ -53,5 +53,8 @@ fn main() {
     // In musl our own thread-local state needs the real one, and some linkers rewrite its calls.
     if target("ARCH") == "x86_64" && target("ENV") == "gnu" {
         println!("cargo:rustc-cdylib-link-arg=-Wl,--wrap=__tls_get_addr");
+        // Rust's objects lack the mark, but all calls and returns pair up, and glibc's `longjmp`
+        // pops the shadow stack. They do lack landing pads, so there is no mark for IBT or BTI.
+        println!("cargo:rustc-cdylib-link-arg=-Wl,-z,shstk");
     }
 }

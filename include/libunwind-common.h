@@ -191,7 +191,8 @@ int unw_get_proc_info_in_range(unw_word_t start, unw_word_t end, unw_word_t head
                                int need_unwind_info, void *argument);
 
 /* Stores the function's symbol, not demangled, and the offset in it. `offset` may be NULL. A name
- * that does not fit is cut and terminated, and gives -UNW_ENOMEM. */
+ * that does not fit is cut and terminated, and gives -UNW_ENOMEM. With -UNW_ENOINFO the name is
+ * empty and the offset 0. */
 int unw_get_proc_name(unw_cursor_t *cursor, char *name, size_t size, unw_word_t *offset);
 int unw_get_proc_name_by_ip(unw_addr_space_t space, unw_word_t ip, char *name, size_t size,
                             unw_word_t *offset, void *argument);

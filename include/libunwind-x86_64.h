@@ -49,7 +49,8 @@ extern "C" {
 
 /* Stores the caller's general registers and floating-point modes, but not the signal mask. */
 int unw_tdep_getcontext(unw_tdep_context_t *context);
-/* Returns once more from the call that filled `context`. */
+/* Returns once more from the call that filled `context`. With a shadow stack, that call's function
+ * must be among the callers; otherwise this returns -UNW_EBADFRAME. */
 int unw_tdep_setcontext(unw_tdep_context_t *context);
 
 #ifdef __cplusplus

@@ -56,13 +56,9 @@ pub unsafe extern "C" fn backtrace_symbols(
         if !block.is_null() {
             let mut string = block.add(count).cast::<c_char>();
             string.copy_from_nonoverlapping(text.as_ptr().cast(), text.len());
-            for (at, line) in text
-                .split_inclusive(|&byte| byte == 0)
-                .take(count)
-                .enumerate()
-            {
+            for at in 0..count {
                 block.add(at).write(string);
-                string = string.add(line.len());
+                string = string.add(libc::strlen(string) + 1);
             }
         }
         block

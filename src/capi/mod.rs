@@ -17,3 +17,4 @@ mod native;
 #[cfg(panic = "abort")]
 mod panics;
 mod start;
+mod trampoline;

@@ -134,22 +134,25 @@ impl Entry {
         text(out, self.path)?;
         if !self.path.is_empty() {
             if !self.name.is_empty() || self.base != 0 {
-                out.write_char('(')?;
+                out.0(b"(");
                 text(out, self.name)?;
-                let sign = if self.address < self.base { '-' } else { '+' };
+                out.0(if self.address < self.base { b"-" } else { b"+" });
                 match self.address.abs_diff(self.base) {
-                    0 if is_strings => write!(out, "+0)"),
-                    offset => write!(out, "{sign}{offset:#x})"),
-                }?;
+                    0 if is_strings => out.0(b"0"),
+                    offset => out.hexadecimal(offset),
+                }
+                out.0(b")");
             } else if is_strings {
                 out.write_str("()")?;
             }
             out.write_str(if is_strings { " " } else { "" })?;
         }
+        out.0(b"[");
         match self.address {
-            0 if is_strings => write!(out, "[(nil)]"),
-            address => write!(out, "[{address:#x}]"),
-        }?;
+            0 if is_strings => out.0(b"(nil)"),
+            address => out.hexadecimal(address),
+        }
+        out.0(b"]");
         match self.line {
             Some(Line { file, line, .. }) => {
                 write!(out, " at {}:{line}", Printable(file.to_bytes()))
@@ -160,6 +163,20 @@ impl Entry {
 }
 
 struct Sink<'a>(&'a mut dyn FnMut(&[u8]));
+
+impl Sink<'_> {
+    /// Like `{:#x}`, which would take half of a line's time.
+    fn hexadecimal(&mut self, number: u64) {
+        let (mut text, digits) = (
+            *b"0x0000000000000000",
+            (number | 1).ilog2() as usize / 4 + 1,
+        );
+        for (place, digit) in text[2..2 + digits].iter_mut().rev().enumerate() {
+            *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 15];
+        }
+        self.0(&text[..2 + digits]);
+    }
+}
 
 impl Write for Sink<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {

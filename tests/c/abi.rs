@@ -44,6 +44,20 @@ fn exports_are_recorded() {
     }
 }
 
+/// Rust's code has no landing pads, so IBT must not be claimed.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_archive_and_the_libraries_keep_a_shadow_stack_on() {
+    let archive = crate::harness::archive();
+    let dwfl = crate::harness::dwfl_library().to_owned();
+    let expected = target::arch() == "x86_64" && !target::triple().ends_with("musl");
+    for library in [shared_library(), archive.to_owned(), dwfl] {
+        let notes = Run::tool("readelf").arg("--notes").arg(&library).succeeds();
+        let marks = ["SHSTK", "IBT", "BTI"].map(|mark| notes.contains(mark));
+        assert_eq!(marks, [expected, false, false], "{library:?}: {notes}");
+    }
+}
+
 #[test]
 fn imports_are_allowed() {
     let new = &library_symbols(false) - &record::read("imports.txt");

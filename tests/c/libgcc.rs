@@ -196,7 +196,7 @@ mod llvm {
     #[test]
     fn archive_or_library_in_either_order() {
         let (ours, archive) = (shared_library(), LIBUNWIND.with_file_name("libunwind.a"));
-        let ours: &Path = ours.as_ref();
+        let ours = ours.as_path();
         for theirs in [&archive, &*LIBUNWIND] {
             for order in [[ours, theirs], [theirs, ours]] {
                 for runtime in ["-shared-libgcc", "-static-libstdc++"] {

@@ -29,6 +29,18 @@ fn accessors_present_a_copied_stack() {
         .succeeds();
 }
 
+#[test]
+fn tables_of_accessors_may_have_either_length() {
+    let program = Build::program("libunwind/releases.c").build();
+    program.run().succeeds();
+}
+
+#[test]
+fn the_signal_trampoline_has_a_name() {
+    let program = Build::program("libunwind/trampoline.c").build();
+    program.run().succeeds();
+}
+
 mod unemulated {
     use super::Build;
 
@@ -50,6 +62,12 @@ mod unemulated {
 
 mod x86_64 {
     use super::Build;
+
+    #[test]
+    fn resuming_suits_a_shadow_stack() {
+        let program = Build::program("libunwind/shadow_stack.c").build();
+        program.run().succeeds();
+    }
 
     #[test]
     fn generated_code_and_live_registers() {

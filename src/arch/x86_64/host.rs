@@ -2,7 +2,7 @@
 
 use super::{CONTEXT_OFFSETS, X86_64};
 pub use crate::arch::live::{Caller, context_offset, context_registers};
-use crate::arch::{Block, Registers, Slot};
+use crate::arch::{Arch, Block, Registers, Slot};
 use core::ffi::c_void;
 
 /// rbx, rbp and r12 to r15.
@@ -67,22 +67,23 @@ macro_rules! get_context {
 }
 pub(crate) use get_context;
 
-/// Returns once more from the call that filled `context`, with 0.
+/// Sets the floating-point modes of `context`, and gives the registers with which the call that
+/// filled it returns once more, with 0.
 ///
 /// # Safety
-/// As for [`jump`], and `context` must come from [`get_context`] or the C library.
-pub unsafe fn set_context(context: *const c_void) -> ! {
+/// `context` must come from [`get_context`] or the C library.
+pub unsafe fn enter_context(context: *const c_void) -> Registers<X86_64> {
     // SAFETY: the caller's promise.
     unsafe {
         let modes = context.byte_add(224).cast::<*const c_void>().read(); // `fpregs`
         core::arch::asm!("fldcw [{0}]", "ldmxcsr [{0} + 24]", in(reg) modes);
         let mut registers = context_registers(context);
         registers.set(0, Some(0));
-        jump(&registers)
+        registers
     }
 }
 
-/// Goes on with these registers. Unknown ones become 0.
+/// Goes on with these registers, by a `ret` that no shadow stack would allow. Unknown ones become 0.
 ///
 /// # Safety
 /// They must be those of a live frame, and the frames inside it must have nothing to drop.
@@ -133,5 +134,69 @@ pub unsafe fn return_from_signal(sp: u64, registers: &Registers<X86_64>) -> ! {
             }
         }
         core::arch::asm!("mov rsp, {}", "syscall", in(reg) sp, in("rax") libc::SYS_rt_sigreturn, options(noreturn))
+    }
+}
+
+/// The top of the calling function's shadow stack, or 0 if the thread has none.
+#[inline(always)]
+pub fn shadow_stack_pointer() -> u64 {
+    let mut top = 0;
+    // SAFETY: without a shadow stack, and on older processors, the instruction does nothing.
+    unsafe { core::arch::asm!("rdsspq {}", inout(reg) top, options(nostack, preserves_flags)) };
+    top
+}
+
+/// Changes `registers`, so that going on with them first pops the shadow stack up to `top`. That
+/// takes rcx, rsi, rdi and the flags, which no call preserves or returns.
+pub fn pop_shadow_stack_first(registers: &mut Registers<X86_64>, top: u64) {
+    const RCX: Slot = 2;
+    const RSI: Slot = 4;
+    #[unsafe(naked)]
+    unsafe extern "C" fn pop_and_jump() {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".cfi_def_cfa rsp, 0",
+            ".cfi_register rip, rsi",
+            "2:",
+            "mov rdi, rcx",
+            "rdsspq rdi",
+            "cmp rdi, rcx",
+            "jae 3f",
+            "mov edi, 1",
+            "incsspq rdi",
+            "jmp 2b",
+            "3:",
+            "notrack jmp rsi",
+            ".cfi_endproc",
+        )
+    }
+    registers.set(RCX, Some(top));
+    registers.set(RSI, registers.get(X86_64::IP));
+    registers.set(X86_64::IP, Some(pop_and_jump as *const () as u64));
+}
+
+/// Like [`jump`], but it suits a shadow stack and does not set r10 and r11.
+///
+/// # Safety
+/// As for [`jump`].
+pub unsafe fn jump_without_return(registers: &Registers<X86_64>) -> ! {
+    let values: [u64; 17] = core::array::from_fn(|slot| registers.get(slot as Slot).unwrap_or(0));
+    // SAFETY: the caller's promise. All values are read before the stack pointer passes them.
+    unsafe {
+        core::arch::asm!(
+            ".set .Lvalue, 0",
+            ".irp name, rax, rdx, rcx, rbx, rsi, rdi, rbp, r10, r8, r9",
+            "movq .Lvalue(%r11), %\\name",
+            ".set .Lvalue, .Lvalue + 8",
+            ".endr",
+            ".irp number, 12, 13, 14, 15",
+            "movq 8 * \\number(%r11), %r\\number",
+            ".endr",
+            "movq 128(%r11), %r11",
+            "movq %r10, %rsp",
+            "notrack jmpq *%r11",
+            in("r11") &values,
+            options(att_syntax, noreturn),
+        )
     }
 }

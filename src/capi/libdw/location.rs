@@ -38,7 +38,9 @@ impl Place {
         let module = Local::new().module(address);
         Self {
             object: module.map(|module| module.image.path()),
-            function: registered.or_else(|| Some(symbols::function(&module?, address)?.name)),
+            function: registered
+                .or_else(|| Some(symbols::function(&module?, address)?.name))
+                .or_else(|| crate::capi::trampoline::name(address)),
             line: module.and_then(|module| symbols::line(&module, address)),
         }
     }

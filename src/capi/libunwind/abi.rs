@@ -130,3 +130,14 @@ impl Accessors {
         used(self) == used(other)
     }
 }
+
+/// `unw_accessors_t` as of release 1.8. Release 1.7 has nine members, with the last of these for
+/// its ninth, and nothing says which table a client has.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub common: Accessors,
+    pub get_elf_filename: Option<GetName>,
+    /// `get_proc_ip_range` and `ptrauth_insn_mask`, which no walk asks.
+    pub unused: [Word; 2],
+}

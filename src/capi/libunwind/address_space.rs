@@ -1,10 +1,12 @@
 //! `unw_addr_space_t`: a table of accessors, and what has been learnt through it.
 
-use super::abi::{Accessors, INVALID, Space, UNSPECIFIED, Word};
+use super::abi::{Accessors, GetName, INVALID, Space, Table, UNSPECIFIED, Word};
 use super::local::{self, IterateModules};
 use crate::arch::{Arch, Host};
 use crate::space::accessors::Functions;
+use crate::space::{Local, Space as _};
 use crate::sys::heap::try_box;
+use crate::unwind::procedure;
 use alloc::boxed::Box;
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
@@ -17,7 +19,9 @@ const OWN_BYTE_ORDER: c_int = if Host::BIG_ENDIAN { 4321 } else { 1234 };
 
 pub struct AddressSpace {
     /// `unw_get_accessors` lets the client change these.
-    accessors: UnsafeCell<Accessors>,
+    accessors: UnsafeCell<Table>,
+    /// The word that followed the client's first eight accessors. Its table may have ended there.
+    doubtful: Word,
     may_cache: AtomicBool,
     functions: Functions,
     iterate_modules: AtomicPtr<c_void>,
@@ -26,7 +30,14 @@ pub struct AddressSpace {
 // SAFETY: a client that changes the accessors must keep other threads away meanwhile.
 unsafe impl Sync for AddressSpace {}
 
-pub static THIS_PROCESS: AddressSpace = AddressSpace::new(local::ACCESSORS);
+pub static THIS_PROCESS: AddressSpace = AddressSpace::new(
+    Table {
+        common: local::ACCESSORS,
+        get_elf_filename: Some(local::get_elf_filename),
+        unused: [0; _],
+    },
+    0,
+);
 
 #[unsafe(export_name = symbol!("_U", local_addr_space))]
 static mut GENERIC_HANDLE: Space = &THIS_PROCESS;
@@ -34,19 +45,52 @@ static mut GENERIC_HANDLE: Space = &THIS_PROCESS;
 static mut LOCAL_HANDLE: Space = &THIS_PROCESS;
 
 impl AddressSpace {
-    const fn new(accessors: Accessors) -> Self {
+    const fn new(accessors: Table, doubtful: Word) -> Self {
         Self {
             accessors: UnsafeCell::new(accessors),
+            doubtful,
             may_cache: AtomicBool::new(false),
             functions: Functions::new(),
             iterate_modules: AtomicPtr::new(null_mut()),
         }
     }
 
+    /// Keeps what follows a client's table too, if that can be read.
+    fn copying(common: &Accessors) -> Self {
+        let mut later = [[0; size_of::<Word>()]; 3];
+        let end = core::ptr::from_ref(common)
+            .wrapping_add(1)
+            .expose_provenance();
+        Local::new().read(end as u64, later.as_flattened_mut());
+        let [ninth, unused @ ..] = later.map(Word::from_ne_bytes);
+        let table = Table {
+            common: *common,
+            // SAFETY: any word is a value, and `file_accessor` checks this one.
+            get_elf_filename: unsafe { core::mem::transmute::<Word, Option<GetName>>(ninth) },
+            unused,
+        };
+        Self::new(table, ninth)
+    }
+
+    /// The ninth accessor. Only a client of release 1.8 can ask for a file's name, or one of our own
+    /// header, whose table is followed by anything. So it must be another function.
+    pub fn file_accessor(&self) -> Option<GetName> {
+        // SAFETY: see `Sync`.
+        let table = unsafe { *self.accessors.get() };
+        // SAFETY: each member is a pointer.
+        let others = unsafe { core::mem::transmute::<Accessors, [Word; 8]>(table.common) };
+        table.get_elf_filename.filter(|&accessor| {
+            let code = Host::code_address(accessor as Word as u64);
+            accessor as Word != self.doubtful
+                || !others.contains(&self.doubtful)
+                    && procedure::start::<Host>(&mut Local::new(), code) == Some(code)
+        })
+    }
+
     #[inline]
     pub fn accessors(&self) -> Accessors {
         // SAFETY: see `Sync`.
-        unsafe { *self.accessors.get() }
+        unsafe { (*self.accessors.get()).common }
     }
 
     #[inline]
@@ -76,7 +120,7 @@ export! {
         // SAFETY: the client gives a table or NULL.
         unsafe { accessors.as_ref() }
             .filter(|_| matches!(byte_order, 0 | OWN_BYTE_ORDER))
-            .and_then(|accessors| try_box(AddressSpace::new(*accessors)))
+            .and_then(|accessors| try_box(AddressSpace::copying(accessors)))
             .map_or(null_mut(), Box::into_raw)
     }
 }
@@ -91,7 +135,7 @@ export! {
 }
 
 export! {
-    ["_U"] fn get_accessors(space: Option<&AddressSpace>) -> *mut Accessors {
+    ["_U"] fn get_accessors(space: Option<&AddressSpace>) -> *mut Table {
         space.map_or(null_mut(), |space| space.accessors.get())
     }
 }

@@ -10,6 +10,7 @@ use super::target::Target;
 use super::walk::Walk;
 use super::{dynamic, names, procedures, processor, tables};
 use crate::arch::Host;
+use crate::capi::trampoline;
 use crate::space::{Local, Space, generated, read_word};
 use crate::unwind::rule::{Rule, Source};
 use crate::unwind::{Position, rule_at};
@@ -186,6 +187,7 @@ naming_accessor! {
         generated::name(address)
             .map(|(code, name)| (name, address - code.address))
             .or_else(|| names::function(Local::new().module(address)?, address))
+            .or_else(|| Some((trampoline::name(address)?, 0)))
     }
 }
 

@@ -5,6 +5,7 @@ use super::target::Target;
 use super::walk::{Given, Walk};
 use super::{local, ptrace};
 use crate::capi::start::buffer;
+use crate::capi::trampoline;
 use crate::space::Module;
 use crate::symbols;
 use core::ffi::{CStr, c_char, c_int};
@@ -47,7 +48,7 @@ macro_rules! naming_accessor {
 }
 pub(super) use naming_accessor;
 
-/// Stores as much of a name as fits, always terminated, and returns the code for it.
+/// Stores as much of a name as fits, always terminated, and an offset, and returns the code for it.
 ///
 /// # Safety
 /// `text` must be null or have room for `size` bytes, and `offset` be null or writable.
@@ -60,14 +61,13 @@ pub unsafe fn deliver(named: Named, text: *mut c_char, size: usize, offset: *mut
         text[..kept.len()].write_copy_of_slice(kept);
         text[kept.len()].write(0);
     }
-    let Some((_, distance)) = named else {
-        return NO_INFO;
-    };
     if !offset.is_null() {
         // SAFETY: the caller's promise.
-        unsafe { offset.write(distance as Word) };
+        unsafe { offset.write(named.map_or(0, |(_, distance)| distance as Word)) };
     }
-    if name.len() < text.len() {
+    if named.is_none() {
+        NO_INFO
+    } else if name.len() < text.len() {
         0
     } else {
         NO_MEMORY
@@ -77,6 +77,8 @@ pub unsafe fn deliver(named: Named, text: *mut c_char, size: usize, offset: *mut
 /// A client's wish for a name. The pointers are as for [`deliver`].
 struct Request {
     accessor: fn(&Target) -> Option<GetName>,
+    /// What a signal trampoline goes by if the accessor has no name for it.
+    trampoline: Option<&'static CStr>,
     text: *mut c_char,
     size: usize,
     offset: *mut Word,
@@ -86,14 +88,17 @@ fn function_accessor(target: &Target) -> Option<GetName> {
     target.accessors().get_proc_name
 }
 
-/// The releases disagree on the accessor's place in the table, so only ours are recognised.
+/// A table of release 1.6 has none, but ours goes with our accessor for functions.
 fn file_accessor(target: &Target) -> Option<GetName> {
+    if let Some(accessor) = target.space.file_accessor() {
+        return Some(accessor);
+    }
     let accessor = target.accessors().get_proc_name? as usize;
     if accessor == ptrace::_UPT_get_proc_name as GetName as usize {
         return Some(ptrace::_UPT_get_elf_filename);
     }
     let is_local = accessor == local::get_proc_name as GetName as usize;
-    (is_local || target.space.is_this_process()).then_some(local::get_elf_filename)
+    is_local.then_some(local::get_elf_filename)
 }
 
 impl Request {
@@ -130,15 +135,21 @@ impl Request {
         unsafe { self.at(Target::new(space, argument).ok(), ip as u64) }
     }
 
-    /// A return address is looked up within its call, but the offset is its own.
-    unsafe fn of_frame(&self, walk: &Walk) -> c_int {
+    /// A return address is looked up within its call, but the offset is its own. No call comes
+    /// before a signal trampoline.
+    unsafe fn of_frame(&self, walk: &mut Walk) -> c_int {
         let position = walk.cursor.position();
+        let is_trampoline = !walk.has_ended
+            && walk.with_space(|cursor, mut space| cursor.is_at_signal_trampoline(&mut space));
+        let is_exact = position.is_exact || is_trampoline;
+        let address = position.ip.wrapping_sub((!is_exact).into());
         // SAFETY: the client's promises.
         unsafe {
-            let code = walk.consult(|target| {
-                self.at((!walk.has_ended).then_some(target), position.instruction())
-            });
-            if !position.is_exact && matches!(code, 0 | NO_MEMORY) && !self.offset.is_null() {
+            let code = walk.consult(|target| self.at((!walk.has_ended).then_some(target), address));
+            if let (NO_INFO, true, Some(name)) = (code, is_trampoline, self.trampoline) {
+                return deliver(Some((name, 0)), self.text, self.size, self.offset);
+            }
+            if !is_exact && matches!(code, 0 | NO_MEMORY) && !self.offset.is_null() {
                 self.offset.write(self.offset.read().wrapping_add(1));
             }
             code
@@ -147,10 +158,10 @@ impl Request {
 }
 
 macro_rules! export_names {
-    ($of_frame:ident, $of_address:ident, $accessor:ident) => {
+    ($of_frame:ident, $of_address:ident, $accessor:ident, $trampoline:expr) => {
         export! {
             ["_U", "_UL"] fn $of_frame(cursor: Given, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
-                let request = Request { accessor: $accessor, text, size, offset };
+                let request = Request { accessor: $accessor, trampoline: $trampoline, text, size, offset };
                 // SAFETY: the client's promise.
                 cursor.with(|walk| unsafe { request.of_frame(walk) })
             }
@@ -160,11 +171,21 @@ macro_rules! export_names {
                 space: Handle, ip: Word, text: *mut c_char, size: usize, offset: *mut Word, argument: Argument,
             ) -> c_int {
                 // SAFETY: the client's promise.
-                unsafe { Request { accessor: $accessor, text, size, offset }.of_address(space, ip, argument) }
+                unsafe { Request { accessor: $accessor, trampoline: $trampoline, text, size, offset }.of_address(space, ip, argument) }
             }
         }
     };
 }
 
-export_names!(get_proc_name, get_proc_name_by_ip, function_accessor);
-export_names!(get_elf_filename, get_elf_filename_by_ip, file_accessor);
+export_names!(
+    get_proc_name,
+    get_proc_name_by_ip,
+    function_accessor,
+    Some(trampoline::NAME)
+);
+export_names!(
+    get_elf_filename,
+    get_elf_filename_by_ip,
+    file_accessor,
+    None
+);

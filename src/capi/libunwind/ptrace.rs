@@ -27,9 +27,20 @@ pub const ACCESSORS: Accessors = Accessors {
     get_proc_name: Some(_UPT_get_proc_name),
 };
 
-/// Programs hold copies of this, so it is recognised by its contents.
+/// Programs hold copies of this, so it is recognised by its contents. The symbol has the size of
+/// release 1.6, since the loader warns of one that is larger than a program's copy.
 #[unsafe(no_mangle)]
+#[unsafe(link_section = ".data.outwards_accessors")]
 static mut _UPT_accessors: Accessors = ACCESSORS;
+
+// A client of release 1.8 that uses it in place finds the three later members behind it.
+core::arch::global_asm!(
+    ".pushsection .data.outwards_accessors, \"aw\"",
+    ".subsection 1",
+    ".dc.a {}, 0, 0",
+    ".popsection",
+    sym _UPT_get_elf_filename,
+);
 
 /// An `elf_gregset_t`.
 type Status = [Word; Host::STATUS_REGISTERS.len()];

@@ -1,7 +1,7 @@
 //! From a frame to its function, line and module.
 
 use super::arguments::{required, store_sized};
-use super::frame::{OUTWARDS_FRAME_EXACT, outwards_frame};
+use super::frame::{OUTWARDS_FRAME_EXACT, OUTWARDS_FRAME_SIGNAL_TRAMPOLINE, outwards_frame};
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
 use crate::elf::Fault;
@@ -119,8 +119,13 @@ pub unsafe extern "C" fn outwards_lookup(
                 })
             }),
         };
+        let mut found = found.ok_or(OUTWARDS_ERROR_ARGUMENT)?;
+        if found.symbol.is_null() && frame.flags & OUTWARDS_FRAME_SIGNAL_TRAMPOLINE != 0 {
+            let name = crate::capi::trampoline::NAME.as_ptr();
+            (found.function, found.symbol, found.start) = (name, name, address);
+        }
         // SAFETY: the client's promise.
-        unsafe { store_sized(location, &found.ok_or(OUTWARDS_ERROR_ARGUMENT)?) }?;
+        unsafe { store_sized(location, &found) }?;
         Ok(OUTWARDS_OK)
     })
 }

@@ -7,8 +7,9 @@
 #[cfg_attr(target_arch = "arm", path = "arm.rs")]
 #[cfg_attr(target_arch = "powerpc64", path = "ppc64.rs")]
 mod own;
-#[cfg(not(target_arch = "x86_64"))]
 mod resuming;
+#[cfg(target_arch = "x86_64")]
+mod shadow_stack;
 
 pub(super) use own::*;
 

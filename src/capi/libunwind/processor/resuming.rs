@@ -37,7 +37,7 @@ pub fn saved_at(trampoline: Position, slot: Slot) -> Option<*mut usize> {
 
 /// No context holds the floating-point registers, so they are found by a walk from here out to a
 /// live frame of this thread. `visit` gets each callee on the way, and its caller.
-#[cfg(not(target_arch = "x86"))]
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
 #[inline(always)]
 pub fn step_out_to(frame: Position, mut visit: Visit) {
     use crate::arch::host::{Caller, with_caller};
@@ -59,7 +59,7 @@ pub fn step_out_to(frame: Position, mut visit: Visit) {
     from_caller(frame.sp as usize, &mut visit);
 }
 
-#[cfg(not(target_arch = "x86"))]
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
 type Visit<'a> = &'a mut dyn FnMut(&mut Local, Position, &mut crate::unwind::Cursor<Host>);
 
 /// The preserved floating-point registers of a live frame of this thread.

@@ -1,5 +1,6 @@
 //! x86-64. The register numbers are DWARF's, and `unw_context_t` is `ucontext_t`.
 
+use super::shadow_stack;
 use crate::arch::host::{self, get_context};
 use crate::arch::{Arch, Host, Slot};
 use crate::capi::libunwind::walk::Walk;
@@ -69,6 +70,9 @@ pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
         match trampoline {
+            _ if host::shadow_stack_pointer() != 0 => {
+                shadow_stack::resume(registers, walk.cursor.position().sp, trampoline.is_some())
+            }
             Some(trampoline) => host::return_from_signal(trampoline.sp, &registers),
             None => host::jump(&registers),
         }
@@ -84,7 +88,13 @@ unsafe extern "C" fn getcontext(context: *mut c_void) -> c_int {
 export! {
     ["_U"] fn setcontext(context: *const c_void) -> c_int {
         // SAFETY: the client gives a context whose frame is still live.
-        unsafe { host::set_context(context) }
+        unsafe {
+            let registers = host::enter_context(context);
+            match (host::shadow_stack_pointer(), registers.get(Host::SP)) {
+                (1.., Some(sp)) => shadow_stack::resume(registers, sp, false),
+                _ => host::jump(&registers),
+            }
+        }
     }
 }
 

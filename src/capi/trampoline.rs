@@ -1,0 +1,19 @@
+//! A name for the code to which signal handlers return. Only the C library's debug file has its
+//! symbol, and some kernels and emulators put it outside every module.
+
+use crate::arch::{Arch, Host};
+use crate::space::{Local, Space};
+use crate::unwind::{Cursor, Frame};
+use core::ffi::CStr;
+
+/// As the C libraries call it.
+pub const NAME: &CStr = c"__restore_rt";
+
+/// The name, if `address` is the start of a trampoline in this process's C library.
+#[inline(never)]
+pub fn name(address: u64) -> Option<&'static CStr> {
+    let space = &mut Local::new();
+    let library = space.loaded_module(libc::sigaction as *const () as u64)?;
+    let frame = || Frame::<Host>::new([(Host::IP, address)].into_iter().collect(), false);
+    (library.owns(address) && Cursor::new(frame()).is_at_signal_trampoline(space)).then_some(NAME)
+}
