@@ -3,16 +3,18 @@
 # make test       the tests that need only Rust and a C/C++ compiler
 # make test-all   every test; .ci/packages lists what they need
 # make test-hosts real programs, alone and with the library; HOSTS= picks some
-# make test-cross the C tests on other processors and C libraries; TARGET= picks one
+# make test-cross the C tests on other processors and C libraries; TARGET=a,b picks some
 # make test-sanitizers the C tests under AddressSanitizer and Valgrind; TOOL= picks one
 # make fuzz       ten minutes for each fuzz target; TARGET= picks one
 # make soak       ten minutes of signals, threads, dlopen and fork
 # make bench      the benchmarks; `make chart` draws docs/speed.svg from their results
+# make bench-hosts only those in real programs; HOSTS= picks tables and programs
 # make examples   the programs of examples/, in target/examples
 # make headers    regenerates the headers that come from the Rust sources
 # make record-abi adds new symbols, layouts and constants to c-tests/abi
 # make lint       rustfmt, clippy and shellcheck
 # make install    see docs/install.md
+# make dist       a source archive of the last commit, in target/dist
 #
 # PROFILE=quick builds and tests in target/quick, without link-time optimisation.
 
@@ -29,11 +31,12 @@ export CARGO_TARGET_DIR PROFILE
 
 # To build for another machine, set CARGO_BUILD_TARGET, and TARGET_CC to its C compiler.
 TARGET_CC ?= $(CC)
+PROFILE_DIR := $(patsubst dev,debug,$(PROFILE))
 ifeq ($(CARGO_BUILD_TARGET),)
 unexport CARGO_BUILD_TARGET
-RELEASE := $(PROFILE)
+RELEASE := $(PROFILE_DIR)
 else
-RELEASE := $(CARGO_BUILD_TARGET)/$(PROFILE)
+RELEASE := $(CARGO_BUILD_TARGET)/$(PROFILE_DIR)
 endif
 
 OUT := $(CARGO_TARGET_DIR)/$(RELEASE)
@@ -41,7 +44,7 @@ STATICLIB_DIR := $(CARGO_TARGET_DIR)/staticlib
 STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
-.PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install
+.PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install dist
 .PHONY: bench-hosts test-hosts test-cross test-sanitizers fuzz soak clean FORCE
 .DELETE_ON_ERROR:
 
@@ -110,14 +113,15 @@ bench: bench-samples bench-hosts
 bench-hosts:
 	$(CARGO) bench --profile test --bench hosts -- $(HOSTS)
 
-SAMPLES := --manifest-path benches/samples/Cargo.toml
+SAMPLES_BENCH := --manifest-path benches/samples/Cargo.toml
+SAMPLES_TEST := --manifest-path tests/samples/Cargo.toml
 
 .PHONY: bench-samples compare-samples
 bench-samples: shared
-	$(CARGO) run $(SAMPLES) --release -- time $(OUT)/liboutwards.so
+	$(CARGO) run $(SAMPLES_BENCH) --release -- $(OUT)/liboutwards.so
 
 compare-samples: shared
-	$(CARGO) run $(SAMPLES) -- compare $(OUT)/liboutwards.so
+	$(CARGO) run $(SAMPLES_TEST) -- $(OUT)/liboutwards.so
 
 chart:
 	$(TRACES_BENCH) --chart
@@ -145,8 +149,8 @@ lint:
 	$(CARGO) check
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
 	$(CARGO) clippy --package outwards-fuzz --no-default-features -- -D warnings
-	$(CARGO) fmt $(SAMPLES) --check
-	$(CARGO) clippy $(SAMPLES) -- -D warnings
+	for package in '$(SAMPLES_TEST)' '$(SAMPLES_BENCH)'; do \
+	    $(CARGO) fmt $$package --check && $(CARGO) clippy $$package -- -D warnings || exit; done
 	shellcheck .ci/run $(wildcard scripts/*)
 
 # After `make`, installing runs no cargo, which `sudo` would seldom find.
@@ -156,6 +160,12 @@ $(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src -type
 export DESTDIR PREFIX LIBDIR INCLUDEDIR MANDIR
 install: $(OUT)/.built
 	@CC='$(TARGET_CC)' scripts/install $(OUT)
+
+DIST = outwards-$(shell git show HEAD:Cargo.toml | sed -n 's/^version = "\(.*\)"/\1/p' | head -n 1)
+
+dist:
+	mkdir -p $(CARGO_TARGET_DIR)/dist
+	git archive --prefix=$(DIST)/ --output=$(CARGO_TARGET_DIR)/dist/$(DIST).tar.gz HEAD
 
 clean:
 	$(CARGO) clean

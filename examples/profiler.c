@@ -6,7 +6,8 @@
  *
  * It samples each thread 100 times a second of processor time. When a process returns from main or
  * calls exit, it writes profile.PID.folded in the folder where it started: one line for each
- * distinct stack, outermost function first, and then the number of samples. */
+ * distinct stack, outermost function first, and then the number of samples. A Go program does
+ * neither, and so leaves no profile. */
 #define _GNU_SOURCE 1
 #include <ctype.h>
 #include <dlfcn.h>

@@ -172,8 +172,10 @@ mod unemulated {
             check_client("static", Path::new(""));
         }
 
+        /// What is tested is that the tree is complete, so the time to optimise it is saved.
         fn install_from(tree: &Path) -> PathBuf {
-            install(make().current_dir(tree).env_remove("CARGO_TARGET_DIR"))
+            let make = make().current_dir(tree).env_remove("CARGO_TARGET_DIR");
+            install(make.arg("PROFILE=dev"))
         }
 
         #[test]
@@ -185,14 +187,11 @@ mod unemulated {
         }
 
         #[test]
-        fn it_installs_from_the_packaged_crate() {
-            Run::tool(env!("CARGO"))
-                .args(["package", "--no-verify", "--allow-dirty", "--target-dir"])
-                .arg(scratch())
-                .current_dir(root())
-                .succeeds();
+        fn it_installs_from_the_source_archive() {
+            let dist = make().arg("dist").env("CARGO_TARGET_DIR", scratch());
+            dist.succeeds();
             let name = concat!("outwards-", env!("CARGO_PKG_VERSION"));
-            let unpack = Run::tool("tar").args(["xf", &format!("package/{name}.crate")]);
+            let unpack = Run::tool("tar").args(["xf", &format!("dist/{name}.tar.gz")]);
             unpack.succeeds();
             check_with_pkg_config(&install_from(&scratch().join(name)));
         }

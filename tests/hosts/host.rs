@@ -26,6 +26,8 @@ pub struct Host {
     /// Files that are put in its folder first.
     inputs: Vec<(&'static str, String)>,
     pub exit_code: i32,
+    /// Whether it ends through the C library, which runs destructors.
+    pub calls_exit: bool,
     /// Address and size of each function at which stacks of the host's own making end.
     pub roots: Vec<(u64, u64)>,
 }
@@ -38,6 +40,7 @@ impl Host {
             client: None,
             inputs: Vec::new(),
             exit_code: 3,
+            calls_exit: true,
             roots: Vec::new(),
         }
     }

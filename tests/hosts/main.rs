@@ -10,8 +10,10 @@ mod judge;
 #[macro_use]
 mod programs;
 
+use harness::{Build, Link, root};
 use host::{Host, Mode, Outcome};
 use judge::Judge;
+use std::path::PathBuf;
 
 /// A host, built once for all its tests, and what it does alone.
 struct Subject {
@@ -32,6 +34,20 @@ impl Subject {
     #[track_caller]
     fn is_unchanged(&self, mode: &Mode) {
         self.host.run(mode).assert_same_as(&self.alone);
+    }
+
+    fn is_profiled(&self) {
+        let example = Build::shared_object(root().join("examples/profiler.c")).link(Link::Shared);
+        let mode = Mode::alone().named("profiled").preload(example.build());
+        let mut outcome = self.host.run(&mode);
+        let is_profile = |path: &PathBuf, _: &mut _| path.extension() == Some("folded".as_ref());
+        let profiles = outcome.files.extract_if(.., is_profile);
+        let profile = String::from_utf8(profiles.flat_map(|(_, text)| text).collect()).unwrap();
+        outcome.assert_same_as(&self.alone);
+
+        let names = |stack: &str| stack.split(';').filter(|it| !it.starts_with('[')).count();
+        let has_named_stack = profile.lines().any(|stack| names(stack) > 4);
+        assert_eq!(has_named_stack, self.host.calls_exit, "{profile}");
     }
 }
 
@@ -54,6 +70,12 @@ macro_rules! tests {
             #[ignore = "`make test-hosts` runs it"]
             fn reporting() {
                 SUBJECT.is_unchanged(&Mode::reporting());
+            }
+
+            #[test]
+            #[ignore = "`make test-hosts` runs it"]
+            fn profiled() {
+                SUBJECT.is_profiled();
             }
 
             #[test]

@@ -73,7 +73,9 @@ pub fn go() -> Host {
         "gogo",
     ];
     let roots = functions(&program, &roots);
-    Host::program(move || Run::tool(&program)).roots(roots)
+    let mut host = Host::program(move || Run::tool(&program)).roots(roots);
+    host.calls_exit = false;
+    host
 }
 
 /// Addresses and sizes, in a program that is not position-independent.

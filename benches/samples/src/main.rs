@@ -1,54 +1,8 @@
-//! Unwinds `perf record --call-graph dwarf` recordings of distribution programs, on x86-64.
-//!
-//! `samples compare LIBRARY` holds the stacks against those of `perf script`.
-//! `samples time LIBRARY` times them beside framehop and libunwind.
+//! Times the unwinding of the recordings of `tests/samples`, beside framehop and libunwind.
 
-mod compare;
-mod outwards;
 mod peers;
-mod recording;
 mod timing;
 
-use recording::{Recording, Sample};
-
-/// A name and a shell command. Between them they have threads, children, `dlopen`, the vDSO, C++
-/// and stacks that are too deep for the copy.
-const PROGRAMS: [(&str, &str); 5] = [
-    (
-        "perl",
-        r#"perl -MPOSIX -MData::Dumper -e 'for (1..6000) { $h{$_ % 50} = [time, strftime("%c", gmtime $_), sort map { rand } 1..20]; Dumper($h{1}) }'"#,
-    ),
-    (
-        "xz",
-        "head -c 900000 /usr/bin/perf | xz -T2 --block-size=400000",
-    ),
-    (
-        "bash",
-        r#"bash -c 'f() { (($1 < 2)) || { f $(($1 - 1)); f $(($1 - 2)); }; }; f 20'"#,
-    ),
-    ("g++", "echo '#include <map>' | g++ -O2 -S -xc++ - -o -"),
-    (
-        "gdb",
-        "gdb -nx -batch -ex 'info functions alloc' /usr/bin/bash",
-    ),
-];
-
-const MOST_FRAMES: usize = 1024;
-
-trait Unwinder {
-    /// Unwinds a sample into a buffer of its own, and returns the number of frames.
-    fn unwind(&mut self, sample: &Sample) -> usize;
-}
-
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let (job, library): (fn(&outwards::Library, &Recording), _) = match &arguments[..] {
-        [job, library] if job == "compare" => (compare::with_perf_script, library),
-        [job, library] if job == "time" => (timing::beside_peers, library),
-        _ => panic!("usage: samples compare|time LIBRARY"),
-    };
-    let library = outwards::Library::load(library);
-    for (name, command) in PROGRAMS {
-        job(&library, &Recording::make(name, command));
-    }
+    recordings::for_each_recording(timing::beside_peers);
 }

@@ -1,10 +1,10 @@
 //! framehop and libunwind, with a space for each layout and their caches on.
 
-use crate::recording::{Mapping, Recording, Sample};
-use crate::{MOST_FRAMES, Unwinder};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
 use object::{Object, ObjectSection, ObjectSegment};
+use recordings::recording::{Mapping, Recording, Sample};
+use recordings::{MOST_FRAMES, Unwinder};
 use std::ffi::c_void;
 
 const BP: usize = 6;

@@ -1,9 +1,9 @@
 //! Time for each frame, and how time and memory grow with the number of samples.
 
-use crate::Unwinder;
-use crate::outwards::{Library, Outwards};
 use crate::peers::{Framehop, Libunwind};
-use crate::recording::{Recording, Sample};
+use recordings::Unwinder;
+use recordings::outwards::{Library, Outwards};
+use recordings::recording::{Recording, Sample};
 use std::hint::black_box;
 use std::time::Instant;
 

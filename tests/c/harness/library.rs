@@ -44,11 +44,14 @@ pub fn library_dir() -> &'static Path {
     &DIR
 }
 
-/// Like [`library_dir`], but for the host whatever the target.
+/// Like [`library_dir`], but for the host. Beside another target it is the release build.
 pub fn host_library_dir() -> PathBuf {
-    let make = make().env("CARGO_BUILD_TARGET", "");
+    let profile = target::cross().map_or_else(profile, |_| "release".into());
+    let make = make()
+        .env("CARGO_BUILD_TARGET", "")
+        .env("PROFILE", &profile);
     make.args(["TARGET_CC=cc", "shared"]).succeeds();
-    target_dir().join(profile())
+    target_dir().join(profile)
 }
 
 /// `liboutwards.so`.

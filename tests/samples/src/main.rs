@@ -1,9 +1,9 @@
 //! Every stack that `perf script` completes must be the same here.
 
-use crate::Unwinder;
-use crate::outwards::{END_OUTERMOST, END_STACK_TRUNCATED, Frame, Library, Outwards};
-use crate::recording::{Mapping, Recording};
 use object::Object;
+use recordings::Unwinder;
+use recordings::outwards::{END_OUTERMOST, END_STACK_TRUNCATED, Frame, Library, Outwards};
+use recordings::recording::{Mapping, Recording};
 use std::collections::HashMap;
 
 /// A frame as perf prints it: an offset in a file, within the call if it is a return address.
@@ -65,7 +65,7 @@ fn is_complete(mappings: &[Mapping], (places, last_name): &Stack) -> bool {
             .any(|mapping| is_near_entry(mapping) == Some(true))
 }
 
-pub fn with_perf_script(library: &Library, recording: &Recording) {
+fn compare(library: &Library, recording: &Recording) {
     let options = "script -i perf.data --no-inline --no-demangle --ns --max-stack 1024 -F tid,time,ip,sym,dso";
     let script = recording.perf(options).output().unwrap();
     assert!(
@@ -106,4 +106,8 @@ pub fn with_perf_script(library: &Library, recording: &Recording) {
         2 * theirs + 10 >= ours,
         "perf completes too few to judge by"
     );
+}
+
+fn main() {
+    recordings::for_each_recording(compare);
 }
