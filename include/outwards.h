@@ -200,6 +200,12 @@
 // A registration, to be removed with `outwards_unregister_code`.
 typedef struct outwards_registration outwards_registration;
 
+// Owns the files of the spaces that are made in it, with their symbols, rules and the strings that
+// lookups give. A file is read once, whichever spaces map it and under whatever paths. Spaces that
+// are made without a session share one that lasts as long as the process. Any number of threads
+// may use a session at once.
+typedef struct outwards_session outwards_session;
+
 // The address space of another process: one that was sampled, or one that dumped core. To look
 // up, to print and to walk from registers, NULL means this process. Any number of threads may make
 // the calls that take a `const` space at once, but none while it is being changed. No call is
@@ -226,7 +232,9 @@ typedef struct outwards_walk_options {
 // One frame of a trace.
 typedef struct outwards_frame {
   uint64_t address;
-  // `OUTWARDS_FRAME_` bits. Later versions may add others.
+  // `OUTWARDS_FRAME_` bits. Later versions may add others. The upper 48 bits tell which library
+  // of this process the frame was in, so that it keeps its names after `dlclose`; with zeros
+  // there, it is named from whatever is at its address now.
   uint64_t flags;
 } outwards_frame;
 
@@ -255,7 +263,8 @@ typedef struct outwards_sample {
 } outwards_sample;
 
 // One function that is active in a frame. What is unknown is NULL or 0. The strings and the build
-// id last as long as the process. They come from files, so they may hold any bytes.
+// id last as long as the space's session, and without one as long as the process. They come
+// from files, so they may hold any bytes.
 typedef struct outwards_location {
   // `sizeof(outwards_location)`, set by the caller.
   size_t size;
@@ -333,6 +342,8 @@ typedef struct outwards_space_options {
   const char *root;
   // For a core file: where the program is now, or NULL. It is not under `root`.
   const char *program;
+  // The session that keeps the files, or NULL for the one that lasts as long as the process.
+  const struct outwards_session *session;
 } outwards_space_options;
 
 // A range of addresses, and the file that is mapped there.
@@ -514,6 +525,13 @@ void outwards_unregister_code(struct outwards_registration *registration);
 // Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
 int outwards_refresh_modules(void);
 
+// Makes an empty session, for `outwards_space_options`. Returns 0 or an error.
+int outwards_session_create(struct outwards_session **session);
+
+// Gives up a session; NULL is ignored. Its spaces go on working. When the last of them has been
+// destroyed too, all that the session owns is freed.
+void outwards_session_release(struct outwards_session *session);
+
 // Returns the architecture of a space (`OUTWARDS_ARCH_`), or for NULL that of this process.
 uint32_t outwards_space_arch(const struct outwards_space *space);
 
@@ -523,11 +541,12 @@ int outwards_space_create(uint32_t arch,
                           const struct outwards_space_options *options,
                           struct outwards_space **space);
 
-// Makes a space that starts out as `original` is, as after `fork`. Returns 0 or an error.
+// Makes a space that starts out as `original` is, as after `fork`, in the same session. Returns 0
+// or an error.
 int outwards_space_copy(const struct outwards_space *original, struct outwards_space **space);
 
-// Frees a space; NULL is ignored. Rules, symbols and the strings of lookups stay, for the next
-// space that maps the same files.
+// Frees a space; NULL is ignored. Rules, symbols and the strings of lookups stay with its
+// session, for the next space that maps the same files.
 void outwards_space_destroy(struct outwards_space *space);
 
 // Adds a mapping and opens its file. Returns 0 or an error. After an `OUTWARDS_ERROR_FILE_` the

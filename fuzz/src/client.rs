@@ -1,11 +1,10 @@
 //! A client of the C interface, and the made-up threads that it walks.
 
-use crate::elf::Image;
 use crate::header::*;
 use std::ffi::{CStr, c_int};
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
 const MOST_FRAMES: usize = 10;
@@ -24,33 +23,41 @@ pub fn print_options(choice: usize) -> PrintOptions {
     }
 }
 
-/// Only one may exist at a time.
+/// In a session of its own, so that nothing outlasts it.
 pub struct Space(Handle);
 
 impl Space {
-    /// Nothing lies beneath this root, so results do not depend on the machine's files.
-    const OPTIONS: SpaceOptions = SpaceOptions {
-        size: size_of::<SpaceOptions>(),
-        root: c"/dev/null".as_ptr(),
-    };
-
     pub fn new(arch: u32) -> Option<Self> {
         // SAFETY: the options are valid.
-        Self::made_by(|space| unsafe { outwards_space_create(arch, &Self::OPTIONS, space) })
+        Self::made_by(|options, space| unsafe { outwards_space_create(arch, options, space) })
     }
 
     pub fn of_core(path: &CStr) -> Option<Self> {
         // SAFETY: the path and the options are valid.
-        Self::made_by(|space| unsafe {
-            outwards_space_open_core(path.as_ptr(), &Self::OPTIONS, space)
+        Self::made_by(|options, space| unsafe {
+            outwards_space_open_core(path.as_ptr(), options, space)
         })
     }
 
-    fn made_by(make: impl FnOnce(&mut Handle) -> c_int) -> Option<Self> {
+    fn made_by(make: impl FnOnce(&SpaceOptions, &mut Handle) -> c_int) -> Option<Self> {
         // The fuzzer can report an overflow only from a signal stack.
         outwards_prepare_thread();
         let mut space = Self(null_mut());
-        (make(&mut space.0) == 0).then_some(space)
+        let mut options = SpaceOptions {
+            size: size_of::<SpaceOptions>(),
+            // Nothing lies beneath it, so results do not depend on the machine's files.
+            root: c"/dev/null".as_ptr(),
+            program: null(),
+            session: null_mut(),
+        };
+        // SAFETY: the session is released once, and the space keeps it alive.
+        let status = unsafe {
+            assert_eq!(outwards_session_create(&mut options.session), 0);
+            let status = make(&options, &mut space.0);
+            outwards_session_release(options.session);
+            status
+        };
+        (status == 0).then_some(space)
     }
 
     pub fn map(&self, start: u64, length: u64, file_offset: u64, file: &[u8]) {
@@ -130,11 +137,8 @@ impl Space {
 
 impl Drop for Space {
     fn drop(&mut self) {
-        // SAFETY: this is the only space, and nothing that came from it is kept.
-        unsafe {
-            outwards_space_destroy(self.0);
-            Image::discard_foreign();
-        }
+        // SAFETY: nothing that came from the space is kept.
+        unsafe { outwards_space_destroy(self.0) };
     }
 }
 

@@ -50,6 +50,8 @@ pub struct PrintOptions {
 pub struct SpaceOptions {
     pub size: usize,
     pub root: *const c_char,
+    pub program: *const c_char,
+    pub session: Handle,
 }
 
 #[repr(C)]
@@ -90,6 +92,8 @@ unsafe extern "C" {
         options: &SpaceOptions,
         space: &mut Handle,
     ) -> c_int;
+    pub fn outwards_session_create(session: &mut Handle) -> c_int;
+    pub fn outwards_session_release(session: Handle);
     pub fn outwards_space_destroy(space: Handle);
     pub fn outwards_space_add_mapping(space: Handle, mapping: &Mapping) -> c_int;
     pub fn outwards_space_thread(space: Handle, index: usize, thread: &mut Thread) -> c_int;

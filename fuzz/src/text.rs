@@ -1,7 +1,6 @@
 //! The targets whose input is text: settings, stored reports and mangled symbols.
 
 use crate::client::{print_options, sink};
-use crate::elf::Image;
 use crate::header::outwards_print_stored;
 use crate::report::Settings;
 use crate::sys::side_stack;
@@ -25,13 +24,11 @@ pub fn settings(input: &[u8]) {
     }
     let options = print_options(input.len());
     // SAFETY: no other thread reads the environment, which is put back before the table goes.
-    // Nothing that was printed is kept.
     unsafe {
         let usual = (&raw mut environ).replace(table.as_ptr());
         side_stack::run(Settings::read_all);
         outwards_print_stored(report.as_ptr(), report.len(), null(), 0, &options, sink());
         environ = usual;
-        Image::discard_foreign();
     }
 }
 

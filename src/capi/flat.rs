@@ -109,7 +109,7 @@ pub(super) fn warm_up() {
 
     // Without the header, even one frame would take an index of all of a static program's tables.
     let own = Local::new().module(warm_up as *const () as u64);
-    if own.is_some_and(|module| module.image.layout.eh_frame_hdr.is_some()) {
+    if own.is_some_and(|module| module.layout().eh_frame_hdr.is_some()) {
         touch_first_page();
         let mut frame = [core::ptr::null_mut()];
         // SAFETY: the buffer has room for one address.

@@ -1,13 +1,15 @@
-//! Why part of a file cannot be had, and values that are read from files on demand.
+//! Why part of a file cannot be had.
 
 use crate::sys::syscall::Errno;
-use crate::sys::{Once, side_stack};
+use core::fmt;
 
 /// Why a file, or a part of one, is of no use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// No descriptor or no memory. A later attempt may succeed, so this is never remembered.
-    Starved,
+    /// No descriptor or no memory.
+    Exhausted,
+    /// The file has been cut short or overwritten since it was opened.
+    Changed,
     Missing,
     /// It exists, but cannot be opened or mapped.
     Unreadable,
@@ -21,10 +23,18 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether a later attempt, or one through another copy of the file, may succeed. Such a fault
+    /// is never remembered.
+    #[inline]
+    pub fn passes(self) -> bool {
+        matches!(self, Self::Exhausted | Self::Changed)
+    }
+
     /// Completes a sentence about the file or section at fault.
     pub fn predicate(self) -> &'static str {
         match self {
-            Self::Starved => "could not be read for lack of memory or file descriptors",
+            Self::Exhausted => "could not be read for lack of memory or file descriptors",
+            Self::Changed => "was truncated or overwritten while it was in use",
             Self::Missing => "is missing",
             Self::Unreadable => "cannot be read",
             Self::Corrupt => "is truncated or corrupt",
@@ -36,11 +46,19 @@ impl Fault {
     }
 }
 
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "the file {}", self.predicate())
+    }
+}
+
+impl core::error::Error for Fault {}
+
 impl From<Errno> for Fault {
     fn from(Errno(code): Errno) -> Self {
         match code {
             libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EAGAIN | libc::EINTR => {
-                Self::Starved
+                Self::Exhausted
             }
             libc::ENOENT | libc::ENOTDIR | libc::ENAMETOOLONG => Self::Missing,
             _ => Self::Unreadable,
@@ -62,7 +80,7 @@ impl From<object::Error> for Fault {
 
 /// Lets a caller carry on without a part that is lost for good.
 pub trait Optional<T> {
-    /// Turns every fault but [`Fault::Starved`] into `None`.
+    /// Turns every fault that does not [pass](Fault::passes) into `None`.
     fn optional(self) -> Result<Option<T>, Fault>;
 }
 
@@ -70,44 +88,8 @@ impl<T> Optional<T> for Result<T, Fault> {
     #[inline]
     fn optional(self) -> Result<Option<T>, Fault> {
         match self {
-            Err(Fault::Starved) => Err(Fault::Starved),
+            Err(fault) if fault.passes() => Err(fault),
             other => Ok(other.ok()),
         }
-    }
-}
-
-/// A value, or the lasting reason for its absence, made on the side stack when first asked for.
-pub struct Lazy<T>(Once<Result<T, Fault>>);
-
-impl<T> Default for Lazy<T> {
-    fn default() -> Self {
-        Self(Once::new())
-    }
-}
-
-impl<T> Lazy<T> {
-    /// The value, if it has been made.
-    #[inline]
-    pub fn peek(&self) -> Option<&T> {
-        self.0.get()?.as_ref().ok()
-    }
-
-    /// Several threads may run `make` at once; all of them get the first result.
-    #[inline]
-    pub fn get(&self, make: impl FnOnce() -> Result<T, Fault>) -> Result<&T, Fault> {
-        let stored = match self.0.get() {
-            Some(stored) => stored,
-            None => self.fill(make).ok_or(Fault::Starved)?,
-        };
-        stored.as_ref().map_err(|fault| *fault)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn fill(&self, make: impl FnOnce() -> Result<T, Fault>) -> Option<&Result<T, Fault>> {
-        side_stack::run(|| match make() {
-            Err(Fault::Starved) => None,
-            lasting => Some(self.0.get_or_init(|| lasting.into())),
-        })?
     }
 }

@@ -11,9 +11,10 @@ use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHea
 use object::{Endian, Endianness};
 
 use super::decompress::Compression;
+use super::layout::sample;
 use super::section::{Compressed, Decompressed};
-use super::{Fault, Section, SymbolTable};
-use crate::sys::{File, Mapping, probe};
+use super::{Attachments, Fault, Section, SymbolTable, WatchedMapping};
+use crate::sys::{File, Stamp, hash_of};
 
 /// How a file's bytes are to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +25,8 @@ pub struct Format {
 }
 
 /// Where a file's bytes are kept.
-pub enum Contents {
-    Mapped(Mapping),
+enum Contents {
+    Mapped(WatchedMapping),
     Owned(Vec<u8>),
 }
 
@@ -40,12 +41,13 @@ impl Contents {
 
 /// Opening one allocates, so it is done on the side stack.
 pub struct ElfFile {
+    /// These two may refer to `contents`, so they are dropped first.
+    attachments: Attachments,
+    sections: Result<Box<[Header]>, Fault>,
     path: CString,
     contents: Contents,
     format: Format,
-    /// A copy, and where in the file the original lies.
-    build_id: (Box<[u8]>, usize),
-    sections: Result<Box<[Header]>, Fault>,
+    build_id: Box<[u8]>,
 }
 
 struct Header {
@@ -60,18 +62,20 @@ struct Header {
 }
 
 impl ElfFile {
-    /// Maps the file. Its [`path`](Self::path) is then the one with symbolic links resolved.
-    pub fn open(path: &CStr) -> Result<Self, Fault> {
-        let mut resolved = [0; libc::PATH_MAX as usize];
-        let (mapping, resolved) = {
-            // The descriptor is closed before anything is allocated.
-            let file = File::open(path)?;
-            (Mapping::of_file(&file)?, file.path(&mut resolved))
-        };
-        Self::new(resolved.unwrap_or(path).into(), Contents::Mapped(mapping))
+    /// Maps a file for [`ElfFile::of_mapping`]. Nothing is allocated while the descriptor is open.
+    pub(super) fn map(file: &File, stamp: Option<Stamp>) -> Result<WatchedMapping, Fault> {
+        Ok(WatchedMapping::new(file, stamp, build_id_of)?)
     }
 
-    pub fn new(path: CString, contents: Contents) -> Result<Self, Fault> {
+    pub(super) fn of_mapping(path: CString, mapping: WatchedMapping) -> Result<Self, Fault> {
+        Self::new(path, Contents::Mapped(mapping))
+    }
+
+    pub fn of_bytes(path: CString, bytes: Vec<u8>) -> Result<Self, Fault> {
+        Self::new(path, Contents::Owned(bytes))
+    }
+
+    fn new(path: CString, contents: Contents) -> Result<Self, Fault> {
         match FileHeader64::<Endianness>::parse(contents.bytes()) {
             Ok(_) => Self::parse::<FileHeader64<_>>(path, contents),
             Err(_) => Self::parse::<FileHeader32<_>>(path, contents),
@@ -85,25 +89,59 @@ impl ElfFile {
         let bytes = contents.bytes();
         let header = Elf::parse(bytes)?;
         let endian = header.endian()?;
-        let build_id = find_build_id(header, endian, bytes).unwrap_or(&bytes[..0]);
         Ok(Self {
+            attachments: Attachments::default(),
             format: Format {
                 endian,
                 is_64: header.is_type_64(),
                 machine: header.e_machine(endian),
             },
-            build_id: (
-                build_id.into(),
-                build_id.as_ptr().addr() - bytes.as_ptr().addr(),
-            ),
+            build_id: build_id_of(bytes).unwrap_or_default().into(),
             sections: read_headers(header, endian, bytes),
             path,
             contents,
         })
     }
 
+    /// Where the file was first found. A module that shares it may have its own copy elsewhere.
     pub fn path(&self) -> &CStr {
         &self.path
+    }
+
+    /// For what is learnt from the file's contents alone.
+    #[inline]
+    pub fn attachments(&self) -> &Attachments {
+        &self.attachments
+    }
+
+    /// A hash that twins have in common. It reads a bounded part of the file.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let contents = self.build_id.is_empty().then(|| self.sample());
+        hash_of((
+            self.bytes().len(),
+            &self.build_id,
+            self.headers().len(),
+            contents,
+        ))
+    }
+
+    fn sample(&self) -> u64 {
+        let bytes = self.bytes();
+        let part = |offset: u64, size| bytes.get(offset as usize..)?.get(..size);
+        sample(0, bytes.len() as u64, part)
+    }
+
+    /// Whether this file can stand for `other`, which has just been opened.
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        (self.bytes().len(), &self.build_id) == (other.bytes().len(), &other.build_id)
+            // A copy is not given up for what may change.
+            && !matches!((&self.contents, &other.contents), (Contents::Mapped(_), Contents::Owned(_)))
+            && self.check_unchanged().is_ok()
+            && match self.build_id() {
+                // A stripped file and its debug file have one id, and so has a damaged copy.
+                Some(_) => self.sample() == other.sample(),
+                None => self.bytes() == other.bytes(),
+            }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -122,28 +160,21 @@ impl ElfFile {
     }
 
     pub fn build_id(&self) -> Option<&[u8]> {
-        Some(&*self.build_id.0).filter(|build_id| !build_id.is_empty())
+        Some(&*self.build_id).filter(|build_id| !build_id.is_empty())
     }
 
-    /// Fails if the file has been cut short or overwritten in place since it was mapped, when
-    /// reading it would raise `SIGBUS` or tell of another build. It takes a system call, so it
-    /// precedes each batch of reads and not each read.
+    /// See [`WatchedMapping::check_unchanged`].
     pub fn check_unchanged(&self) -> Result<(), Fault> {
-        let Contents::Mapped(mapping) = &self.contents else {
-            return Ok(());
-        };
-        let (bytes, (build_id, offset)) = (mapping.bytes(), &self.build_id);
-        let unchanged = bytes
-            .last()
-            .is_some_and(|last| !probe::is_page_gone(core::ptr::from_ref(last).addr() as u64))
-            && bytes
-                .get(*offset..)
-                .is_some_and(|now| now.starts_with(build_id));
-        if unchanged {
-            Ok(())
-        } else {
-            Err(Fault::Corrupt)
+        match &self.contents {
+            Contents::Mapped(mapping) => mapping.check_unchanged(&self.path),
+            Contents::Owned(_) => Ok(()),
         }
+    }
+
+    /// Whether [`ElfFile::check_unchanged`] has failed.
+    #[inline]
+    pub fn has_changed(&self) -> bool {
+        matches!(&self.contents, Contents::Mapped(mapping) if mapping.has_changed())
     }
 
     /// Fails if the section headers are damaged. Such a file has no sections, but its segments serve.
@@ -206,7 +237,7 @@ impl ElfFile {
         self.stored(self.header(name).ok_or(Fault::Missing)?)
     }
 
-    pub fn section(&'static self, name: &str) -> Section {
+    pub fn section(&self, name: &str) -> Section<'_> {
         self.header(name)
             .map_or(Section::Lost(Fault::Missing), |header| {
                 self.contents_of(header)
@@ -214,7 +245,7 @@ impl ElfFile {
     }
 
     /// Every section of this name. An object file, such as a `.dwo`, can have several.
-    pub fn sections_named(&'static self, name: &str) -> impl Iterator<Item = Section> {
+    pub fn sections_named(&self, name: &str) -> impl Iterator<Item = Section<'_>> {
         let wanted = self.header(name).map(|header| &header.name);
         let headers = self
             .headers()
@@ -223,7 +254,7 @@ impl ElfFile {
         headers.map(|header| self.contents_of(header))
     }
 
-    fn contents_of(&'static self, header: &'static Header) -> Section {
+    fn contents_of<'a>(&'a self, header: &'a Header) -> Section<'a> {
         let contents = self.stored(header).and_then(|stored| {
             let source = if header.name.starts_with(b".zdebug") {
                 gnu_compressed(stored).ok_or(Fault::Corrupt)?
@@ -240,7 +271,7 @@ impl ElfFile {
     }
 
     /// The full symbol table, `.symtab`.
-    pub fn symbols(&'static self) -> Result<SymbolTable<'static>, Fault> {
+    pub fn symbols(&self) -> Result<SymbolTable<'_>, Fault> {
         let headers = self.headers();
         let table = headers.iter().find(|header| header.kind == elf::SHT_SYMTAB);
         let table = table.ok_or(Fault::Missing)?;
@@ -293,12 +324,15 @@ fn read_headers<Elf: FileHeader>(
     Ok(table.iter().map(read).collect())
 }
 
+fn build_id_of(bytes: &[u8]) -> Option<&[u8]> {
+    find_build_id::<FileHeader64<Endianness>>(bytes)
+        .or_else(|| find_build_id::<FileHeader32<Endianness>>(bytes))
+}
+
 /// Sections come first, because a debug file's program headers describe another file.
-fn find_build_id<'a, Elf: FileHeader>(
-    file: &Elf,
-    endian: Elf::Endian,
-    bytes: &'a [u8],
-) -> Option<&'a [u8]> {
+fn find_build_id<Elf: FileHeader>(bytes: &[u8]) -> Option<&[u8]> {
+    let file = Elf::parse(bytes).ok()?;
+    let endian = file.endian().ok()?;
     let sections = file
         .section_headers(endian, bytes)
         .unwrap_or_default()
@@ -319,9 +353,9 @@ fn find_build_id<'a, Elf: FileHeader>(
 }
 
 fn compressed<Chdr: CompressionHeader>(
-    stored: &'static [u8],
+    stored: &[u8],
     endian: Chdr::Endian,
-) -> Result<Compressed, Fault> {
+) -> Result<Compressed<'_>, Fault> {
     let (header, input) = object::from_bytes::<Chdr>(stored).map_err(|()| Fault::Corrupt)?;
     let compression = match header.ch_type(endian) {
         elf::ELFCOMPRESS_ZLIB => Compression::Zlib,
@@ -335,7 +369,7 @@ fn compressed<Chdr: CompressionHeader>(
     })
 }
 
-fn gnu_compressed(stored: &'static [u8]) -> Option<Compressed> {
+fn gnu_compressed(stored: &[u8]) -> Option<Compressed<'_>> {
     let (size, input) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
     Some(Compressed {
         compression: Compression::Zlib,

@@ -1,6 +1,7 @@
 //! What the ELF header and the program headers say. All addresses are link-time addresses.
 
 use crate::arch::Processor;
+use crate::sys::hash_of;
 use alloc::vec::Vec;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
@@ -159,6 +160,21 @@ impl Layout {
         }
     }
 
+    /// The segments that are the same in memory as in the file.
+    pub fn constant_segments(&self) -> impl Iterator<Item = &Segment> {
+        (self.segments.iter()).filter(|segment| segment.readable && !segment.writable)
+    }
+
+    /// A hash of a bounded part of the constant segments. `bytes` gives so many at an address.
+    pub fn fingerprint<'a>(&self, bytes: impl Fn(u64, usize) -> Option<&'a [u8]>) -> u64 {
+        self.constant_segments().fold(0, |hash, segment| {
+            hash_of((
+                hash,
+                sample(segment.memory.address, segment.file_size, &bytes),
+            ))
+        })
+    }
+
     /// The bytes of `file` that are loaded from `address` to the end of its segment.
     pub fn bytes_in_file<'a>(&self, file: &'a [u8], address: u64) -> Option<&'a [u8]> {
         let segment = self.segment_at(address)?;
@@ -166,6 +182,26 @@ impl Layout {
         let present = segment.file_size.min(rest.len() as u64) as usize;
         rest[..present].get(usize::try_from(address - segment.memory.address).ok()?..)
     }
+}
+
+/// A hash of the `size` bytes from `start`: of all if they are few, else of evenly spread pieces.
+pub(super) fn sample<'a>(
+    start: u64,
+    size: u64,
+    bytes: impl Fn(u64, usize) -> Option<&'a [u8]>,
+) -> u64 {
+    const PIECES: u64 = 8;
+    const PIECE: u64 = 8 << 10;
+    if size <= PIECES * PIECE {
+        return hash_of(bytes(start, size as usize));
+    }
+    let stride = (size - PIECE) / (PIECES - 1);
+    (0..PIECES).fold(0, |hash, index| {
+        hash_of((
+            hash,
+            bytes(start.wrapping_add(index * stride), PIECE as usize),
+        ))
+    })
 }
 
 fn build_id_in<Elf: FileHeader>(

@@ -1,21 +1,29 @@
-//! One ELF file: its segments, sections and build id.
+//! ELF files: their segments, sections and build ids, and the sessions that own them.
 
+mod attachments;
 mod decompress;
 mod fault;
 mod file;
 pub mod frames;
 mod image;
 mod layout;
+mod lazy;
+mod mapped;
 mod problems;
 pub mod search;
 mod section;
+mod session;
 mod symbol_table;
 
+pub use attachments::Attachments;
 pub use decompress::unxz;
-pub use fault::{Fault, Lazy, Optional};
-pub use file::{Contents, ElfFile, Format};
-pub use image::{Image, Origin};
+pub use fault::{Fault, Optional};
+pub use file::{ElfFile, Format};
+pub use image::Image;
 pub use layout::{Extent, Layout, Segment};
+pub use lazy::{Lazy, Renewable};
+pub use mapped::WatchedMapping;
 pub use problems::{Problem, Problems};
 pub use section::Section;
+pub use session::{FoundFile, Session};
 pub use symbol_table::{RawSymbol, SymbolTable};

@@ -1,4 +1,4 @@
-//! What was missing or unreadable while an image was being named.
+//! What was missing or unreadable while a module was being named.
 
 use alloc::ffi::CString;
 use core::ffi::CStr;
@@ -9,25 +9,25 @@ use crate::sys::{Once, side_stack};
 
 /// One reason why names or lines are absent.
 #[derive(Clone, Copy, Debug)]
-pub struct Problem {
+pub struct Problem<'a> {
     /// [`Fault::Missing`] is the ordinary state of a stripped file; the rest deserve attention.
     pub fault: Fault,
     /// A sentence without a full stop. It may hold a path, so any byte can occur in it.
-    pub message: &'static CStr,
+    pub message: &'a CStr,
 }
 
-/// The first few distinct problems of one image.
+/// The first few distinct problems of one module or file.
 #[derive(Default)]
 pub struct Problems {
     lasting: [Once<(Fault, CString)>; 8],
-    starved: AtomicBool,
+    was_exhausted: AtomicBool,
 }
 
 impl Problems {
     /// Records that `part` of the file at `path` is lost, and hands `fault` back.
     #[cold]
     pub fn note(&self, fault: Fault, part: &str, path: &[u8]) -> Fault {
-        if fault == Fault::Starved {
+        if fault == Fault::Exhausted {
             return fault;
         }
         side_stack::run(|| {
@@ -47,15 +47,15 @@ impl Problems {
         fault
     }
 
-    /// Records that a lookup ended in [`Fault::Starved`].
-    pub fn note_starved(&self) {
-        self.starved.store(true, Relaxed);
+    /// Records that a lookup ended in [`Fault::Exhausted`].
+    pub fn note_exhaustion(&self) {
+        self.was_exhausted.store(true, Relaxed);
     }
 
-    /// Starvation is listed once and then forgotten, since it passes.
-    pub fn list(&'static self) -> impl Iterator<Item = Problem> {
-        let starved = self.starved.swap(false, Relaxed).then_some(Problem {
-            fault: Fault::Starved,
+    /// Exhaustion is listed once and then forgotten, since it passes.
+    pub fn list(&self) -> impl Iterator<Item = Problem<'_>> {
+        let exhaustion = self.was_exhausted.swap(false, Relaxed).then_some(Problem {
+            fault: Fault::Exhausted,
             message: c"files could not be read for lack of memory or file descriptors",
         });
         let lasting = self.lasting.iter().map_while(Once::get);
@@ -64,6 +64,6 @@ impl Problems {
                 fault: *fault,
                 message,
             })
-            .chain(starved)
+            .chain(exhaustion)
     }
 }

@@ -2,8 +2,9 @@
 
 use alloc::ffi::CString;
 use alloc::vec::Vec;
+use core::ffi::CStr;
 
-use super::{ElfFile, Fault, Problems};
+use super::{Fault, FoundFile, Problems, Session};
 use crate::sys::environment::variable;
 
 /// Joins the non-empty parts with slashes.
@@ -141,13 +142,28 @@ impl<'a> Search<'a> {
         self.add_in_extra_folders(name);
     }
 
-    /// Returns what `accept` makes of the first file that suits it. If none does, the files
-    /// that were turned down are noted in `problems`, each as a `kind`.
-    pub fn find<T>(
+    /// Returns the first file that `accept` does not turn down. If there is none, those that it did
+    /// are noted in `problems`, each as a `kind`.
+    pub fn find(
+        self,
+        session: &Session,
+        kind: &str,
+        problems: &Problems,
+        accept: impl Fn(&FoundFile) -> Result<(), Fault>,
+    ) -> Result<FoundFile, Fault> {
+        self.find_map(kind, problems, |path| {
+            session.open(path, |found| {
+                found.file.check_sections().and_then(|()| accept(found))
+            })
+        })
+    }
+
+    /// Like [`Search::find`], with what `open` makes of each path.
+    pub fn find_map<T>(
         self,
         kind: &str,
         problems: &Problems,
-        accept: impl Fn(ElfFile) -> Result<T, Fault>,
+        open: impl Fn(&CStr) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let mut refused = Vec::new();
         for path in self
@@ -155,10 +171,9 @@ impl<'a> Search<'a> {
             .into_iter()
             .filter_map(|path| CString::new(path).ok())
         {
-            let file = ElfFile::open(&path).and_then(|file| file.check_sections().map(|()| file));
-            match file.and_then(&accept) {
+            match open(&path) {
                 Ok(found) => return Ok(found),
-                Err(Fault::Starved) => return Err(Fault::Starved),
+                Err(Fault::Exhausted) => return Err(Fault::Exhausted),
                 Err(Fault::Missing) => {}
                 Err(fault) => refused.push((fault, path)),
             }
@@ -182,19 +197,19 @@ fn build_id_names(build_id: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
 /// Finds the separate debug file of the image that was loaded from `path`.
 /// `own` is the image's file, if that is still there.
 pub fn debug_file(
-    root: &[u8],
+    mut search: Search,
+    session: &Session,
     path: &[u8],
     build_id: Option<&[u8]>,
-    own: Option<&ElfFile>,
+    own: Option<&FoundFile>,
     problems: &Problems,
-) -> Result<ElfFile, Fault> {
-    let link = own.and_then(ElfFile::debug_link);
-    let mut search = Search::new(root);
+) -> Result<FoundFile, Fault> {
+    let link = own.and_then(|own| own.file.debug_link());
     if let Some(build_id) = build_id {
         search.add_build_id(build_id);
     }
     if let (Some(own), Some((name, _))) = (own, link) {
-        search.add_debug_link(own.path().to_bytes(), name);
+        search.add_debug_link(own.path.to_bytes(), name);
         search.add_debug_link(path, name);
     }
     if build_id.is_some() {
@@ -203,23 +218,28 @@ pub fn debug_file(
         search.add_debug_link(path, &[name, b".debug"].concat());
         search.add_in_extra_folders(name);
     }
-    search.find("debug file", problems, |file| {
-        // A link may bear the name of the stripped file itself.
-        if own.is_some_and(|own| own.path() == file.path()) {
-            return Err(Fault::Missing);
-        }
-        let same_build = match (build_id, file.build_id(), link) {
-            (Some(wanted), Some(found), _) => wanted == found,
-            (_, _, Some((_, checksum))) => zlib_rs::crc32::crc32(0, file.bytes()) == checksum,
-            _ => false,
-        };
-        let useful = [".debug_info", ".symtab", ".debug_frame"]
-            .iter()
-            .any(|name| file.has_section(name));
-        match (same_build, useful) {
-            (true, true) => Ok(file),
-            (true, false) => Err(Fault::Missing),
-            (false, _) => Err(Fault::Mismatched),
-        }
-    })
+    search.find(
+        session,
+        "debug file",
+        problems,
+        |FoundFile { file, path, .. }| {
+            // A link may bear the name of the stripped file itself.
+            if own.is_some_and(|own| own.path == *path) {
+                return Err(Fault::Missing);
+            }
+            let same_build = match (build_id, file.build_id(), link) {
+                (Some(wanted), Some(found), _) => wanted == found,
+                (_, _, Some((_, checksum))) => zlib_rs::crc32::crc32(0, file.bytes()) == checksum,
+                _ => false,
+            };
+            let useful = [".debug_info", ".symtab", ".debug_frame"]
+                .iter()
+                .any(|name| file.has_section(name));
+            match (same_build, useful) {
+                (true, true) => Ok(()),
+                (true, false) => Err(Fault::Missing),
+                (false, _) => Err(Fault::Mismatched),
+            }
+        },
+    )
 }

@@ -1,5 +1,6 @@
 //! The contents of a section, decompressed only as far as they are read.
 
+use alloc::vec::Vec;
 use core::cell::UnsafeCell;
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -12,23 +13,23 @@ use crate::sys::{Mapping, side_stack};
 /// Decompression advances by at least this much, so small sections get their checksum tested.
 const STEP: usize = 128 << 10;
 
-/// A handle on a section's contents. Slices of them last as long as the process.
+/// A handle on a section's contents.
 #[derive(Clone, Copy)]
-pub enum Section {
-    Plain(&'static [u8]),
-    Compressed(Compressed, &'static Decompressed),
+pub enum Section<'a> {
+    Plain(&'a [u8]),
+    Compressed(Compressed<'a>, &'a Decompressed),
     Lost(Fault),
 }
 
 /// A compressed section as it lies in its file.
 #[derive(Clone, Copy)]
-pub struct Compressed {
-    pub compression: Compression,
-    pub input: &'static [u8],
-    pub size: u64,
+pub struct Compressed<'a> {
+    pub(super) compression: Compression,
+    pub(super) input: &'a [u8],
+    pub(super) size: u64,
 }
 
-impl Section {
+impl<'a> Section<'a> {
     pub fn is_missing(&self) -> bool {
         matches!(self, Self::Lost(Fault::Missing))
     }
@@ -48,7 +49,7 @@ impl Section {
 
     /// At least the first `length` bytes, or all of a section that is shorter.
     #[inline]
-    pub fn prefix(&self, length: usize) -> Result<&'static [u8], Fault> {
+    pub fn prefix(&self, length: usize) -> Result<&'a [u8], Fault> {
         match self {
             Self::Plain(bytes) => Ok(bytes),
             Self::Compressed(source, cache) => cache.prefix(source, length.min(self.size())),
@@ -56,12 +57,25 @@ impl Section {
         }
     }
 
-    pub fn all(&self) -> Result<&'static [u8], Fault> {
+    pub fn all(&self) -> Result<&'a [u8], Fault> {
         self.prefix(usize::MAX)
     }
 
+    /// All of the contents, for an owner that must outlast changes of the file. Allocates.
+    pub fn to_vec(self) -> Result<Vec<u8>, Fault> {
+        match self {
+            Self::Compressed(source, _) => {
+                let stream = Stream::new(&source)?;
+                stream.try_extend(usize::MAX);
+                let bytes = Some(stream.filled()).filter(|bytes| bytes.len() == stream.size);
+                Ok(bytes.ok_or(Fault::Corrupt)?.into())
+            }
+            _ => Ok(self.all()?.into()),
+        }
+    }
+
     /// Exactly `length` bytes from `offset`.
-    pub fn range(&self, offset: usize, length: usize) -> Result<&'static [u8], Fault> {
+    pub fn range(&self, offset: usize, length: usize) -> Result<&'a [u8], Fault> {
         let end = offset.checked_add(length).ok_or(Fault::Corrupt)?;
         self.prefix(end)?.get(offset..end).ok_or(Fault::Corrupt)
     }
@@ -70,7 +84,7 @@ impl Section {
     pub fn parse_at<T>(
         &self,
         offset: usize,
-        parse: impl Fn(&'static [u8]) -> Option<T>,
+        parse: impl Fn(&'a [u8]) -> Option<T>,
     ) -> Result<T, Fault> {
         let mut wanted = offset.saturating_add(1);
         loop {
@@ -85,7 +99,7 @@ impl Section {
     }
 
     /// The string at `offset`, without its terminator.
-    pub fn string_at(&self, offset: usize) -> Result<&'static [u8], Fault> {
+    pub fn string_at(&self, offset: usize) -> Result<&'a [u8], Fault> {
         self.parse_at(offset, |rest| {
             Some(CStr::from_bytes_until_nul(rest).ok()?.to_bytes())
         })
@@ -102,12 +116,12 @@ pub struct Decompressed {
 }
 
 impl Decompressed {
-    fn prefix(&'static self, source: &Compressed, length: usize) -> Result<&'static [u8], Fault> {
+    fn prefix(&self, source: &Compressed, length: usize) -> Result<&[u8], Fault> {
         let shared = self.shared.get(|| Stream::new(source))?;
         let done = |stream: &Stream| stream.filled().len() >= length;
         let stream = if done(shared)
             || self.spare.peek().is_none()
-                && side_stack::run(|| shared.try_extend(length)).ok_or(Fault::Starved)?
+                && side_stack::run(|| shared.try_extend(length)).ok_or(Fault::Exhausted)?
         {
             shared
         } else {
@@ -139,14 +153,16 @@ struct Stream {
 
 // SAFETY: `busy` admits one thread at a time to everything that is written.
 unsafe impl Sync for Stream {}
-// SAFETY: the decoder's pointers lead to its own heap blocks and to immortal input.
+// SAFETY: the decoder's pointers lead to its own heap blocks and to its file.
 unsafe impl Send for Stream {}
 
 impl Stream {
     fn new(source: &Compressed) -> Result<Self, Fault> {
         let size = allowed_size(source.input, source.size)?;
-        let decoder = UnsafeCell::new(Some(Decoder::new(source.compression, source.input)));
-        let buffer = Mapping::anonymous(size.max(1)).map_err(|_| Fault::Starved)?;
+        // SAFETY: a stream belongs to the file that has the input, or lasts for one call.
+        let input = unsafe { &*core::ptr::from_ref(source.input) };
+        let decoder = UnsafeCell::new(Some(Decoder::new(source.compression, input)));
+        let buffer = Mapping::anonymous(size.max(1)).map_err(|_| Fault::Exhausted)?;
         Ok(Self {
             buffer,
             size,

@@ -36,16 +36,14 @@ impl<'a> SymbolTable<'a> {
         }
     }
 
-    /// The hashed part of the `.dynsym` that the dynamic section `dynamic` describes: the
-    /// symbols that other modules can bind to. `bytes_at` follows the section's pointers.
+    /// The hashed part of a `.dynsym`: the symbols that other modules can bind to. `table` follows
+    /// the pointers of the dynamic section.
     pub fn dynamic(
         format: Format,
-        dynamic: &[u8],
-        bytes_at: impl Fn(u64) -> Option<&'a [u8]>,
+        strings_size: u64,
+        table: impl Fn(elf::DynamicTag) -> Option<&'a [u8]>,
     ) -> Option<Self> {
         let endian = format.endian;
-        let value = |tag| format.dynamic_value(dynamic, tag);
-        let table = |tag| bytes_at(value(tag)?);
         let (first, end) = match table(elf::DT_GNU_HASH) {
             Some(hash) if format.is_64 => gnu_hashed::<FileHeader64<_>>(hash, endian)?,
             Some(hash) => gnu_hashed::<FileHeader32<_>>(hash, endian)?,
@@ -53,7 +51,7 @@ impl<'a> SymbolTable<'a> {
         };
         let offset = |index: u32| (index as usize).checked_mul(entry_size(format));
         let entries = table(elf::DT_SYMTAB)?.get(offset(first)?..offset(end)?)?;
-        let strings = table(elf::DT_STRTAB)?.get(..value(elf::DT_STRSZ)?.try_into().ok()?)?;
+        let strings = table(elf::DT_STRTAB)?.get(..strings_size.try_into().ok()?)?;
         Some(Self {
             format,
             entries,
@@ -119,25 +117,28 @@ fn whole_items<T: Pod>(bytes: &[u8]) -> &[T] {
 }
 
 impl Format {
-    /// The value of a tag in a dynamic section.
-    pub fn dynamic_value(self, dynamic: &[u8], tag: elf::DynamicTag) -> Option<u64> {
-        match self.is_64 {
-            true => dynamic_value::<Dyn64<_>>(dynamic, self.endian, tag),
-            false => dynamic_value::<Dyn32<_>>(dynamic, self.endian, tag),
-        }
+    /// The values of a tag in a dynamic section.
+    pub fn dynamic_values(self, dynamic: &[u8], tag: elf::DynamicTag) -> impl Iterator<Item = u64> {
+        let (wide, narrow) = if self.is_64 {
+            (dynamic, &[][..])
+        } else {
+            (&[][..], dynamic)
+        };
+        let wide = dynamic_values::<Dyn64<_>>(wide, self.endian, tag);
+        wide.chain(dynamic_values::<Dyn32<_>>(narrow, self.endian, tag))
     }
 }
 
-fn dynamic_value<D: Dyn>(dynamic: &[u8], endian: D::Endian, tag: elf::DynamicTag) -> Option<u64> {
-    let mut entries = whole_items::<D>(dynamic)
+fn dynamic_values<D: Dyn>(
+    dynamic: &[u8],
+    endian: D::Endian,
+    tag: elf::DynamicTag,
+) -> impl Iterator<Item = u64> {
+    whole_items::<D>(dynamic)
         .iter()
-        .take_while(|d| d.d_tag(endian) != elf::DT_NULL);
-    Some(
-        entries
-            .find(|entry| entry.d_tag(endian) == tag)?
-            .d_val(endian)
-            .into(),
-    )
+        .take_while(move |entry| entry.d_tag(endian) != elf::DT_NULL)
+        .filter(move |entry| entry.d_tag(endian) == tag)
+        .map(move |entry| entry.d_val(endian).into())
 }
 
 fn gnu_hashed<Elf: FileHeader>(hash: &[u8], endian: Elf::Endian) -> Option<(u32, u32)> {

@@ -4,8 +4,7 @@
 use super::escape::Printable;
 use super::settings::choice;
 use crate::arch::{Arch, Host};
-use crate::elf::Origin;
-use crate::space::{Local, Module, Space};
+use crate::space::{Local, Module, local};
 use crate::symbols::{self, Line};
 use crate::sys::{environment, probe, side_stack};
 use crate::unwind::{Cursor, Frame};
@@ -59,7 +58,7 @@ pub struct Entry {
     name: &'static [u8],
     /// What the offset counts from: the symbol, or without one the module's bias.
     base: u64,
-    line: Option<Line>,
+    line: Option<Line<'static>>,
     is_full: bool,
 }
 
@@ -77,21 +76,21 @@ impl Entries {
             is_full,
         };
         // Without a loader, glibc knows of no module.
-        let is_known = |module: &Module| is_full || module.image.layout.dynamic.is_some();
-        let Some(module) = space.module(address).filter(is_known) else {
+        let is_known = |module: &&Module| is_full || module.layout().dynamic.is_some();
+        let Some(module) = local::module(address).filter(is_known) else {
             return entry;
         };
-        (entry.path, entry.base) = (self.path(&module), module.bias);
-        let mut symbol = symbols::exported(&module, address);
+        (entry.path, entry.base) = (self.path(module), module.bias());
+        let mut symbol = symbols::exported(module, address);
         if is_full {
             let is_exact = is_trampoline(space, address)
                 || inner.is_some_and(|inner| is_trampoline(space, inner));
             let call = address.wrapping_sub(1);
-            let is_call = !is_exact && symbols::function(&module, call).is_some();
+            let is_call = !is_exact && symbols::function(module, call).is_some();
             let instruction = if is_call { call } else { address };
-            symbol = symbols::function(&module, instruction).or(symbol);
+            symbol = symbols::function(module, instruction).or(symbol);
             // The line within the function that is named, and not within one that it inlined.
-            entry.line = symbols::calls(&module, instruction)
+            entry.line = symbols::calls(module, instruction)
                 .last()
                 .and_then(|call| call.line);
         }
@@ -101,18 +100,12 @@ impl Entries {
         entry
     }
 
-    fn path(&mut self, module: &Module) -> &'static [u8] {
-        let is_program = matches!(
-            module.image.origin,
-            Origin::Loaded {
-                is_program: true,
-                ..
-            }
-        );
-        is_program
+    fn path(&mut self, module: &'static Module) -> &'static [u8] {
+        module
+            .is_program()
             .then(|| *self.program.get_or_insert_with(first_argument))
             .flatten()
-            .unwrap_or(module.image.path().to_bytes())
+            .unwrap_or(module.path().to_bytes())
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a report says, whatever its format. Text that is unknown is empty, and numbers are 0.
 
 use crate::elf::search::split;
+use crate::space::local::LoadId;
 use crate::sys::tasks;
 use crate::unwind::End;
 use alloc::vec::Vec;
@@ -137,6 +138,7 @@ pub struct Frame<'a> {
     pub(super) address: u64,
     pub(super) is_exact: bool,
     pub(super) is_trampoline: bool,
+    pub(super) load: LoadId,
     pub(super) repeat: Option<Repeat>,
     pub(super) place: Option<Place<'a>>,
     pub(super) inlined: Vec<Call<'a>>,
@@ -177,6 +179,11 @@ impl<'a> Frame<'a> {
             is_trampoline,
             ..Self::default()
         }
+    }
+
+    /// For a frame that was stored earlier, and remembers its module.
+    pub fn in_load(self, load: LoadId) -> Self {
+        Self { load, ..self }
     }
 
     /// An address within the instruction that the frame is at.

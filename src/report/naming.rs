@@ -3,7 +3,7 @@
 
 use super::model::{Call, Frame, Place, Report};
 use super::start_up;
-use crate::space::{Local, Module, Space, generated};
+use crate::space::{Backing, Module, generated, local};
 use crate::symbols;
 use crate::sys::side_stack::attempt;
 use core::ffi::CStr;
@@ -14,21 +14,21 @@ const LOST: &[u8] = b"some names were lost, because memory was exhausted or unre
 #[derive(Clone, Copy)]
 pub enum Modules<'a> {
     Local,
-    Foreign(&'a dyn Fn(u64) -> Option<Module>),
+    Foreign(&'a dyn Fn(u64) -> Option<&'a Module>),
 }
 
-impl Modules<'_> {
-    fn at(self, address: u64) -> Option<Module> {
+impl<'a> Modules<'a> {
+    fn of(self, frame: &Frame) -> Option<&'a Module> {
         match self {
-            Self::Local => Local::new().module(address),
-            Self::Foreign(find) => find(address),
+            Self::Local => local::module_of_frame(frame.load, frame.instruction()),
+            Self::Foreign(find) => find(frame.instruction()),
         }
     }
 }
 
 /// Names every frame, and unless `keeps_start_up`, drops those outside `main` or a thread's
 /// first function.
-pub fn complete(report: &mut Report, modules: Modules, keeps_start_up: bool) {
+pub fn complete<'a>(report: &mut Report<'a>, modules: Modules<'a>, keeps_start_up: bool) {
     let mut is_whole = true;
     for thread in &mut report.threads {
         for frame in &mut thread.frames {
@@ -42,12 +42,10 @@ pub fn complete(report: &mut Report, modules: Modules, keeps_start_up: bool) {
         for frame in 0..report.threads[thread].frames.len() {
             let frame = &report.threads[thread].frames[frame];
             let address = frame.instruction();
-            if !frame.is_trampoline {
-                attempt(|| {
-                    modules
-                        .at(address)
-                        .map(|module| explain(report, &module, address))
-                });
+            if !frame.is_trampoline
+                && let Some(Some(module)) = attempt(|| modules.of(frame))
+            {
+                attempt(|| explain(report, module, address));
             }
         }
     }
@@ -56,24 +54,26 @@ pub fn complete(report: &mut Report, modules: Modules, keeps_start_up: bool) {
     }
 }
 
-fn name(frame: &mut Frame, modules: Modules) {
+fn name<'a>(frame: &mut Frame<'a>, modules: Modules<'a>) {
     let address = frame.instruction();
-    let module = modules.at(address);
+    let module = modules.of(frame);
     frame.place = module.map(|module| Place {
-        module: module.image.path().to_bytes(),
-        build_id: module.image.build_id().unwrap_or_default(),
+        module: module.path().to_bytes(),
+        build_id: module.build_id().unwrap_or_default(),
         offset: module.link_address(address),
     });
-    let registered = matches!(modules, Modules::Local).then(|| generated::name(address));
+    let is_loaded = module.is_none_or(|module| module.backing() == Backing::Memory);
+    let registered =
+        (matches!(modules, Modules::Local) && is_loaded).then(|| generated::name(address));
     if let Some((_, name)) = registered.flatten() {
         (frame.call.function, frame.call.symbol) = (name.to_bytes(), name.to_bytes());
     } else if let Some(module) = module {
-        name_in(frame, &module, address);
+        name_in(frame, module, address);
     }
 }
 
-pub fn name_in(frame: &mut Frame, module: &Module, address: u64) {
-    let text = |text: Option<&'static CStr>| text.unwrap_or_default().to_bytes();
+pub fn name_in<'a>(frame: &mut Frame<'a>, module: &'a Module, address: u64) {
+    let text = |text: Option<&'a CStr>| text.unwrap_or_default().to_bytes();
     // Symbol tables are small, so this much is kept even if the debug information proves too much.
     let symbol = text(symbols::function(module, address).map(|symbol| symbol.name));
     (frame.call.function, frame.call.symbol) = (symbol, symbol);
@@ -94,7 +94,7 @@ pub fn name_in(frame: &mut Frame, module: &Module, address: u64) {
 }
 
 /// Notes what is missing or unreadable, if the address lacks a name, a line or its inlined calls.
-pub fn explain(report: &mut Report, module: &Module, address: u64) {
+pub fn explain<'a>(report: &mut Report<'a>, module: &'a Module, address: u64) {
     let mut calls = symbols::calls(module, address);
     if !calls.is_complete() || calls.any(|call| call.name.is_none() || call.line.is_none()) {
         symbols::problems(module).for_each(|problem| report.note(problem.message.to_bytes()));

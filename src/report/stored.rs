@@ -6,7 +6,7 @@ use super::formats::{self, json::VERSION};
 use super::model::{Call, Ending, Event, Frame, Place, Report, THREADS_MISSING, Thread};
 use super::print::{Failure, Style, print};
 use super::{naming, start_up};
-use crate::elf::Fault;
+use crate::elf::{Fault, Session};
 use crate::space::Module;
 use crate::space::foreign::{Root, module_of_file};
 use crate::sys::tasks;
@@ -60,7 +60,8 @@ struct Source {
 
 impl<'a> Sources<'a> {
     fn find(document: &'a Value, files: &mut dyn Iterator<Item = &[u8]>) -> Option<Self> {
-        let open = |path, build_id: &[u8]| module_of_file(path, build_id, Root::default());
+        let root = Root::new(&Session::new()?, c"").ok()?;
+        let open = |path, build_id: &[u8]| module_of_file(path, build_id, &root);
         let given: Vec<_> = files.map(|path| (path, open(path, b""))).collect();
         let mut modules = BTreeMap::new();
         for frame in items(&document["threads"])
@@ -73,11 +74,11 @@ impl<'a> Sources<'a> {
             }
             let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
             let build_id = hex.chunks(2).map(byte).collect::<Option<Vec<u8>>>()?;
-            let offered = given.iter().filter_map(|(_, module)| module.ok());
+            let offered = given.iter().filter_map(|(_, module)| module.clone().ok());
             // A stripped program and its debug file have one build id, and come in any order.
             let best = offered
-                .filter(|module| module.image.build_id() == Some(&build_id))
-                .max_by_key(|module| (module.dwarf_file().is_ok(), module.full_symbols().is_ok()));
+                .filter(|module| module.build_id() == Some(&build_id))
+                .max_by_key(|module| (module.dwarf_file().is_ok(), module.symbol_file().is_ok()));
             let module = match best {
                 Some(module) => Ok(module),
                 // Nothing would tell the right file from another build's.
@@ -85,15 +86,14 @@ impl<'a> Sources<'a> {
                     "{} has no build id to find its file by",
                     Printable(path)
                 )),
-                None => module_of_file(path, &build_id, Root::default())
-                    .map_err(|fault| about(path, fault)),
+                None => open(path, &build_id).map_err(|fault| about(path, fault)),
             };
             modules.insert(key, Source { build_id, module });
         }
         let is_used = |module: &Module| {
             modules
                 .values()
-                .any(|source| module.image.build_id() == Some(&source.build_id))
+                .any(|source| module.build_id() == Some(&source.build_id))
         };
         let complaints = given.iter().filter_map(|(path, module)| match module {
             Ok(module) => (!is_used(module)).then(|| about(path, Fault::Mismatched)),

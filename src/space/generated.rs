@@ -6,16 +6,13 @@
 use super::intervals::{Entry, Intervals};
 use super::{Key, Local, LooseFde, Record, Space, read_number};
 use crate::arch::Host;
-use crate::elf::Extent;
 use crate::elf::frames::Bases;
+use crate::elf::{Extent, Session};
 use crate::sys::published::Published;
-use crate::sys::{Chain, side_stack};
 use alloc::collections::BTreeMap;
-use alloc::ffi::CString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::hash::BuildHasher;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static REGISTRY: Published<Registry> = Published::new();
@@ -218,12 +215,8 @@ pub fn function(address: u64) -> Option<Function> {
 /// The named range around `address`. Callers keep names for good, so each distinct name that was
 /// ever looked up stays in memory.
 pub fn name(address: u64) -> Option<(Extent, &'static CStr)> {
-    static KEPT: [Chain<CString>; 4096] = [const { Chain::new() }; _];
+    static SESSION: Session = Session::PROCESS;
     let (code, name) = REGISTRY.read(|registry| live(&registry.names, address))?;
-    let bucket = &KEPT[rustc_hash::FxBuildHasher.hash_one(&name) as usize % KEPT.len()];
-    let kept = bucket.iter().find(|kept| ***kept == *name);
-    Some((
-        code,
-        kept.or_else(|| side_stack::run(|| bucket.insert(CString::from(&*name), PartialEq::eq))?)?,
-    ))
+    let kept = SESSION.keep(name.to_bytes_with_nul())?;
+    Some((code, CStr::from_bytes_with_nul(kept).ok()?))
 }

@@ -78,16 +78,16 @@ impl KeyRange {
     /// The keys of the code segment of `module` that holds `address`.
     #[inline]
     pub fn of_segment(module: &Module, address: u64) -> Option<Self> {
-        let layout = &module.image.layout;
+        let layout = module.layout();
         let segment = layout.code_segment_at(module.link_address(address))?.memory;
-        let KeyBase(Key(base)) = module.image.attached(|| {
+        let KeyBase(Key(base)) = module.image().attached(|| {
             let span = Some(layout.span()).filter(|span| span.size <= LARGEST_IMAGE)?;
             let Key(first) = Key::issue(span.size + GRANULE)?;
             let start = span.address - span.address % GRANULE;
             Some(KeyBase(Key((first + 1).wrapping_sub(start))))
         })?;
         Some(Self {
-            start: segment.address.wrapping_add(module.bias),
+            start: segment.address.wrapping_add(module.bias()),
             length: segment.size,
             first: base.wrapping_add(segment.address),
             is_local: false,
@@ -96,8 +96,8 @@ impl KeyRange {
 
     /// The keys of the first code of `module` that lies within `extent`.
     pub(super) fn of_code_in(module: &Module, extent: Extent) -> Option<Self> {
-        let segments = module.image.layout.segments.iter();
-        let mut starts = segments.map(|segment| segment.memory.address.wrapping_add(module.bias));
+        let segments = module.layout().segments.iter();
+        let mut starts = segments.map(|segment| segment.memory.address.wrapping_add(module.bias()));
         starts.find_map(|start| {
             let start = Some(start.max(extent.address)).filter(|&start| extent.contains(start))?;
             let whole = Self::of_segment(module, start)?;
@@ -109,14 +109,6 @@ impl KeyRange {
                 is_local: false,
             })
         })
-    }
-
-    #[inline]
-    pub(super) fn moved_by(self, distance: u64) -> Self {
-        Self {
-            start: self.start.wrapping_add(distance),
-            ..self
-        }
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Where memory and modules come from.
 
 pub mod accessors;
+mod dynamic;
 mod files;
 pub mod foreign;
 pub mod generated;
@@ -9,6 +10,7 @@ mod keys;
 pub mod local;
 mod loose;
 mod module;
+mod module_file;
 mod own_file;
 mod window;
 
@@ -16,6 +18,7 @@ pub use keys::{KEY_BITS, Key, KeyRange};
 pub use local::Local;
 pub use loose::{LooseFde, Record};
 pub use module::{Backing, Module};
+pub use module_file::ModuleFile;
 pub use window::Window;
 
 use crate::arch::Arch;

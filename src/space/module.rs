@@ -1,14 +1,25 @@
 //! An image at its place in a space.
 
-use crate::elf::{Extent, Image};
+use super::ModuleFile;
+use crate::elf::{Extent, Image, Layout};
 use crate::sys::probe;
+use alloc::sync::Arc;
+use core::ffi::CStr;
 
-#[derive(Clone, Copy)]
+/// Keeps its session alive, so all that it lends stays valid. Those of this process are cloned and
+/// dropped without touching shared memory.
+#[derive(Clone)]
 pub struct Module {
-    pub image: &'static Image,
-    /// A run-time address less its link-time address.
-    pub bias: u64,
-    pub backing: Backing,
+    file: Handle,
+    bias: u64,
+}
+
+#[derive(Clone)]
+enum Handle {
+    Loaded(&'static ModuleFile),
+    /// It was in this process once.
+    Unloaded(&'static ModuleFile),
+    Foreign(Arc<ModuleFile>),
 }
 
 /// Where a module's loaded bytes are read.
@@ -16,11 +27,113 @@ pub struct Module {
 pub enum Backing {
     /// In this process, where the loader put them.
     Memory,
-    /// In the image's file.
+    /// In the module's file.
     File,
 }
 
 impl Module {
+    /// # Safety
+    /// The loader must have mapped the file with this bias, and the module's bytes may be read only
+    /// while that lasts.
+    pub(super) unsafe fn loaded(file: &'static ModuleFile, bias: u64) -> Self {
+        let file = Handle::Loaded(file);
+        Self { file, bias }
+    }
+
+    pub(super) fn foreign(file: Arc<ModuleFile>, bias: u64) -> Self {
+        let file = Handle::Foreign(file);
+        Self { file, bias }
+    }
+
+    /// The same file with another bias, read from the file and not from this process's memory.
+    pub fn placed_at(&self, bias: u64) -> Self {
+        let file = match &self.file {
+            &Handle::Loaded(file) => Handle::Unloaded(file),
+            other => other.clone(),
+        };
+        Self { file, bias }
+    }
+
+    /// A word that stands for a module's file, for an interface that has no room for more.
+    pub fn file_token(&self) -> usize {
+        let (file, kind) = match &self.file {
+            &Handle::Loaded(file) => (core::ptr::from_ref(file), 0),
+            &Handle::Unloaded(file) => (core::ptr::from_ref(file), 1),
+            Handle::Foreign(file) => (Arc::as_ptr(file), 2),
+        };
+        file.expose_provenance() | kind
+    }
+
+    /// # Safety
+    /// `token` must come from [`Module::file_token`], and the [`super::foreign::Root`] of that
+    /// module must still exist. A module of this process must keep its own bias.
+    pub unsafe fn of_file_token(token: usize, bias: u64) -> Self {
+        let pointer = core::ptr::with_exposed_provenance::<ModuleFile>(token & !3);
+        // SAFETY: this process's files last for good, and a root holds a count of its own.
+        let file = unsafe {
+            match token & 3 {
+                0 => Handle::Loaded(&*pointer),
+                1 => Handle::Unloaded(&*pointer),
+                _ => {
+                    Arc::increment_strong_count(pointer);
+                    Handle::Foreign(Arc::from_raw(pointer))
+                }
+            }
+        };
+        Self { file, bias }
+    }
+
+    /// The module's file, as its process knows it.
+    #[inline]
+    pub fn origin(&self) -> &ModuleFile {
+        match &self.file {
+            Handle::Loaded(file) | Handle::Unloaded(file) => file,
+            Handle::Foreign(file) => file,
+        }
+    }
+
+    #[inline]
+    pub fn backing(&self) -> Backing {
+        match self.file {
+            Handle::Loaded(_) => Backing::Memory,
+            _ => Backing::File,
+        }
+    }
+
+    /// A run-time address less its link-time address.
+    #[inline]
+    pub fn bias(&self) -> u64 {
+        self.bias
+    }
+
+    /// Shared with the module's twins.
+    #[inline]
+    pub fn image(&self) -> &Image {
+        self.origin().image()
+    }
+
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        self.image().layout()
+    }
+
+    #[inline]
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.image().build_id()
+    }
+
+    /// The name under which the file was loaded. Another file may be there by now.
+    #[inline]
+    pub fn path(&self) -> &CStr {
+        self.origin().path()
+    }
+
+    /// Whether it is the program of this process.
+    #[inline]
+    pub fn is_program(&self) -> bool {
+        self.origin().is_program()
+    }
+
     #[inline]
     pub fn link_address(&self, address: u64) -> u64 {
         address.wrapping_sub(self.bias)
@@ -28,7 +141,7 @@ impl Module {
 
     /// The run-time addresses from the lowest segment to the highest.
     pub fn span(&self) -> Extent {
-        let span = self.image.layout.span();
+        let span = self.layout().span();
         Extent {
             address: span.address.wrapping_add(self.bias),
             ..span
@@ -37,33 +150,29 @@ impl Module {
 
     #[inline]
     pub fn owns(&self, address: u64) -> bool {
-        self.image
-            .layout
-            .segment_at(self.link_address(address))
-            .is_some()
+        let address = self.link_address(address);
+        self.layout().segment_at(address).is_some()
     }
 
     #[inline]
     pub fn has_code_at(&self, address: u64) -> bool {
-        self.image
-            .layout
-            .code_segment_at(self.link_address(address))
-            .is_some()
+        let address = self.link_address(address);
+        self.layout().code_segment_at(address).is_some()
     }
 
     /// Whether functions' symbols and the entry point stand for descriptors, and not for code.
     pub fn has_descriptors(&self) -> bool {
-        let layout = &self.image.layout;
+        let layout = self.layout();
         layout.machine == object::elf::EM_PPC64 && layout.endian == object::Endianness::Big
     }
 
     /// Where the code starts that a function's symbol stands for. Both are link-time addresses.
     pub fn code_of(&self, function: u64) -> Option<u64> {
-        if !self.has_descriptors() || self.image.layout.code_segment_at(function).is_some() {
+        if !self.has_descriptors() || self.layout().code_segment_at(function).is_some() {
             return Some(function);
         }
         let code = u64::from_be_bytes(*self.bytes_at(function)?.first_chunk()?);
-        Some(match self.backing {
+        Some(match self.backing() {
             Backing::Memory => self.link_address(code),
             Backing::File => code,
         })
@@ -71,8 +180,8 @@ impl Module {
 
     /// The loaded bytes from a link-time address to the end of its segment.
     pub fn bytes_at(&self, link_address: u64) -> Option<&[u8]> {
-        let layout = &self.image.layout;
-        if self.backing == Backing::File {
+        let layout = self.layout();
+        if self.backing() == Backing::File {
             return layout.bytes_in_file(self.file()?, link_address);
         }
         let segment = layout

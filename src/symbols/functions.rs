@@ -56,8 +56,7 @@ pub struct Functions {
 impl Functions {
     pub fn new(module: &Module, full: Option<(&'static ElfFile, SymbolTable<'static>)>) -> Self {
         let segments = module
-            .image
-            .layout
+            .layout()
             .segments
             .iter()
             .filter(|segment| segment.executable);
@@ -74,10 +73,14 @@ impl Functions {
         }
     }
 
-    fn full(&self) -> Option<SymbolTable<'static>> {
-        self.full
-            .filter(|(file, _)| file.check_unchanged().is_ok())
-            .map(|(_, table)| table)
+    fn full(&self) -> Result<Option<SymbolTable<'static>>, Fault> {
+        let checked = |(file, table): (&ElfFile, _)| file.check_unchanged().map(|()| table);
+        self.full.map(checked).transpose()
+    }
+
+    /// Whether the file of the `.symtab` has been found overwritten.
+    pub fn is_stale(&self) -> bool {
+        self.full.is_some_and(|(file, _)| file.has_changed())
     }
 
     pub fn named(&'static self, module: &Module, address: u64) -> Result<Named, Fault> {
@@ -94,9 +97,9 @@ impl Functions {
         &'static self,
         module: &Module,
         address: u64,
-    ) -> Result<super::verbatim::Entry, Fault> {
+    ) -> Result<super::verbatim::Entry<'static>, Fault> {
         let function = self.find(module, address)?;
-        let in_file = || self.full()?.terminated_name(function.name_offset);
+        let in_file = || self.full().ok()??.terminated_name(function.name_offset);
         let name = match (!function.is_dynamic).then(in_file).flatten() {
             Some(versioned) if versioned.to_bytes().contains(&b'@') => versioned,
             _ => self.name(module, function)?.raw(),
@@ -134,7 +137,7 @@ impl Functions {
             let table = if function.is_dynamic {
                 module.dynamic_symbols().optional()?
             } else {
-                self.full()
+                self.full()?
             };
             let name = table
                 .and_then(|table| table.name(function.name_offset))
@@ -149,7 +152,7 @@ impl Functions {
                 .dynamic_symbols()
                 .optional()?
                 .into_iter()
-                .chain(self.full());
+                .chain(self.full()?);
             Ok(tables.any(|table| haskell::mentions_runtime(table.strings())))
         });
         found.copied()
@@ -164,7 +167,7 @@ impl Functions {
         mut visit: impl FnMut(Function),
     ) -> Result<(), Fault> {
         for (table, is_dynamic) in [
-            (self.full(), false),
+            (self.full()?, false),
             (module.dynamic_symbols().optional()?, true),
         ] {
             let Some(table) = table else { continue };

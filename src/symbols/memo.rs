@@ -4,7 +4,8 @@ use core::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-use crate::elf::{Fault, Image};
+use crate::elf::Fault;
+use crate::space::Module;
 use crate::sys::heap::try_box;
 use crate::sys::{OnDemand, Once};
 
@@ -12,7 +13,7 @@ const SLOTS: usize = 4096;
 /// How many slots, from the one that it hashes to, an address may take.
 const WAYS: usize = 4;
 
-/// An image's place in memory, and a link-time address.
+/// The id of a module's file, and a link-time address. An answer is valid while that file exists.
 type Key = (usize, u64);
 type Slot<T> = Once<(Key, Result<T, Fault>)>;
 
@@ -31,11 +32,11 @@ impl<T: Copy> Memo<T> {
     #[inline]
     pub fn get(
         &self,
-        image: &'static Image,
+        module: &Module,
         address: u64,
         find: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let key = (core::ptr::from_ref(image).addr(), address);
+        let key = (module.origin().id(), address);
         let first = FxBuildHasher.hash_one(key) as usize % SLOTS;
         let mut free = None;
         let slots = self.0.get_or_map();
@@ -60,7 +61,7 @@ impl<T: Copy> Memo<T> {
     ) -> Result<T, Fault> {
         let answer = find();
         if let Some(slot) = slot
-            && !matches!(answer, Err(Fault::Starved))
+            && !matches!(answer, Err(fault) if fault.passes())
             && let Some(entry) = try_box((key, answer))
         {
             // Losing a race for the slot only means that the answer is not kept.

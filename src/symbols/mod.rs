@@ -2,8 +2,9 @@
 //!
 //! Every function here takes a run-time address and looks up exactly that: the caller subtracts
 //! one from a return address. All can be called from a signal handler. What an address needs is
-//! read on the side stack and kept with the module's image, so a repeated lookup makes no system
-//! call and allocates nothing. Strings are copies, and last as long as the process.
+//! read on the side stack and kept with the file that it was read from, so a repeated lookup makes
+//! no system call and allocates nothing. Strings are copies, and last as long as the module's
+//! session.
 
 mod address_map;
 mod demangle;
@@ -14,26 +15,26 @@ mod haskell;
 mod memo;
 mod name;
 mod scans;
+mod sources;
 #[cfg(feature = "dwfl")]
 pub mod verbatim;
 
 use core::ffi::CStr;
 
 pub use self::demangle::demangle;
-use self::dwarf::{Dwarf, LineTable, Owner, ScopeRef};
-use self::exported::Exports;
-use self::functions::Functions;
+use self::dwarf::{LineTable, ScopeRef};
 use self::memo::Memo;
 use self::name::{Name, Named};
+use self::sources::{exports, loaded_functions, with_dwarf, with_functions};
+use crate::elf::Fault;
 pub use crate::elf::Problem;
-use crate::elf::{Fault, Lazy, Optional};
 use crate::space::Module;
 
 /// An entry of a symbol table.
 #[derive(Clone, Copy)]
-pub struct Symbol {
+pub struct Symbol<'a> {
     /// As the table has it: not demangled.
-    pub name: &'static CStr,
+    pub name: &'a CStr,
     /// A run-time address.
     pub start: u64,
     /// 0 if the table gives none.
@@ -41,12 +42,12 @@ pub struct Symbol {
     pub size: u64,
 }
 
-impl Symbol {
+impl<'a> Symbol<'a> {
     #[inline]
-    fn new(module: &Module, Named { name, start, size }: Named) -> Self {
+    fn new(module: &'a Module, Named { name, start, size }: Named) -> Self {
         Self {
             name: name.raw(),
-            start: start.wrapping_add(module.bias),
+            start: start.wrapping_add(module.bias()),
             size,
         }
     }
@@ -54,8 +55,8 @@ impl Symbol {
 
 /// A place in the source.
 #[derive(Clone, Copy)]
-pub struct Line {
-    pub file: &'static CStr,
+pub struct Line<'a> {
+    pub file: &'a CStr,
     /// Never 0.
     pub line: u32,
     /// 0 if unknown.
@@ -64,54 +65,16 @@ pub struct Line {
 
 /// One function that is active at an address, and where in it.
 #[derive(Clone, Copy)]
-pub struct Call {
+pub struct Call<'a> {
     /// The name as the linker knows it.
-    pub raw_name: Option<&'static CStr>,
+    pub raw_name: Option<&'a CStr>,
     /// The name demangled: C++, Rust or Haskell. Otherwise the same as `raw_name`.
-    pub name: Option<&'static CStr>,
+    pub name: Option<&'a CStr>,
     /// The run-time address of the function's symbol.
     pub start: Option<u64>,
-    pub line: Option<Line>,
+    pub line: Option<Line<'a>>,
     /// Whether this function was inlined into the next. False for the last, and only the last.
     pub inlined: bool,
-}
-
-/// What has been read of one image.
-#[derive(Default)]
-struct Names {
-    functions: Lazy<Functions>,
-    /// Stands in for `functions` while no file can be opened.
-    functions_in_memory: Lazy<Functions>,
-    exports: Lazy<Exports>,
-    dwarf: Lazy<Dwarf>,
-}
-
-impl Names {
-    #[inline]
-    fn of(module: &Module) -> Result<&'static Self, Fault> {
-        module
-            .image
-            .attached(|| Some(Self::default()))
-            .ok_or(Fault::Starved)
-    }
-}
-
-fn functions(module: &Module) -> Result<&'static Functions, Fault> {
-    Names::of(module)?
-        .functions
-        .get(|| Ok(Functions::new(module, module.full_symbols().optional()?)))
-}
-
-#[inline]
-fn dwarf(module: &Module) -> Result<&'static Dwarf, Fault> {
-    Names::of(module)?.dwarf.get(|| {
-        let owner = Owner {
-            path: module.file_path()?,
-            root: module.root(),
-            problems: module.problems()?,
-        };
-        Ok(Dwarf::new(owner, module.dwarf_file()?))
-    })
 }
 
 /// Runs a lookup on the link-time form of `address`.
@@ -122,7 +85,7 @@ fn look_up<T>(
     lookup: impl FnOnce(u64) -> Result<T, Fault>,
 ) -> Option<T> {
     match lookup(module.link_address(address)) {
-        Err(Fault::Starved) => module.problems().ok()?.note_starved(),
+        Err(Fault::Exhausted) => module.problems().note_exhaustion(),
         result => return result.ok(),
     }
     None
@@ -132,45 +95,46 @@ fn look_up<T>(
 fn named_function(module: &Module, address: u64) -> Option<Named> {
     static MEMO: Memo<Named> = Memo::new();
     look_up(module, address, |address| {
-        match MEMO.get(module.image, address, || {
-            functions(module)?.named(module, address)
+        match MEMO.get(module, address, || {
+            with_functions(module, |functions| functions.named(module, address))
         }) {
-            Err(Fault::Starved) => named_without_files(module, address),
+            Err(fault) if fault.passes() => named_without_files(module, address, fault),
             answer => answer,
         }
     })
 }
 
 #[cold]
-fn named_without_files(module: &Module, address: u64) -> Result<Named, Fault> {
-    module.problems()?.note_starved();
-    Names::of(module)?
-        .functions_in_memory
-        .get(|| Ok(Functions::new(module, None)))?
-        .named(module, address)
+fn named_without_files(module: &Module, address: u64, fault: Fault) -> Result<Named, Fault> {
+    if fault == Fault::Exhausted {
+        module.problems().note_exhaustion();
+    }
+    loaded_functions(module)?.named(module, address)
 }
 
 /// The function that holds `address`, by the symbol tables alone.
 #[inline]
-pub fn function(module: &Module, address: u64) -> Option<Symbol> {
+pub fn function(module: &Module, address: u64) -> Option<Symbol<'_>> {
     Some(Symbol::new(module, named_function(module, address)?))
 }
 
 /// What `dladdr` says of `address`. Reads no file when the module is loaded in this process.
-pub fn exported(module: &Module, address: u64) -> Option<Symbol> {
+pub fn exported(module: &Module, address: u64) -> Option<Symbol<'_>> {
     look_up(module, address, |address| {
-        let exports = Names::of(module)?.exports.get(|| Exports::new(module))?;
-        Ok(Symbol::new(module, exports.named(module, address)?))
+        Ok(Symbol::new(
+            module,
+            exports(module)?.named(module, address)?,
+        ))
     })
 }
 
 /// The line of the instruction at `address`. For inlined code, that is in the inlined function.
 #[inline]
-pub fn line(module: &Module, address: u64) -> Option<Line> {
+pub fn line(module: &Module, address: u64) -> Option<Line<'_>> {
     static MEMO: Memo<Line> = Memo::new();
     look_up(module, address, |address| {
-        MEMO.get(module.image, address, || {
-            dwarf(module)?.lines(address)?.line(address)
+        MEMO.get(module, address, || {
+            with_dwarf(module, |dwarf| dwarf.lines(address)?.line(address))
         })
     })
 }
@@ -178,8 +142,12 @@ pub fn line(module: &Module, address: u64) -> Option<Line> {
 /// The calls that are active at `address`, innermost first: any inlined ones, and then always
 /// the function that holds them, even if nothing is known of it.
 pub fn calls(module: &Module, address: u64) -> Calls<'_> {
-    let scope = look_up(module, address, |address| dwarf(module)?.scope(address));
-    let lines = look_up(module, address, |address| dwarf(module)?.lines(address));
+    let scope = look_up(module, address, |address| {
+        with_dwarf(module, |dwarf| dwarf.scope(module, address))
+    });
+    let lines = look_up(module, address, |address| {
+        with_dwarf(module, |dwarf| dwarf.lines(address))
+    });
     Calls {
         module,
         address,
@@ -194,7 +162,7 @@ pub struct Calls<'a> {
     module: &'a Module,
     address: u64,
     lines: Option<&'static LineTable>,
-    next: Option<(Option<ScopeRef>, Option<Line>)>,
+    next: Option<(Option<ScopeRef>, Option<Line<'a>>)>,
 }
 
 impl Calls<'_> {
@@ -204,10 +172,10 @@ impl Calls<'_> {
     }
 }
 
-impl Iterator for Calls<'_> {
-    type Item = Call;
+impl<'a> Iterator for Calls<'a> {
+    type Item = Call<'a>;
 
-    fn next(&mut self) -> Option<Call> {
+    fn next(&mut self) -> Option<Call<'a>> {
         let Self {
             module,
             address,
@@ -235,7 +203,9 @@ impl Iterator for Calls<'_> {
             .or_else(|| look_up(module, address, |_| scope.ok_or(Fault::Missing)?.name()));
         Some(Call {
             raw_name: name.map(Name::raw),
-            name: name.map(|name| name.readable(|| functions(module)?.is_haskell(module))),
+            name: name.map(|name| {
+                name.readable(|| with_functions(module, |functions| functions.is_haskell(module)))
+            }),
             start: symbol.map(|symbol| Symbol::new(module, symbol).start),
             line,
             inlined,
@@ -244,10 +214,7 @@ impl Iterator for Calls<'_> {
 }
 
 /// What lookups in this module have found missing or unreadable so far.
-pub fn problems(module: &Module) -> impl Iterator<Item = Problem> + use<> {
-    module
-        .problems()
-        .ok()
-        .into_iter()
-        .flat_map(|problems| problems.list())
+pub fn problems(module: &Module) -> impl Iterator<Item = Problem<'_>> {
+    let all = core::iter::once(module.problems()).chain(sources::dwarf_problems(module));
+    all.flat_map(|problems| problems.list())
 }

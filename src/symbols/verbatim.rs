@@ -5,34 +5,35 @@ use core::ffi::CStr;
 
 use object::elf;
 
-use super::{dwarf, functions, look_up};
-use crate::elf::{Fault, Optional, RawSymbol, SymbolTable};
+use super::look_up;
+use super::sources::{with_dwarf, with_functions};
+use crate::elf::{Fault, RawSymbol, SymbolTable};
 use crate::space::Module;
 
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct Entry<'a> {
     /// With its `@VERSION`, if the table has one. It may point into the module's file.
-    pub name: &'static CStr,
+    pub name: &'a CStr,
     pub symbol: RawSymbol,
 }
 
 /// A row of a line table.
 #[derive(Clone, Copy)]
-pub struct Row {
+pub struct Row<'a> {
     /// A link-time address.
     pub start: u64,
     /// Relative to the compiler's working folder, unless the table says more.
-    pub file: &'static CStr,
+    pub file: &'a CStr,
     /// 0 for code that belongs to no line.
     pub line: u32,
     pub column: u32,
 }
 
 /// The symbol that holds `address`, be it code or data.
-pub fn entry(module: &Module, address: u64) -> Option<Entry> {
+pub fn entry(module: &Module, address: u64) -> Option<Entry<'_>> {
     let is_code = module.has_code_at(address);
     look_up(module, address, |address| {
-        match functions(module)?.entry(module, address) {
+        match with_functions(module, |functions| functions.entry(module, address)) {
             Err(Fault::Missing) if !is_code => variable(module, address),
             found => found,
         }
@@ -55,9 +56,8 @@ pub fn entry(module: &Module, address: u64) -> Option<Entry> {
 }
 
 /// Traces never ask for data, so it has no index.
-fn variable(module: &Module, address: u64) -> Result<Entry, Fault> {
-    let (file, table) = module.full_symbols().optional()?.ok_or(Fault::Missing)?;
-    file.check_unchanged()?;
+fn variable(module: &Module, address: u64) -> Result<Entry<'_>, Fault> {
+    let table = module.symbol_file()?.symbols()?;
     let symbol = object_at(&table, address).ok_or(Fault::Missing)?;
     let name = table.terminated_name(symbol.name).ok_or(Fault::Corrupt)?;
     Ok(Entry { name, symbol })
@@ -83,12 +83,12 @@ fn object_at(table: &SymbolTable, address: u64) -> Option<RawSymbol> {
     best
 }
 
-pub fn row(module: &Module, address: u64) -> Option<Row> {
+pub fn row(module: &Module, address: u64) -> Option<Row<'_>> {
     look_up(module, address, |address| {
-        dwarf(module)?.lines(address)?.row(address)
+        with_dwarf(module, |dwarf| dwarf.lines(address)?.row(address))
     })
 }
 
 pub fn has_lines(module: &Module) -> bool {
-    dwarf(module).is_ok()
+    with_dwarf(module, |_| Ok(())).is_ok()
 }

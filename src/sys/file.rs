@@ -46,14 +46,14 @@ impl File {
     pub fn path<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a CStr> {
         let mut link = arrayvec::ArrayString::<32>::new();
         write!(link, "/proc/self/fd/{}\0", self.0).ok()?;
-        let (link, into) = (link.as_ptr() as usize, buffer.as_mut_ptr() as usize);
-        let arguments = [libc::AT_FDCWD as usize, link, into, buffer.len()];
-        // SAFETY: the link's name is terminated, and the buffer has that length.
-        let length = unsafe { syscall(libc::SYS_readlinkat, arguments) }.ok()?;
-        let path = buffer.get(..length)?;
+        let path = read_link(CStr::from_bytes_until_nul(link.as_bytes()).ok()?, buffer).ok()?;
         let length = path.strip_suffix(b" (deleted)").unwrap_or(path).len();
         *buffer.get_mut(length)? = 0;
         CStr::from_bytes_until_nul(buffer).ok()
+    }
+
+    pub fn stamp(&self) -> Result<Stamp, Errno> {
+        Stamp::at(self.0, c"", libc::AT_EMPTY_PATH)
     }
 
     pub fn size(&self) -> Result<usize, Errno> {
@@ -76,32 +76,69 @@ impl Drop for File {
     }
 }
 
+/// What a symbolic link holds, as far as it fits in `buffer`.
+pub fn read_link<'a>(link: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8], Errno> {
+    let (link, into) = (link.as_ptr() as usize, buffer.as_mut_ptr() as usize);
+    let arguments = [libc::AT_FDCWD as usize, link, into, buffer.len()];
+    // SAFETY: the link's name is terminated, and the buffer has that length.
+    let length = unsafe { syscall(libc::SYS_readlinkat, arguments) }?;
+    buffer.get(..length).ok_or(Errno(libc::ENAMETOOLONG))
+}
+
 /// What changes when the file at a path is replaced or rewritten.
 #[derive(Clone, Copy, Hash, PartialEq, Eq)]
-pub struct Stamp([u64; 4]);
+pub struct Stamp {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: [u64; 2],
+    /// No program can set this time back. It also moves when the file is renamed or linked.
+    changed: [u64; 2],
+    is_linked: bool,
+}
 
 impl Stamp {
     pub fn of(path: &CStr) -> Result<Self, Errno> {
-        // `struct statx` is the same on every processor; these are indexes of its 64-bit words.
-        const FIELDS: [usize; 4] = [4, 5, 14, 15]; // inode, size, modification time
+        Self::at(libc::AT_FDCWD, path, 0)
+    }
+
+    fn at(folder: c_int, path: &CStr, flags: c_int) -> Result<Self, Errno> {
         const BASIC_STATS: usize = 0x7ff;
-        let mut status = [0u64; 32];
-        let (path, into) = (path.as_ptr() as usize, status.as_mut_ptr() as usize);
+        // `struct statx` is the same on every processor.
+        let mut words = [0u64; 32];
+        let (path, into) = (path.as_ptr() as usize, words.as_mut_ptr() as usize);
+        let arguments = [folder as usize, path, flags as usize, BASIC_STATS, into];
         // SAFETY: the path is terminated, and the buffer has the structure's 256 bytes.
-        unsafe {
-            syscall(
-                libc::SYS_statx,
-                [libc::AT_FDCWD as usize, path, 0, BASIC_STATS, into],
-            )
-        }?;
-        Ok(Self(FIELDS.map(|index| status[index])))
+        unsafe { syscall(libc::SYS_statx, arguments) }?;
+        Ok(Self {
+            device: words[17],
+            inode: words[4],
+            size: words[5],
+            modified: [words[14], words[15]],
+            changed: [words[12], words[13]],
+            is_linked: words[2].to_ne_bytes()[..4] != [0; 4],
+        })
     }
 
     pub fn inode(&self) -> u64 {
-        self.0[0]
+        self.inode
     }
 
     pub fn size(&self) -> u64 {
-        self.0[1]
+        self.size
+    }
+
+    /// False for a file that has been deleted, or never had a name.
+    pub fn is_linked(&self) -> bool {
+        self.is_linked
+    }
+
+    pub fn is_of_same_file(&self, other: &Self) -> bool {
+        (self.device, self.inode) == (other.device, other.inode)
+    }
+
+    /// Whether both are of one file, which was not written to in between.
+    pub fn has_same_contents(&self, other: &Self) -> bool {
+        self.is_of_same_file(other) && (self.size, self.modified) == (other.size, other.modified)
     }
 }

@@ -96,9 +96,41 @@ impl Mapping {
         self.into_raw();
     }
 
+    /// The last pages of a file of `size` bytes. What is written to them stays private.
+    pub fn of_file_end(file: &File, size: usize) -> Result<Self, Errno> {
+        // A whole number of pages on every processor.
+        let offset = size.saturating_sub(1) & !0xffff;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        Self::at_offset(size - offset, access, 0, file.descriptor(), offset)
+    }
+
     fn new(length: usize, access: c_int, flags: c_int, descriptor: c_int) -> Result<Self, Errno> {
+        Self::at_offset(length, access, flags, descriptor, 0)
+    }
+
+    fn at_offset(
+        length: usize,
+        access: c_int,
+        flags: c_int,
+        descriptor: c_int,
+        offset: usize,
+    ) -> Result<Self, Errno> {
+        // `mmap2` counts in units of 4096 bytes.
+        let offset = offset
+            >> if cfg!(target_pointer_width = "32") {
+                12
+            } else {
+                0
+            };
         let flags = (flags | libc::MAP_PRIVATE) as usize;
-        let arguments = [0, length, access as usize, flags, descriptor as usize, 0];
+        let arguments = [
+            0,
+            length,
+            access as usize,
+            flags,
+            descriptor as usize,
+            offset,
+        ];
         // SAFETY: the kernel picks an unused address.
         let start = unsafe {
             cfg_select! {

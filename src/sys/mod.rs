@@ -7,6 +7,7 @@ pub mod clock;
 pub mod descriptor;
 pub mod environment;
 mod file;
+mod hash_trie;
 pub mod heap;
 pub mod lock;
 #[cfg(any(test, not(target_has_atomic = "64")))]
@@ -31,7 +32,8 @@ pub use chain::Chain;
 pub type CacheWord = core::sync::atomic::AtomicU64;
 #[cfg(not(target_has_atomic = "64"))]
 pub type CacheWord = lossy::LossyU64;
-pub use file::{File, Stamp};
+pub use file::{File, Stamp, read_link};
+pub use hash_trie::{HashTrie, hash_of};
 pub use mapping::Mapping;
 pub use on_demand::{Backoff, OnDemand};
 /// A value that is made once without waiting: initialisers race, and the losers drop theirs.

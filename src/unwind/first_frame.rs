@@ -38,8 +38,8 @@ pub fn ends_coroutine<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
 /// Whether the first call from a program's entry point returns to `address`.
 fn is_in_start<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     let module = space.loaded_module(address)?;
-    let layout = Some(&module.image.layout).filter(|layout| layout.is_program)?;
-    let entry = module.code_of(layout.entry)?.wrapping_add(module.bias);
+    let layout = Some(module.layout()).filter(|layout| layout.is_program)?;
+    let entry = module.code_of(layout.entry)?.wrapping_add(module.bias());
     let mut at = A::code_address(entry);
     if address.checked_sub(at)? > LONGEST_START {
         return None;
@@ -67,7 +67,7 @@ pub fn is_entry_code(space: &mut dyn Space, at: Position) -> bool {
     const LONGEST: u64 = 128;
     let module = space.loaded_module(at.instruction());
     module.filter(|_| !at.is_exact).is_some_and(|module| {
-        let entry = module.code_of(module.image.layout.entry).unwrap_or(0);
+        let entry = module.code_of(module.layout().entry).unwrap_or(0);
         entry != 0 && module.link_address(at.instruction()).wrapping_sub(entry) < LONGEST
     })
 }

@@ -170,7 +170,7 @@ impl Packed {
         let mut has_tables = || {
             space
                 .loaded_module(at.instruction())
-                .is_some_and(|module| module.image.layout.eh_frame_hdr.is_some())
+                .is_some_and(|module| module.layout().eh_frame_hdr.is_some())
         };
         if key.is_none() && !has_tables() {
             return Self::GENERAL;
@@ -327,7 +327,7 @@ mod tests {
     fn the_short_cut_through_the_tables_gives_the_same_rules() {
         let (mut space, mut compared) = (Local::new(), 0);
         for module in local::startup_modules().unwrap() {
-            let segments = module.image.layout.segments.iter();
+            let segments = module.layout().segments.iter();
             let code = segments.filter(|segment| segment.executable);
             let addresses = code.flat_map(|code| {
                 let spacing = (code.memory.size / 20_000) as usize | 1;
@@ -335,14 +335,14 @@ mod tests {
             });
             for (address, is_exact) in addresses.zip([false, true].into_iter().cycle()) {
                 let at = Position {
-                    ip: address + module.bias,
+                    ip: address + module.bias(),
                     sp: 0,
                     fp: 0,
                     is_exact,
                 };
                 if let Some(brief) = Packed::learn_briefly::<Host>(&mut space, at, None) {
                     let whole = Packed::learn::<Host>(&mut space, at, None, &mut Rule::blank());
-                    assert_eq!(brief, whole, "{address:#x} in {:?}", module.image.path());
+                    assert_eq!(brief, whole, "{address:#x} in {:?}", module.path());
                     compared += 1;
                 }
             }

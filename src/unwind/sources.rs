@@ -92,8 +92,7 @@ fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool
     }
     let is_settled = space.module(at.instruction()).is_none_or(|module| {
         let segment = module
-            .image
-            .layout
+            .layout()
             .segment_at(module.link_address(at.instruction()));
         segment.is_some_and(|segment| !segment.writable) && dwarf::has_read_all_tables(&module)
     });

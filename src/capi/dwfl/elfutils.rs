@@ -82,7 +82,7 @@ pub fn is_needed_by(code: u64) -> bool {
         let missing = names_of_libdwfl(wanted.strings()).find(is_missing);
         Some(Verdict(missing.is_some()))
     };
-    !is_ours(&client) && client.image.attached(judge).is_some_and(|it| it.0)
+    !is_ours(&client) && client.image().attached(judge).is_some_and(|it| it.0)
 }
 
 fn names_of_libdwfl(strings: &[u8]) -> impl Iterator<Item = &CStr> {

@@ -4,7 +4,8 @@ use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::module::Reported;
 use super::session::Session;
-use crate::symbols::verbatim::{self, Entry};
+use crate::elf::RawSymbol;
+use crate::symbols::verbatim;
 use crate::sys::heap::try_box;
 use alloc::boxed::Box;
 use core::ffi::{c_char, c_int};
@@ -21,8 +22,13 @@ pub struct Line {
     column: u32,
 }
 
-/// A symbol, and the bias of its module.
-type Found = (Entry, u64);
+#[derive(Clone, Copy)]
+struct Found {
+    name: *const c_char,
+    symbol: RawSymbol,
+    /// That of its module.
+    bias: u64,
+}
 
 /// What a module has been asked.
 #[derive(Default)]
@@ -69,7 +75,14 @@ fn symbol(reported: &Reported, address: u64) -> Option<Found> {
     fn search(reported: &Reported, answers: &mut Answers, address: u64) -> Option<Found> {
         let module = reported.module()?;
         let entry = verbatim::entry(&module, address)?;
-        Some(answers.symbols.keep(address, (entry, module.bias)))
+        Some(answers.symbols.keep(
+            address,
+            Found {
+                name: entry.name.as_ptr(),
+                symbol: entry.symbol,
+                bias: module.bias(),
+            },
+        ))
     }
     let mut answers = reported.answers.try_borrow_mut().ok()?;
     let known = answers.symbols.0.get(&address).copied();
@@ -91,7 +104,7 @@ fn search_line(reported: &Reported, answers: &mut Answers, address: u64) -> Opti
         false => Error::NoDebugInformation.set(),
     })?;
     let line = Line {
-        start: row.start.wrapping_add(module.bias),
+        start: row.start.wrapping_add(module.bias()),
         file: row.file.as_ptr(),
         line: row.line,
         column: row.column,
@@ -120,7 +133,7 @@ pub struct ElfSymbol {
 /// # Safety
 /// The places must be null or writable.
 unsafe fn give_symbol(
-    Entry { name, symbol }: Entry,
+    Found { name, symbol, .. }: Found,
     shift: u64,
     place: *mut ElfSymbol,
     section: *mut u32,
@@ -137,11 +150,11 @@ unsafe fn give_symbol(
             size: symbol.size,
         });
     }
-    name.as_ptr()
+    name
 }
 
 export!(fn dwfl_module_addrname(module: Reported, address: u64) -> *const c_char, or null(), {
-    symbol(module, address).map_or(null(), |(entry, _)| entry.name.as_ptr())
+    symbol(module, address).map_or(null(), |found| found.name)
 });
 
 export!(fn dwfl_module_addrsym(
@@ -151,7 +164,7 @@ export!(fn dwfl_module_addrsym(
     section: *mut u32,
 ) -> *const c_char, or null(), {
     // SAFETY: the client gives a place for each result, or null.
-    let store = |(entry, bias)| unsafe { give_symbol(entry, bias, place, section) };
+    let store = |found: Found| unsafe { give_symbol(found, found.bias, place, section) };
     symbol(module, address).map_or(null(), store)
 });
 
@@ -165,11 +178,11 @@ export!(fn dwfl_module_addrinfo(
     bias_place: *mut u64,
 ) -> *const c_char, or null(), {
     // SAFETY: the client gives a place for each result, or null.
-    symbol(module, address).map_or(null(), |(entry, bias)| unsafe {
-        give(offset, || address.wrapping_sub(bias).wrapping_sub(entry.symbol.value));
+    symbol(module, address).map_or(null(), |found| unsafe {
+        give(offset, || address.wrapping_sub(found.bias).wrapping_sub(found.symbol.value));
         give(elf, null_mut);
-        give(bias_place, || bias);
-        give_symbol(entry, 0, place, section)
+        give(bias_place, || found.bias);
+        give_symbol(found, 0, place, section)
     })
 });
 

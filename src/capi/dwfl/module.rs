@@ -25,7 +25,7 @@ pub struct Reported {
     /// Where its first executable mapping starts.
     code: Option<u64>,
     pub user_data: Cell<Pointer>,
-    module: Cell<Option<Module>>,
+    module: RefCell<Option<Module>>,
     pub answers: RefCell<Answers>,
 }
 
@@ -58,7 +58,7 @@ impl Reported {
                 inode: first.inode,
                 code: code.map(|it| it.extent.address),
                 user_data: Cell::new(null_mut()),
-                module: Cell::new(None),
+                module: RefCell::new(None),
                 answers: RefCell::default(),
             })))
         };
@@ -71,7 +71,7 @@ impl Reported {
 
     /// A file may have been rewritten and loaded again in its old place.
     pub fn doubt(&self) {
-        self.module.set(None);
+        self.module.take();
         if let Ok(mut answers) = self.answers.try_borrow_mut() {
             answers.forget();
         }
@@ -84,24 +84,31 @@ impl Reported {
     /// The engine's module. If there is none, the error is set.
     #[inline]
     pub fn module(&self) -> Option<Module> {
-        self.module.get().or_else(|| self.find())
+        let known = self.module.borrow().clone();
+        known.or_else(|| self.find())
+    }
+
+    fn session(&self) -> &Session {
+        // SAFETY: a session is boxed, and owns its modules.
+        unsafe { &*self.session }
     }
 
     #[cold]
     fn find(&self) -> Option<Module> {
-        // SAFETY: a session is boxed, and owns its modules.
-        let session = unsafe { &*self.session };
         let address = self.code.unwrap_or(self.extent.address);
-        let found = session.with_process(|process| process.module_mapped_at(address));
-        self.module.set(found);
+        let found = self
+            .session()
+            .with_process(|process| process.module_mapped_at(address));
+        self.module.replace(found.clone());
         found.or_else(|| Error::NoFile.set())
     }
 
     /// The separate file that has the module's debug information.
-    fn debug_file(&self) -> Option<&'static CStr> {
+    fn debug_file(&self) -> Option<&CStr> {
         let module = self.module()?;
-        let path = module.dwarf_file().ok()?.path();
-        (Ok(path.to_bytes()) != module.file_path()).then_some(path)
+        let path = &module.dwarf_file().ok()?.path;
+        let path = Some(path).filter(|path| Ok(path.to_bytes()) != module.file_path())?;
+        self.session().keep(path)
     }
 }
 
@@ -115,7 +122,7 @@ export!(fn dwfl_module_info(
     main_file: *mut *const c_char,
     debug_file: *mut *const c_char,
 ) -> *const c_char, or null(), {
-    let bias = || module.module().map_or(u64::MAX, |module| module.bias);
+    let bias = || module.module().map_or(u64::MAX, |module| module.bias());
     let is_file = module.inode != 0;
     // SAFETY: the client gives a place for each result, or null.
     unsafe {

@@ -8,13 +8,14 @@ use super::module::{Reported, dwfl_linux_proc_find_elf, dwfl_standard_find_debug
 use super::threads::Attachment;
 use crate::arch::host::{Caller, with_caller};
 use crate::capi::loader::is_ours;
-use crate::space::foreign::Process;
+use crate::elf;
+use crate::space::foreign::{Process, Root};
 use crate::space::{Local, Space};
 use crate::sys::heap::try_box;
 use crate::sys::side_stack;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::cell::{Cell, RefCell};
+use core::cell::{Cell, OnceCell, RefCell};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null_mut;
 use libc::pid_t;
@@ -53,6 +54,8 @@ impl Finders {
 
 #[derive(Default)]
 pub struct Session {
+    /// Keeps what the client has been given until `dwfl_end`. Chosen with the first process.
+    files: OnceCell<elf::Session>,
     process: RefCell<Option<Process>>,
     /// Whether the process is the one that we run in.
     pub is_own: Cell<bool>,
@@ -72,13 +75,27 @@ impl Session {
         look(self.process.try_borrow_mut().ok()?.as_mut()?)
     }
 
+    /// A copy of `text` that lasts as long as the session.
+    pub fn keep(&self, text: &CStr) -> Option<&CStr> {
+        CStr::from_bytes_with_nul(self.files.get()?.keep(text.to_bytes_with_nul())?).ok()
+    }
+
     /// Makes `pid` the session's process, unless it has one and `must_change` is false.
     pub fn choose_process(&self, pid: pid_t, must_change: bool) -> Option<()> {
         let mut process = self.process.try_borrow_mut().ok()?;
         if (process.as_ref()).is_none_or(|old| must_change && old.pid() != pid) {
-            *process = Some(Process::new(pid));
             // SAFETY: it has no precondition.
-            self.is_own.set(pid == unsafe { libc::getpid() });
+            let is_own = pid == unsafe { libc::getpid() };
+            // The files of our own process are kept for its traces anyway.
+            let files = self
+                .files
+                .get()
+                .cloned()
+                .or(is_own.then_some(elf::Session::PROCESS));
+            let files = files.or_else(elf::Session::pooled)?;
+            let root = Root::new(self.files.get_or_init(|| files), c"").ok()?;
+            *process = Some(Process::new(pid, root));
+            self.is_own.set(is_own);
         }
         Some(())
     }

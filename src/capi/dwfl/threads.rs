@@ -200,7 +200,7 @@ fn processor_of(session: &Session) -> Option<Processor> {
     }
     modules
         .filter(|module| module.has_code())
-        .filter_map(|module| Some(module.module()?.image.layout.processor()))
+        .filter_map(|module| Some(module.module()?.layout().processor()))
         .find(|processor| processor.is_supported())
 }
 

@@ -3,7 +3,7 @@
 use super::session::LibdwSession;
 use super::trace::{Backtrace, each_frame};
 use crate::report::escape::Printable;
-use crate::space::{Local, Space, generated};
+use crate::space::{generated, local};
 use crate::symbols::{self, Line};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::fmt::{self, Write};
@@ -21,13 +21,13 @@ pub struct Location {
 }
 
 #[derive(Default)]
-struct Place {
+struct Names {
     object: Option<&'static CStr>,
     function: Option<&'static CStr>,
-    line: Option<Line>,
+    line: Option<Line<'static>>,
 }
 
-impl Place {
+impl Names {
     #[inline]
     fn of(session: *mut LibdwSession, pc: *mut c_void) -> Self {
         if session.is_null() {
@@ -35,13 +35,13 @@ impl Place {
         }
         let address = pc.addr() as u64;
         let registered = generated::name(address).map(|(_, name)| name);
-        let module = Local::new().module(address);
+        let module = local::module(address);
         Self {
-            object: module.map(|module| module.image.path()),
+            object: module.map(|module| module.path()),
             function: registered
-                .or_else(|| Some(symbols::function(&module?, address)?.name))
+                .or_else(|| Some(symbols::function(module?, address)?.name))
                 .or_else(|| crate::capi::trampoline::name(address)),
-            line: module.and_then(|module| symbols::line(&module, address)),
+            line: module.and_then(|module| symbols::line(module, address)),
         }
     }
 }
@@ -59,16 +59,16 @@ pub unsafe extern "C" fn libdwLookupLocation(
     let Some(location) = (unsafe { location.as_mut() }) else {
         return 1;
     };
-    let place = Place::of(session, pc);
+    let names = Names::of(session, pc);
     let pointer = |text: Option<&CStr>| text.map_or(core::ptr::null(), CStr::as_ptr);
     *location = Location {
-        object_file: pointer(place.object),
-        function: pointer(place.function),
-        source_file: pointer(place.line.map(|line| line.file)),
-        lineno: place.line.map_or(0, |line| line.line),
-        colno: place.line.map_or(0, |line| line.column),
+        object_file: pointer(names.object),
+        function: pointer(names.function),
+        source_file: pointer(names.line.map(|line| line.file)),
+        lineno: names.line.map_or(0, |line| line.line),
+        colno: names.line.map_or(0, |line| line.column),
     };
-    c_int::from(place.object.is_none() && place.function.is_none())
+    c_int::from(names.object.is_none() && names.function.is_none())
 }
 
 /// Prints a line for each frame: its address, its function, and `(file:line.column)`, or
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn libdwPrintBacktrace(
         let _ = writeln!(out, "Warning: there is no backtrace to print").and_then(|()| out.flush());
     }
     let mut print = |pc: *mut c_void| {
-        print_frame(&mut out, pc, &Place::of(session, pc))
+        print_frame(&mut out, pc, &Names::of(session, pc))
             .and_then(|()| out.flush())
             .is_err()
             .into()
@@ -100,18 +100,18 @@ pub unsafe extern "C" fn libdwPrintBacktrace(
     unsafe { each_frame(trace, &mut print) };
 }
 
-fn print_frame(out: &mut Stream, pc: *mut c_void, place: &Place) -> fmt::Result {
+fn print_frame(out: &mut Stream, pc: *mut c_void, names: &Names) -> fmt::Result {
     let text = |text: Option<&'static CStr>| Printable(text.unwrap_or(c"??").to_bytes());
     match pc.addr() {
         0 => write!(out, "  {:>24}", "(nil)")?,
         address => write!(out, "  {address:#24x}")?,
     }
-    write!(out, "    {} ", text(place.function))?;
-    match place.line {
+    write!(out, "    {} ", text(names.function))?;
+    match names.line {
         Some(Line { file, line, column }) => {
             writeln!(out, "({}:{line}.{column})", text(Some(file)))
         }
-        None => writeln!(out, "({})", text(place.object)),
+        None => writeln!(out, "({})", text(names.object)),
     }
 }
 

@@ -89,7 +89,7 @@ impl Definitions {
             }
             for (chosen, offered) in this.0.iter_mut().zip(offered.0) {
                 if *chosen == 0 && offered != 0 {
-                    *chosen = offered.wrapping_add(module.bias as usize);
+                    *chosen = offered.wrapping_add(module.bias() as usize);
                 }
             }
             if this

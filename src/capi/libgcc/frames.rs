@@ -117,11 +117,11 @@ fn deregister<R>(name: Name, start: Pointer, tell: impl Fn(Unwinder) -> Option<R
 
 fn is_module_table(address: u64) -> bool {
     Local::new().module(address).is_some_and(|module| {
-        let table = side_stack::run(|| module.section(".eh_frame").ok()?).flatten();
-        table.is_some_and(|table| {
+        let table = side_stack::run(|| module.section_extent(".eh_frame").ok()?).flatten();
+        table.is_some_and(|(start, size)| {
             let extent = Extent {
-                address: table.address,
-                size: table.bytes.len() as u64,
+                address: start,
+                size: size as u64,
             };
             extent.contains(module.link_address(address))
         })

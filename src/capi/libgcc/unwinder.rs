@@ -84,14 +84,17 @@ fn witness(site: u64, function: u64, may_unload: bool) -> Option<usize> {
     }
     let mut space = Local::new();
     let (client, unwinder) = (space.loaded_module(site)?, space.loaded_module(function)?);
-    let imports = client.image.attached(|| {
+    let imports = client.image().attached(|| {
         let mut slots = ArrayVec::new();
         for name in [Name::RaiseException.symbol(), c"_Unwind_Resume"] {
             imports::for_each_slot(&client, name, |slot, _| _ = slots.try_push(slot));
         }
         Some(Imports(slots))
     })?;
-    let mut slots = imports.0.iter().map(|slot| slot.wrapping_add(client.bias));
+    let mut slots = imports
+        .0
+        .iter()
+        .map(|slot| slot.wrapping_add(client.bias()));
     let is_bound =
         |&slot: &u64| read_word::<Host>(&mut space, slot).is_some_and(|it| unwinder.owns(it));
     (slots.find(is_bound).map(|slot| slot as usize))
@@ -156,9 +159,9 @@ impl Unwinder {
         libgcc_flags: c_int,
     ) -> Option<Self> {
         static OUTSIDE_MODULES: Once<Bindings> = Once::new();
-        let module = Local::new().loaded_module(code);
-        let bindings = match &module {
-            Some(module) => module.image.attached(|| {
+        let module = local::loaded_module(code);
+        let bindings = match module {
+            Some(module) => module.image().attached(|| {
                 Some(Bindings {
                     exported: Definitions::exported_by(module),
                     ..Bindings::default()
@@ -170,7 +173,7 @@ impl Unwinder {
         }?;
         module
             .filter(|_| bindings.exported.get(Name::RaiseException).is_some())
-            .and_then(|module| Self::having(name, &bindings.exported, module.bias as usize))
+            .and_then(|module| Self::having(name, &bindings.exported, module.bias() as usize))
             .or_else(|| {
                 let ask = || ask_loader(code, name, libgcc_flags);
                 let found = slot(bindings).get_or_try_init(|| ask().and_then(try_box).ok_or(()));
@@ -194,7 +197,7 @@ extern "C" fn owner_of(variable: usize) -> usize {
 extern "C" fn search_frames(caller: &Caller, variable: usize) -> usize {
     let mut space = Local::new();
     let mut cursor = Cursor::<Host>::new(Frame::new(caller.registers(), false));
-    let ours = space.loaded_module(caller.ip());
+    let ours = local::loaded_module(caller.ip());
     while ours.is_some_and(|ours| ours.owns(cursor.position().instruction()))
         && cursor.step(&mut space).is_ok()
     {}

@@ -11,7 +11,7 @@ use super::walk::Walk;
 use super::{dynamic, names, procedures, processor, tables};
 use crate::arch::Host;
 use crate::capi::trampoline;
-use crate::space::{Local, Space, generated, read_word};
+use crate::space::{Local, generated, local, read_word};
 use crate::unwind::rule::{Rule, Source};
 use crate::unwind::{Position, rule_at};
 use core::ffi::{c_int, c_void};
@@ -186,13 +186,13 @@ naming_accessor! {
     fn get_proc_name(address, _) {
         generated::name(address)
             .map(|(code, name)| (name, address - code.address))
-            .or_else(|| names::function(Local::new().module(address)?, address))
+            .or_else(|| names::function(local::module(address)?, address))
             .or_else(|| Some((trampoline::name(address)?, 0)))
     }
 }
 
 naming_accessor! {
     fn get_elf_filename(address, _) {
-        Local::new().module(address).and_then(|module| names::file(module, address))
+        local::module(address).and_then(|module| names::file(module, address))
     }
 }

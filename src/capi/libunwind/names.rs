@@ -11,20 +11,20 @@ use crate::symbols;
 use core::ffi::{CStr, c_char, c_int};
 
 /// A name, and an address's offset from the start of what it names.
-pub type Named = Option<(&'static CStr, u64)>;
+pub type Named<'a> = Option<(&'a CStr, u64)>;
 
-pub fn function(module: Module, address: u64) -> Named {
-    symbols::function(&module, address)
+pub fn function(module: &Module, address: u64) -> Named<'_> {
+    symbols::function(module, address)
         .map(|symbol| (symbol.name, address.wrapping_sub(symbol.start)))
 }
 
-pub fn file(module: Module, address: u64) -> Named {
+pub fn file(module: &Module, address: u64) -> Named<'_> {
     let address = module.link_address(address);
-    let segment = module.image.layout.segment_at(address)?;
+    let segment = module.layout().segment_at(address)?;
     let offset = segment
         .file_offset
         .wrapping_add(address - segment.memory.address);
-    Some((module.image.path(), offset))
+    Some((module.path(), offset))
 }
 
 /// Defines an accessor of the type [`GetName`], whose name for an address is `$find`.

@@ -8,9 +8,8 @@ use super::processor;
 use super::target::Target;
 use super::walk::{Given, Walk};
 use crate::arch::Host;
-use crate::elf::Image;
 use crate::space::accessors::Place;
-use crate::space::{Backing, Module, Space};
+use crate::space::{Module, Space};
 use crate::unwind::procedure;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
@@ -19,10 +18,8 @@ use core::mem::MaybeUninit;
 // is owned, so nothing has to be put back.
 /// The address of an FDE in the target.
 const FDE: c_int = -0x6f75_7401;
-/// An image that is loaded in this process, with its bias in `gp`.
-const LOADED_IMAGE: c_int = FDE - 1;
-/// An image that is read from its file, with its bias in `gp`.
-const FILE_IMAGE: c_int = FDE - 2;
+/// The token of a module's file, with its bias in `gp`.
+const MODULE: c_int = FDE - 1;
 
 /// Describes the procedure at `address`, as `find_proc_info` does.
 pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outcome<ProcedureInfo> {
@@ -43,14 +40,8 @@ pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outco
     } else if let Some(loose) = space.loose_fde(address) {
         (info.unwind_info_size, info.unwind_info) = (FDE, loose.fde.address as Word);
     } else if let Some(module) = space.module(address) {
-        info.unwind_info_size = match module.backing {
-            Backing::Memory => LOADED_IMAGE,
-            Backing::File => FILE_IMAGE,
-        };
-        (info.unwind_info, info.gp) = (
-            core::ptr::from_ref(module.image) as Word,
-            module.bias as Word,
-        );
+        (info.unwind_info_size, info.unwind_info) = (MODULE, module.file_token() as Word);
+        info.gp = module.bias() as Word;
     }
     Ok(info)
 }
@@ -58,20 +49,16 @@ pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outco
 /// Where the rules of a procedure are, if [`describe`] said so.
 ///
 /// # Safety
-/// Only `describe` may have written one of its marks.
+/// Only `describe` may have written one of its marks, for a target that still exists.
 pub unsafe fn place(info: &ProcedureInfo) -> Option<Place> {
-    let backing = match info.unwind_info_size {
-        FDE => return Some(Place::Fde(info.unwind_info as u64)),
-        LOADED_IMAGE => Backing::Memory,
-        FILE_IMAGE => Backing::File,
-        _ => return None,
-    };
-    Some(Place::Module(Module {
-        // SAFETY: the caller's promise; images are never freed.
-        image: unsafe { (info.unwind_info as *const Image).as_ref() }?,
-        bias: info.gp as u64,
-        backing,
-    }))
+    match info.unwind_info_size {
+        FDE => Some(Place::Fde(info.unwind_info as u64)),
+        // SAFETY: the caller's promise.
+        MODULE => Some(Place::Module(unsafe {
+            Module::of_file_token(info.unwind_info as usize, info.gp as u64)
+        })),
+        _ => None,
+    }
 }
 
 /// Stores a procedure's description for a client, and returns the code for it.

@@ -8,8 +8,9 @@ use super::names::naming_accessor;
 use super::walk::Walk;
 use super::{names, procedures, processor};
 use crate::arch::{Arch, Host, Registers};
-use crate::space::foreign::{Process, Remote};
-use crate::space::{Module, Space};
+use crate::elf::Session;
+use crate::space::Module;
+use crate::space::foreign::{Process, Remote, Root};
 use crate::sys::heap::try_box;
 use crate::sys::ptrace;
 use alloc::boxed::Box;
@@ -138,8 +139,11 @@ impl Traced {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn _UPT_create(thread: libc::pid_t) -> *mut Traced {
+    let Some(root) = Session::pooled().and_then(|session| Root::new(&session, c"").ok()) else {
+        return null_mut();
+    };
     let traced = Traced {
-        process: Process::new(thread),
+        process: Process::new(thread, root),
         stop: None,
         is_same_stop: false,
     };
@@ -229,10 +233,10 @@ pub unsafe extern "C" fn _UPT_resume(_: Handle, _: *mut Walk, traced: Argument) 
 
 /// # Safety
 /// As for [`Traced::of`].
-unsafe fn module(traced: Argument, address: u64) -> Option<Module> {
+unsafe fn module<'a>(traced: Argument, address: u64) -> Option<&'a Module> {
     // SAFETY: the caller's promise.
     let traced = unsafe { Traced::of(traced) }.ok()?;
-    traced.fresh_space().module(address)
+    traced.fresh_space().into_module(address)
 }
 
 naming_accessor! {

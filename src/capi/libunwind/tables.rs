@@ -6,10 +6,9 @@ use super::abi::{
 };
 use super::procedures;
 use super::target::Target;
-use crate::elf::Image;
+use crate::space::Module;
 use crate::space::accessors::{Accessed, HeaderFault, Place, SortedTable};
 use crate::space::foreign::{Root, module_of_file};
-use crate::space::{Backing, Module};
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::MaybeUninit;
 
@@ -39,12 +38,10 @@ impl DynamicInfo {
     ) -> Outcome<ProcedureInfo> {
         if (self.format, self.table_length) == (FORMAT_TABLE, IMAGE_MARK) {
             let mut view = Accessed::new(target, None);
-            view.assume(Place::Module(Module {
-                // SAFETY: only `dwarf_find_debug_frame` writes the mark; images are never freed.
-                image: unsafe { (self.table as *const Image).as_ref() }.ok_or(INVALID)?,
-                bias: self.segment_base as u64,
-                backing: Backing::File,
-            }))?;
+            // SAFETY: only `dwarf_find_debug_frame` writes the mark, and its root lasts for good.
+            let module =
+                unsafe { Module::of_file_token(self.table as usize, self.segment_base as u64) };
+            view.assume(Place::Module(module))?;
             return procedures::describe(&mut view, address, needs_rules);
         }
         let table = self.sorted_table().ok_or(INVALID)?;
@@ -145,7 +142,7 @@ export! {
     ) -> c_int {
         // SAFETY: the client gives a terminated path or NULL.
         let name = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) });
-        name.and_then(|name| module_of_file(name.to_bytes(), b"", Root::default()).ok())
+        name.and_then(|name| module_of_file(name.to_bytes(), b"", &Root::default()).ok())
             .map_or(found, |module| {
                 table.write(DynamicInfo {
                     start,
@@ -154,7 +151,7 @@ export! {
                     name: path as Word,
                     segment_base: bias,
                     table_length: IMAGE_MARK,
-                    table: core::ptr::from_ref(module.image) as Word,
+                    table: module.file_token() as Word,
                     ..DynamicInfo::default()
                 });
                 1

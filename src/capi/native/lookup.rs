@@ -1,17 +1,18 @@
 //! From a frame to its function, line and module.
 
 use super::arguments::{required, store_sized};
-use super::frame::{OUTWARDS_FRAME_EXACT, OUTWARDS_FRAME_SIGNAL_TRAMPOLINE, outwards_frame};
+use super::frame::{OUTWARDS_FRAME_SIGNAL_TRAMPOLINE, outwards_frame};
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
 use crate::elf::Fault;
-use crate::space::{Module, generated};
+use crate::space::{Backing, Module, generated, local};
 use crate::symbols::{self, Call};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
 
 /// One function that is active in a frame. What is unknown is NULL or 0. The strings and the build
-/// id last as long as the process. They come from files, so they may hold any bytes.
+/// id last as long as the space's session, and without one as long as the process. They come
+/// from files, so they may hold any bytes.
 #[repr(C)]
 pub struct outwards_location {
     /// `sizeof(outwards_location)`, set by the caller.
@@ -42,6 +43,15 @@ fn pointer(text: Option<&CStr>) -> *const c_char {
     text.map_or(null(), CStr::as_ptr)
 }
 
+/// What belongs to a module of another process goes with its space, so the session keeps a copy.
+#[inline]
+fn lasting<'a>(module: &'a Module, bytes: &'a [u8]) -> Option<&'a [u8]> {
+    match module.backing() {
+        Backing::Memory => Some(bytes),
+        Backing::File => module.origin().session().keep(bytes),
+    }
+}
+
 impl outwards_location {
     fn new(call: Call) -> Self {
         Self {
@@ -69,18 +79,19 @@ impl outwards_location {
         // Damage says more than absence, which is often its result.
         let problem =
             || symbols::problems(module).min_by_key(|problem| problem.fault == Fault::Missing);
-        let build_id = module.image.build_id();
+        let build_id = module.build_id().and_then(|id| lasting(module, id));
+        let text = |text: &CStr| {
+            lasting(module, text.to_bytes_with_nul()).map_or(null(), |kept| kept.as_ptr().cast())
+        };
         Some(Self {
-            module: module.image.path().as_ptr(),
+            module: text(module.path()),
             offset: module.link_address(address),
             build_id: build_id.map_or(null(), <[u8]>::as_ptr),
             build_id_size: build_id.map_or(0, <[u8]>::len),
-            problem: pointer(
-                (!is_complete)
-                    .then(problem)
-                    .flatten()
-                    .map(|problem| problem.message),
-            ),
+            problem: (!is_complete)
+                .then(problem)
+                .flatten()
+                .map_or(null(), |problem| text(problem.message)),
             ..Self::new(call)
         })
     }
@@ -100,13 +111,16 @@ pub unsafe extern "C" fn outwards_lookup(
     status::of(|| {
         // SAFETY: the client's promises.
         let (space, frame) = unsafe { (space.as_ref(), required(frame)?) };
-        let address = frame
-            .address
-            .wrapping_sub(u64::from(frame.flags & OUTWARDS_FRAME_EXACT == 0));
-        let registered = space.is_none().then(|| generated::name(address)).flatten();
-        let found = match outwards_space::module(space, address) {
+        let address = frame.instruction();
+        let module = match space {
+            Some(space) => space.module(address),
+            None => local::module_of_frame(frame.load(), address),
+        };
+        let is_here = space.is_none() && module.is_none_or(|it| it.backing() == Backing::Memory);
+        let registered = is_here.then(|| generated::name(address)).flatten();
+        let found = match module {
             Some(module) if registered.is_none() => {
-                outwards_location::in_module(&module, address, depth)
+                outwards_location::in_module(module, address, depth)
             }
             _ => (depth == 0).then(|| {
                 let (start, name) = registered.map(|(code, name)| (code.address, name)).unzip();

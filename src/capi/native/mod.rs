@@ -26,6 +26,8 @@ mod code;
 
 mod refresh;
 
+mod session;
+
 mod space;
 
 mod mapping;

@@ -87,10 +87,11 @@ pub unsafe extern "C" fn outwards_print(
                 has(OUTWARDS_FRAME_EXACT),
                 has(OUTWARDS_FRAME_SIGNAL_TRAMPOLINE),
             )
+            .in_load(frame.load())
         });
         // SAFETY: the client's promise.
         let space = unsafe { space.as_ref() };
-        let module = |address| outwards_space::module(space, address);
+        let module = |address| space?.module(address);
         let modules = space.map_or(Modules::Local, |_| Modules::Foreign(&module));
         status_of(report::print_trace(
             modules,

@@ -2,10 +2,12 @@
 #![allow(dead_code, reason = "the architectures are named for clients")]
 
 use super::arguments::{output, required, sized, string};
+use super::session::outwards_session;
 use super::status::{self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
 use crate::arch::Processor;
+use crate::elf::Session;
+use crate::space::Module;
 use crate::space::foreign::{Core, Mappings, Memory, Root};
-use crate::space::{Local, Module, Space};
 use crate::sys::heap::try_box;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -38,13 +40,9 @@ impl outwards_space {
         self.core.as_deref().map(|core| core as &dyn Memory)
     }
 
-    /// The module that owns `address` in a client's space, or else in this process.
     #[inline]
-    pub(super) fn module(space: Option<&Self>, address: u64) -> Option<Module> {
-        match space {
-            Some(space) => space.mappings.module(address, space.memory()),
-            None => Local::new().module(address),
-        }
+    pub(super) fn module(&self, address: u64) -> Option<&Module> {
+        self.mappings.module(address, self.memory())
     }
 
     /// Gives a client the space that `make` makes, or NULL and the error.
@@ -73,6 +71,8 @@ pub struct outwards_space_options {
     pub root: *const c_char,
     /// For a core file: where the program is now, or NULL. It is not under `root`.
     pub program: *const c_char,
+    /// The session that keeps the files, or NULL for the one that lasts as long as the process.
+    pub session: *const outwards_session,
 }
 
 impl outwards_space_options {
@@ -82,11 +82,16 @@ impl outwards_space_options {
     /// `options` must be null or as large as it says, and its strings valid for `'a`.
     pub(super) unsafe fn read<'a>(options: *const Self) -> Result<(Root, &'a [u8]), c_int> {
         // SAFETY: the caller's promises; zeros are null pointers.
-        let (root, program) = unsafe {
+        let (root, program, session) = unsafe {
             let options = sized(options)?;
-            (string(options.root), string(options.program))
+            (
+                string(options.root),
+                string(options.program),
+                options.session.as_ref(),
+            )
         };
-        let root = Root::new(root).map_err(status::of_fault)?;
+        let session = session.map_or(Session::PROCESS, |session| session.0.clone());
+        let root = Root::new(&session, root).map_err(status::of_fault)?;
         Ok((root, program.to_bytes()))
     }
 }
@@ -123,7 +128,8 @@ pub unsafe extern "C" fn outwards_space_create(
     }
 }
 
-/// Makes a space that starts out as `original` is, as after `fork`. Returns 0 or an error.
+/// Makes a space that starts out as `original` is, as after `fork`, in the same session. Returns 0
+/// or an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_space_copy(
     original: *const outwards_space,
@@ -141,8 +147,8 @@ pub unsafe extern "C" fn outwards_space_copy(
     }
 }
 
-/// Frees a space; NULL is ignored. Rules, symbols and the strings of lookups stay, for the next
-/// space that maps the same files.
+/// Frees a space; NULL is ignored. Rules, symbols and the strings of lookups stay with its
+/// session, for the next space that maps the same files.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_space_destroy(space: *mut outwards_space) {
     if !space.is_null() {

@@ -113,9 +113,9 @@ pub(super) fn of_end(end: End) -> c_int {
 
 pub(super) fn of_fault(fault: Fault) -> c_int {
     match fault {
-        Fault::Starved => OUTWARDS_ERROR_NO_MEMORY,
+        Fault::Exhausted => OUTWARDS_ERROR_NO_MEMORY,
         Fault::Missing => OUTWARDS_ERROR_FILE_MISSING,
-        Fault::Corrupt => OUTWARDS_ERROR_FILE_CORRUPT,
+        Fault::Corrupt | Fault::Changed => OUTWARDS_ERROR_FILE_CORRUPT,
         Fault::Mismatched => OUTWARDS_ERROR_FILE_MISMATCH,
         Fault::OtherProcessor => OUTWARDS_ERROR_FILE_ARCH,
         Fault::Unreadable | Fault::TooLarge | Fault::Unsupported => OUTWARDS_ERROR_FILE_UNREADABLE,

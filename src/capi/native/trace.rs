@@ -116,7 +116,16 @@ impl Request<'_> {
 
     #[inline]
     fn answer_here(&mut self, trace: &mut Trace<Host, impl Fn() -> Registers<Host>>) -> c_int {
-        self.answer(&mut self.options.this_process(), trace)
+        let mut process = self.options.this_process();
+        let end = self.answer(&mut process, trace);
+        if let Some(mut id_at) = process.load_ids() {
+            // SAFETY: the walk has stored that many.
+            let stored = unsafe { self.frames[..*self.count].assume_init_mut() };
+            stored
+                .iter_mut()
+                .for_each(|frame| frame.remember_load(&mut id_at));
+        }
+        end
     }
 
     #[inline]

@@ -186,6 +186,14 @@ impl Walk<'_> {
             })?);
         }
         let is_trampoline = cursor.is_at_trampoline(&mut head.view);
-        Ok(outwards_frame::of(cursor.position(), is_trampoline))
+        let mut frame = outwards_frame::of(cursor.position(), is_trampoline);
+        if let View::Here(process) = &mut head.view {
+            // The next step would enter the frame's module anyway.
+            process.key(frame.instruction());
+            if let Some(id_at) = process.load_ids() {
+                frame.remember_load(id_at);
+            }
+        }
+        Ok(frame)
     }
 }

@@ -7,8 +7,8 @@
 use super::delivery::Delivery;
 use super::{compose, exits, turn};
 use crate::arch::host::{Caller, with_caller};
-use crate::elf::{Image, Origin};
 use crate::report::signals::{FATAL, carries_on};
+use crate::space::local;
 use crate::sys::syscall::syscall;
 use crate::sys::{actions, side_stack, signals, tasks};
 use core::ffi::{c_int, c_void};
@@ -113,9 +113,8 @@ fn java_will_take(number: c_int) -> bool {
 }
 
 fn is_loaded(name: &[u8]) -> bool {
-    Image::all()
-        .filter(|image| matches!(image.origin, Origin::Loaded { .. }))
-        .flat_map(|image| image.path().to_bytes().windows(name.len()))
+    (local::startup_modules().unwrap_or_default().iter())
+        .flat_map(|module| module.path().to_bytes().windows(name.len()))
         .any(|part| part == name)
 }
 

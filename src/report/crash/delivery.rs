@@ -4,7 +4,7 @@ use crate::arch::host::{self, Caller};
 use crate::arch::{Arch, Host};
 use crate::report::model::Event;
 use crate::report::signals;
-use crate::space::{Local, Space};
+use crate::space::{Local, Space, local};
 use crate::symbols;
 use crate::sys::probe::{self, PAGE};
 use crate::sys::{clock, side_stack, syscall, tasks};
@@ -199,14 +199,14 @@ impl Delivery {
 
     /// `has_callers` tells a full stack from a wild stack pointer.
     pub fn event<'a>(&self, name: &'a str, is_fatal: bool, has_callers: bool) -> Event<'a> {
-        let program = Local::new().module(syscall::auxiliary(libc::AT_ENTRY) as u64);
+        let program = local::module(syscall::auxiliary(libc::AT_ENTRY) as u64);
         let cause = match has_callers && self.is_overflow() {
             true => "stack overflow",
             false => signals::cause(self.number(), self.info.si_code),
         };
         Event {
             process: self.process,
-            program: program.map_or(b"", |module| module.image.path().to_bytes()),
+            program: program.map_or(b"", |module| module.path().to_bytes()),
             time: clock::seconds_since_1970(),
             number: self.number(),
             name: name.as_bytes(),

@@ -8,7 +8,6 @@ use super::delivery::Delivery;
 use super::{compose, imports, turn};
 use crate::arch::Host;
 use crate::arch::host::{Caller, with_caller};
-use crate::elf::Origin;
 use crate::report::signals::FATAL;
 use crate::space::{Local, Space};
 use crate::sys::syscall::keeping_errno;
@@ -92,14 +91,10 @@ pub fn watch(handler: libc::sighandler_t) {
             real.expose_provenance()
         });
         // In the program, it may be a stub that jumps through the very slot that would change.
-        let origin = space.module(real as u64).map(|module| module.image.origin);
-        if matches!(
-            origin,
-            Some(Origin::Loaded {
-                is_program: false,
-                ..
-            })
-        ) {
+        if space
+            .module(real as u64)
+            .is_some_and(|module| !module.is_program())
+        {
             let _ = kept.compare_exchange(0, real, SeqCst, SeqCst);
             imports::redirect(&module, name, real, ours.expose_provenance());
         }

@@ -1,7 +1,6 @@
 //! Finds and changes where a loaded module's calls of an imported function go.
 
 use crate::arch::{Arch, Host};
-use crate::elf::Format;
 use crate::space::Module;
 use crate::sys::syscall::{auxiliary, syscall};
 use core::ffi::CStr;
@@ -21,7 +20,7 @@ const HAS_DESCRIPTORS: bool = cfg!(target_abi = "elfv1");
 pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) {
     for_each_slot(module, name, |address, is_for_calls| {
         // SAFETY: the slot is an aligned word of the module's data.
-        let slot = unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias) as *mut _) };
+        let slot = unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias()) as *mut _) };
         if is_for_calls && HAS_DESCRIPTORS {
             // SAFETY: both are descriptors: the code, then its table of contents.
             unsafe {
@@ -38,21 +37,8 @@ pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) {
 /// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
 /// only for calls.
 pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {
-    let layout = &module.image.layout;
-    let dynamic = module.bytes_at(layout.dynamic?.address)?;
-    let format = Format {
-        endian: layout.endian,
-        is_64: layout.is_64,
-        machine: layout.machine,
-    };
-    let value = |tag| format.dynamic_value(dynamic, tag);
-    // Most loaders relocate these pointers in place.
-    let table = |tag| {
-        let address = value(tag)?;
-        module
-            .bytes_at(module.link_address(address))
-            .or_else(|| module.bytes_at(address))
-    };
+    let (layout, dynamic) = (module.layout(), module.dynamic().ok()?);
+    let (value, table) = (|tag| dynamic.value(tag), |tag| dynamic.table(tag));
     let (symbols, strings) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
     let name_of = |index: u32| {
         let mut entries = symbols.chunks(size_of::<Sym<NativeEndian>>());

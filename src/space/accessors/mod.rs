@@ -165,8 +165,8 @@ impl Space for Accessed<'_> {
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {
-        match self.function(address)?.tables {
-            Tables::Module(module) => Some(module),
+        match &self.function(address)?.tables {
+            Tables::Module(module) => Some(module.clone()),
             _ => None,
         }
     }

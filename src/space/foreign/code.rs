@@ -1,8 +1,8 @@
 //! The modules of another process, as one walk sees them.
 
-use super::mappings::Place;
+use super::mappings::Resolved;
 use crate::arch::Processor;
-use crate::elf::{Fault, Image};
+use crate::elf::Fault;
 use crate::space::{Key, KeyRange, Module};
 
 /// What a walk has checked of the places that it came to.
@@ -11,8 +11,8 @@ pub(super) struct Code {
     /// A rule is right only for the processor of its module.
     pub processor: Processor,
     pub keys: KeyRange,
-    /// The image whose file was last found unchanged.
-    intact: Option<&'static Image>,
+    /// The id of the module file that was last found unchanged, or 0.
+    intact: usize,
 }
 
 impl Code {
@@ -21,41 +21,40 @@ impl Code {
         Self {
             processor,
             keys: KeyRange::NONE,
-            intact: None,
+            intact: 0,
         }
     }
 
     /// Why the bytes of a place's file cannot be used.
-    pub fn fault(&mut self, place: &Place) -> Option<Fault> {
-        let Some(module) = place.module.filter(|_| place.fault.is_none()) else {
+    pub fn fault(&mut self, place: &Resolved) -> Option<Fault> {
+        let Some(module) = place.module.as_ref().filter(|_| place.fault.is_none()) else {
             return place.fault;
         };
         if place.processor != Some(self.processor) {
             return Some(Fault::OtherProcessor);
         }
-        if !(self.intact).is_some_and(|image| core::ptr::eq(image, module.image)) {
-            if module
-                .own_file()
-                .and_then(|file| file.check_unchanged())
-                .is_err()
-            {
+        if self.intact != module.origin().id() {
+            if module.own_file().is_err() {
                 return Some(Fault::Mismatched);
             }
-            self.intact = Some(module.image);
+            self.intact = module.origin().id();
         }
         None
     }
 
     /// The module at `address`, if its bytes may be asked for. A stand-in has none to give.
-    pub fn module(&mut self, place: &Place, address: u64) -> Option<Module> {
-        let module = place.module.filter(|module| module.owns(address))?;
+    pub fn module<'a>(&mut self, place: &'a Resolved, address: u64) -> Option<&'a Module> {
+        let module = place
+            .module
+            .as_ref()
+            .filter(|module| module.owns(address))?;
         (place.fault.is_some() || self.fault(place).is_none()).then_some(module)
     }
 
     /// Reads bytes that are the same in the process as in the file, and returns how many.
-    pub fn read(&mut self, place: &Place, address: u64, into: &mut [u8]) -> usize {
-        let is_constant = |module: &Module| {
-            let segment = module.image.layout.segment_at(module.link_address(address));
+    pub fn read(&mut self, place: &Resolved, address: u64, into: &mut [u8]) -> usize {
+        let is_constant = |module: &&Module| {
+            let segment = module.layout().segment_at(module.link_address(address));
             segment.is_some_and(|segment| !segment.writable || segment.executable)
         };
         let module = self.module(place, address).filter(is_constant);
@@ -63,7 +62,7 @@ impl Code {
     }
 
     #[inline]
-    pub fn key(&mut self, place: &Place, address: u64) -> Option<Key> {
+    pub fn key(&mut self, place: &Resolved, address: u64) -> Option<Key> {
         let module = place.module.as_ref().filter(|_| place.fault.is_none())?;
         if place.processor != Some(self.processor) {
             return None;

@@ -1,8 +1,7 @@
 //! What a process's memory tells of a file that it has loaded.
 
 use super::Memory;
-use super::images::unplaced;
-use crate::elf::{Extent, Fault, Image, Layout};
+use crate::elf::{Extent, Fault, Layout};
 use alloc::vec;
 use alloc::vec::Vec;
 use object::{Endian, elf};
@@ -48,13 +47,12 @@ impl Headers {
         bytes.get(..size as usize)
     }
 
-    /// Whether `image`, whose build id is right if there is one, may be the file.
-    pub fn are_of(&self, image: &'static Image) -> bool {
+    /// Whether `file`, whose build id is right if there is one, may be the mapped one.
+    pub fn are_of(&self, layout: &Layout, file: &[u8]) -> bool {
         let constant = self.layout.segments.first().filter(|first| !first.writable);
         let end = constant.map_or(0, |first| first.file_size.min(FIRST_PAGE as u64)) as usize;
         let compared = ELF_HEADER..end.max(ELF_HEADER);
-        let file = unplaced(image).file().unwrap_or_default();
-        image.layout.segments == self.layout.segments
+        layout.segments == self.layout.segments
             && (self.build_id().is_some() || file.get(compared.clone()) == self.page.get(compared))
     }
 

@@ -7,6 +7,7 @@ use crate::elf::{Extent, Fault, Layout, Segment};
 use crate::sys::{File, Mapping, side_stack};
 use alloc::vec::Vec;
 use core::ffi::CStr;
+use core::fmt;
 use core::ops::Range;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -19,6 +20,18 @@ pub enum BadCore {
     NotCore,
     UnknownProcessor,
 }
+
+impl fmt::Display for BadCore {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::File(fault) => write!(out, "the core file {}", fault.predicate()),
+            Self::NotCore => out.write_str("the file is not a core file"),
+            Self::UnknownProcessor => out.write_str("the core file is of an unknown processor"),
+        }
+    }
+}
+
+impl core::error::Error for BadCore {}
 
 impl<T: Into<Fault>> From<T> for BadCore {
     fn from(fault: T) -> Self {
@@ -60,7 +73,7 @@ impl Core {
             let mappings = core.mappings(root, program)?;
             Ok((core, mappings))
         });
-        opened.ok_or(Fault::Starved)?
+        opened.ok_or(Fault::Exhausted)?
     }
 
     fn parse<Elf: FileHeader<Endian = Endianness>>(file: Mapping) -> Result<Self, BadCore> {
@@ -178,10 +191,10 @@ impl Core {
     }
 
     fn mappings(&self, root: Root, program: &[u8]) -> Result<Mappings, Fault> {
-        let mut mappings = Mappings::new(self.processor(), root);
+        let mut mappings = Mappings::new(self.processor(), root.clone());
         let mut files = match &self.mapped_files {
             Some(note) => self.listed_files(self.note(note)).ok_or(Fault::Corrupt)?,
-            None => link_map::files(self, root, program),
+            None => link_map::files(self, &root, program),
         };
         let entry = self.auxiliary(libc::AT_ENTRY).unwrap_or(0);
         let own = files.iter().find(|file| file.extent.contains(entry));

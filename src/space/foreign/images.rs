@@ -1,53 +1,26 @@
-//! From what a process says of a file to its image. A file that cannot be had gets a stand-in,
+//! From what a process says of a file to its module. A file that cannot be had gets a stand-in,
 //! which has its name and its problem but no bytes.
 
 use super::copy::{self, Headers};
-use super::{Mapped, Memory};
+use super::{Mapped, Memory, Root};
 use crate::arch::Processor;
 use crate::elf::search::{Search, join, split};
-use crate::elf::{Contents, ElfFile, Extent, Fault, Image, Layout, Origin, Segment};
-use crate::space::{Backing, Module};
-use crate::sys::heap::try_copy;
-use crate::sys::{Chain, Stamp, side_stack};
+use crate::elf::{ElfFile, Extent, Fault, FoundFile, Image, Layout, Optional, Segment};
+use crate::space::module_file::Origin;
+use crate::space::{Module, ModuleFile};
+use crate::sys::{Stamp, hash_of, side_stack};
 use alloc::ffi::CString;
 use alloc::format;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ffi::CStr;
-use core::hash::{BuildHasher, Hash};
 use object::{Endianness, elf};
-use rustc_hash::FxBuildHasher;
 
 const VDSO: &[u8] = b"[vdso]";
 /// Memory that the kernel lists under a path, though no file is there.
 const UNBACKED: [&[u8]; 5] = [b"//", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"];
 
-/// The folder that stands for `/` in another process.
-#[derive(Clone, Copy, Default)]
-pub struct Root(&'static [u8]);
-
-impl Root {
-    pub fn new(folder: &CStr) -> Result<Self, Fault> {
-        static ROOTS: Chain<Vec<u8>> = Chain::new();
-        if matches!(folder.to_bytes(), b"" | b"/") {
-            return Ok(Self::default());
-        }
-        Stamp::of(folder)?;
-        let kept = try_copy(folder.to_bytes()).and_then(|copy| ROOTS.insert(copy, Vec::eq));
-        Ok(Self(kept.ok_or(Fault::Starved)?))
-    }
-}
-
-/// Attached to an image once it knows its file: what is wrong with that, if anything.
-struct Settled(Option<Fault>);
-
-/// Why an image has no bytes, if it is a stand-in.
-#[inline]
-pub(super) fn fault_of(image: &Image) -> Option<Fault> {
-    image.attachment::<Settled>()?.0
-}
-
 /// The module of a file at its link-time addresses. With a build id, its debug file will do.
-pub fn module_of_file(path: &[u8], build_id: &[u8], root: Root) -> Result<Module, Fault> {
+pub fn module_of_file(path: &[u8], build_id: &[u8], root: &Root) -> Result<Module, Fault> {
     let wanted = Wanted {
         mapped: Mapped {
             path,
@@ -58,14 +31,13 @@ pub fn module_of_file(path: &[u8], build_id: &[u8], root: Root) -> Result<Module
         processor: None,
         live: None,
     };
-    let image = side_stack::run(|| wanted.search(build_id, None)).ok_or(Fault::Starved)??;
-    Ok(unplaced(image))
+    side_stack::run(|| wanted.search(build_id, None)).ok_or(Fault::Exhausted)?
 }
 
 /// A file that a process has mapped. All of this allocates.
 pub(super) struct Wanted<'a> {
     pub mapped: Mapped<'a>,
-    pub root: Root,
+    pub root: &'a Root,
     /// `None` if the file is wanted for its names alone.
     pub processor: Option<Processor>,
     /// The process's memory, and the address at which it has the start of the file.
@@ -73,8 +45,9 @@ pub(super) struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// `None` if the mapping is not of an ELF file. The only error is [`Fault::Starved`].
-    pub fn image(&self) -> Result<Option<&'static Image>, Fault> {
+    /// The module at its link-time addresses, or `None` if the mapping is not of an ELF file. The
+    /// only error is [`Fault::Exhausted`].
+    pub fn module(&self) -> Result<Option<Module>, Fault> {
         let Mapped { path, contents, .. } = self.mapped;
         let headers = match self.live {
             Some((memory, Some(start))) => match Headers::read(memory, start) {
@@ -95,15 +68,15 @@ impl Wanted<'_> {
             None => self.search(build_id, headers),
         };
         let found = match (found, headers) {
-            (Err(fault), Some(headers)) if fault != Fault::Starved => {
+            (Err(fault), Some(headers)) if fault != Fault::Exhausted => {
                 self.of_memory(headers, build_id).ok_or(fault)
             }
             (found, _) => found,
         };
         match found {
-            Err(Fault::Starved) => Err(Fault::Starved),
+            Err(Fault::Exhausted) => Err(Fault::Exhausted),
             Err(fault) => self.stand_in(fault, build_id, headers).map(Some),
-            Ok(image) => Ok(Some(image)),
+            Ok(module) => Ok(Some(module)),
         }
     }
 
@@ -113,24 +86,27 @@ impl Wanted<'_> {
     }
 
     /// The first file that suits. If none does, the most telling fault.
-    fn search(&self, build_id: &[u8], headers: Option<&Headers>) -> Result<&'static Image, Fault> {
+    fn search(&self, build_id: &[u8], headers: Option<&Headers>) -> Result<Module, Fault> {
         let mut outcome = Fault::Missing;
-        let mut attempt = |path: &[u8], root: &dyn Fn() -> Root, inode: u64| {
-            let found = self.of_file(path, root, inode).and_then(|image| {
-                self.check(image, build_id)?;
-                match headers {
-                    Some(headers) if !headers.are_of(image) => Err(Fault::Mismatched),
-                    _ => Ok(image),
+        let accept = |file: &ElfFile| {
+            let image = self.check(file, build_id)?;
+            match headers {
+                Some(headers) if !headers.are_of(image.layout(), file.bytes()) => {
+                    Err(Fault::Mismatched)
                 }
-            });
+                _ => Ok(()),
+            }
+        };
+        let mut attempt = |path: &[u8], root: &[u8], inode: u64| {
+            let found = self.of_file(path, root, inode, &accept);
             match found {
-                Ok(_) | Err(Fault::Starved) => return Some(found),
+                Ok(_) | Err(Fault::Exhausted) => return Some(found),
                 Err(fault) if outcome == Fault::Missing => outcome = fault,
                 Err(_) => {}
             }
             None
         };
-        let (path, Root(root)) = (self.path(), self.root);
+        let (path, root) = (self.path(), self.root.folder());
         // Without a build id, only the inode shows that a path still leads to the mapped file.
         let inode = self.mapped.inode * u64::from(build_id.is_empty());
         let is_deleted = path != self.mapped.path;
@@ -142,21 +118,20 @@ impl Wanted<'_> {
             } else {
                 root
             };
-            found = attempt(&join(&[folder, path]), &|| self.root, inode);
+            found = attempt(&join(&[folder, path]), root, inode);
         }
         if let Some(pid) = self.live.and_then(|(memory, _)| memory.pid())
             && path != VDSO
         {
             let own_root = format!("/proc/{pid}/root");
-            let kept = || Root::new(&terminated(own_root.as_bytes())).unwrap_or_default();
             let Extent { address, size } = self.mapped.extent;
             let link = format!("/proc/{pid}/map_files/{address:x}-{:x}", address + size);
             let program = format!("/proc/{pid}/exe");
             let inside = [own_root.as_bytes(), path].concat();
             found = found
-                .or_else(|| attempt(&inside, &kept, inode * u64::from(is_deleted)))
-                .or_else(|| attempt(link.as_bytes(), &|| self.root, 0))
-                .or_else(|| attempt(program.as_bytes(), &|| self.root, self.mapped.inode));
+                .or_else(|| attempt(&inside, own_root.as_bytes(), inode * u64::from(is_deleted)))
+                .or_else(|| attempt(link.as_bytes(), root, 0))
+                .or_else(|| attempt(program.as_bytes(), root, self.mapped.inode));
         }
         if found.is_none() && !build_id.is_empty() {
             let mut search = Search::new(root);
@@ -167,49 +142,46 @@ impl Wanted<'_> {
             search.add_code_by_build_id(build_id);
             search.add_build_id(build_id);
             search.add_debug_link(path, &[name, b".debug"].concat());
-            found = search
-                .paths()
-                .find_map(|path| attempt(path, &|| self.root, 0));
+            found = search.paths().find_map(|path| attempt(path, root, 0));
         }
         found.unwrap_or(Err(outcome))
     }
 
-    fn check(&self, image: &'static Image, build_id: &[u8]) -> Result<(), Fault> {
-        if !build_id.is_empty()
-            && !image
-                .build_id()
-                .is_some_and(|own| stands_for(build_id, own))
+    /// The image of `file`, if that suits.
+    fn check<'a>(&self, file: &'a ElfFile, build_id: &[u8]) -> Result<&'a Image, Fault> {
+        let image = image_of(file)?;
+        if !build_id.is_empty() && !(image.build_id()).is_some_and(|own| stands_for(build_id, own))
         {
             return Err(Fault::Mismatched);
         }
         let Some(processor) = self.processor else {
-            return Ok(());
+            return Ok(image);
         };
-        let found = image.layout.processor();
+        let found = image.layout().processor();
         if found != processor && found != processor.narrow() {
             return Err(Fault::OtherProcessor);
         }
-        let file = unplaced(image).own_file()?;
         let size = file.bytes().len() as u64;
         let is_whole = |segment: &Segment| {
             segment.file_size == 0 || segment.file_offset.saturating_add(segment.file_size) <= size
         };
         if !file.has_code() {
             Err(Fault::Missing)
-        } else if !image.layout.segments.iter().all(is_whole) {
+        } else if !image.layout().segments.iter().all(is_whole) {
             Err(Fault::Corrupt)
         } else {
-            Ok(())
+            Ok(image)
         }
     }
 
-    /// The image of the file at `source`, which must have this inode unless that is 0.
+    /// The module of the file at `source`, which must have this inode unless that is 0.
     fn of_file(
         &self,
         source: &[u8],
-        root: &dyn Fn() -> Root,
+        root: &[u8],
         inode: u64,
-    ) -> Result<&'static Image, Fault> {
+        accept: &dyn Fn(&ElfFile) -> Result<(), Fault>,
+    ) -> Result<Module, Fault> {
         let source = terminated(source);
         let stamp = Stamp::of(&source)?;
         if inode != 0 && stamp.inode() != inode {
@@ -219,17 +191,25 @@ impl Wanted<'_> {
         if stamp.size() == 0 {
             return Err(Fault::Corrupt);
         }
-        self.interned(root(), stamp, || ElfFile::open(&source))
+        let hash = hash_of((self.path(), root, stamp));
+        if let Some(known) = self.known(hash, root, |file| file.stamp == Some(stamp))
+            && let Some(own) = known.own_file().optional()?
+        {
+            return accept(&own.file).map(|()| known.clone());
+        }
+        let found = (self.root.session()).open(&source, |found| accept(&found.file))?;
+        let image = image_of(&found.file)?.clone();
+        self.keep(hash, root, source, image, Ok(found))
     }
 
-    fn of_bytes(&self, bytes: &[u8], build_id: &[u8]) -> Result<&'static Image, Fault> {
-        let file = || ElfFile::new(terminated(self.path()), Contents::Owned(bytes.into()));
-        let image = self.interned(self.root, bytes, file)?;
-        self.check(image, build_id).map(|()| image)
+    fn of_bytes(&self, bytes: &[u8], build_id: &[u8]) -> Result<Module, Fault> {
+        let file = ElfFile::of_bytes(terminated(self.path()), bytes.into())?;
+        self.check(&file, build_id)?;
+        self.of_copy(self.root.session().share(Arc::new(file))?)
     }
 
     /// The vDSO has no file, and a library may have been replaced since it was loaded.
-    fn of_memory(&self, headers: &Headers, build_id: &[u8]) -> Option<&'static Image> {
+    fn of_memory(&self, headers: &Headers, build_id: &[u8]) -> Option<Module> {
         let (memory, _) = self.live?;
         if self.path() == VDSO {
             let bytes = copy::whole(memory, self.mapped.extent)?;
@@ -238,35 +218,60 @@ impl Wanted<'_> {
         if build_id.is_empty() {
             return self.of_bytes(&headers.rebuild_file(memory)?, &[]).ok();
         }
-        let file = || {
+        let file = self.root.session().assembled(build_id, || {
             let bytes = headers.rebuild_file(memory).ok_or(Fault::Missing)?;
-            ElfFile::new(terminated(self.path()), Contents::Owned(bytes))
-        };
-        let image = self.interned(self.root, build_id, file).ok()?;
-        self.check(image, build_id).ok().map(|()| image)
+            ElfFile::of_bytes(terminated(self.path()), bytes)
+        });
+        let file = file.ok()?;
+        self.check(&file, build_id).ok()?;
+        self.of_copy(file).ok()
     }
 
-    fn interned(
-        &self,
-        Root(root): Root,
-        identity: impl Hash,
-        open: impl FnOnce() -> Result<ElfFile, Fault>,
-    ) -> Result<&'static Image, Fault> {
-        let fingerprint = FxBuildHasher.hash_one(identity);
-        let origin = Origin::Foreign { fingerprint, root };
-        let known = Image::all().find(|image| {
-            image.origin == origin
-                && image.path().to_bytes() == self.path()
-                && image.attachment::<Settled>().is_some()
+    /// The module of a file that is in memory.
+    fn of_copy(&self, file: Arc<ElfFile>) -> Result<Module, Fault> {
+        let (root, image) = (self.root.folder(), image_of(&file)?.clone());
+        let hash = hash_of((self.path(), Arc::as_ptr(&image)));
+        let known = self.known(hash, root, |known| core::ptr::eq(known.image(), &*image));
+        let found = FoundFile {
+            file,
+            path: terminated(self.path()),
+            stamp: None,
+        };
+        known.map_or_else(
+            || self.keep(hash, root, CString::default(), image, Ok(found)),
+            Ok,
+        )
+    }
+
+    fn known(&self, hash: u64, root: &[u8], is_it: impl Fn(&ModuleFile) -> bool) -> Option<Module> {
+        let file = self.root.files().find(hash, |file| {
+            (file.path().to_bytes(), file.root()) == (self.path(), root) && is_it(file)
         });
-        if let Some(image) = known {
-            return Ok(image);
-        }
-        let file = open()?;
-        let layout = Layout::of_file(file.bytes()).ok_or(Fault::Corrupt)?;
-        let build_id = file.build_id().unwrap_or_default();
-        let image = Image::intern(&terminated(self.path()), build_id, layout, origin);
-        settle(image, Ok(file), true)
+        Some(Module::foreign(file?.clone(), 0))
+    }
+
+    /// Makes a module with its file, or the reason why it has none.
+    fn keep(
+        &self,
+        hash: u64,
+        root: &[u8],
+        source: CString,
+        image: Arc<Image>,
+        own: Result<FoundFile, Fault>,
+    ) -> Result<Module, Fault> {
+        let origin = Origin::Foreign {
+            image,
+            session: self.root.session().clone(),
+            root: Vec::from(root),
+            source,
+            fault: own.as_ref().err().copied(),
+        };
+        let stamp = own.as_ref().ok().and_then(|own| own.stamp);
+        let file = ModuleFile::new(&terminated(self.path()), origin, stamp);
+        let file = file.ok_or(Fault::Exhausted)?;
+        file.own.set(file.note_own(own))?;
+        let kept = self.root.files().insert(hash, Arc::new(file), |_, _| false);
+        Ok(Module::foreign(kept.ok_or(Fault::Exhausted)?.clone(), 0))
     }
 
     /// Without the headers, file offsets stand for link-time addresses.
@@ -275,7 +280,7 @@ impl Wanted<'_> {
         fault: Fault,
         build_id: &[u8],
         headers: Option<&Headers>,
-    ) -> Result<&'static Image, Fault> {
+    ) -> Result<Module, Fault> {
         let (file_offset, size) = (self.mapped.file_offset, self.mapped.extent.size);
         let segment = Segment {
             memory: Extent {
@@ -302,13 +307,36 @@ impl Wanted<'_> {
             build_id: None,
             headers_end: 0,
         });
-        let origin = Origin::Foreign {
-            fingerprint: fault as u64,
-            root: self.root.0,
+        let (root, image) = (self.root.folder(), Image::new(build_id, layout));
+        let image = image.ok_or(Fault::Exhausted)?;
+        let hash = hash_of((self.path(), build_id, fault as u8, file_offset, size));
+        let is_it = |known: &ModuleFile| {
+            let its = known.image();
+            (known.fault(), its.build_id(), its.layout())
+                == (Some(fault), image.build_id(), image.layout())
         };
-        let image = Image::intern(&terminated(self.path()), build_id, layout, origin);
-        settle(image, Err(fault), headers.is_some())
+        if let Some(known) = self.known(hash, root, is_it) {
+            return Ok(known);
+        }
+        let module = self.keep(hash, root, CString::default(), image.into(), Err(fault))?;
+        // Unless the layout is the true one, a debug file would name the wrong addresses.
+        if headers.is_none() {
+            module.origin().debug.set(Err(Fault::Missing))?;
+        }
+        Ok(module)
     }
+}
+
+/// The image that all modules of `file` share.
+fn image_of(file: &ElfFile) -> Result<&Arc<Image>, Fault> {
+    if let Some(image) = file.attachments().get() {
+        return Ok(image);
+    }
+    let layout = Layout::of_file(file.bytes()).ok_or(Fault::Corrupt)?;
+    let image = || Image::new(file.build_id().unwrap_or_default(), layout).map(Arc::new);
+    file.attachments()
+        .get_or_make(image)
+        .ok_or(Fault::Exhausted)
 }
 
 /// perf's records have room for 20 bytes, to which an id may have been cut or padded.
@@ -319,25 +347,4 @@ fn stands_for(given: &[u8], id: &[u8]) -> bool {
 
 fn terminated(path: &[u8]) -> CString {
     CString::new(path).unwrap_or_default()
-}
-
-pub(super) fn unplaced(image: &'static Image) -> Module {
-    Module {
-        image,
-        bias: 0,
-        backing: Backing::File,
-    }
-}
-
-fn settle(
-    image: Option<&'static Image>,
-    file: Result<ElfFile, Fault>,
-    has_true_layout: bool,
-) -> Result<&'static Image, Fault> {
-    let (image, fault) = (image.ok_or(Fault::Starved)?, file.as_ref().err().copied());
-    unplaced(image).adopt(file, has_true_layout)?;
-    image
-        .attached(|| Some(Settled(fault)))
-        .ok_or(Fault::Starved)?;
-    Ok(image)
 }

@@ -10,7 +10,7 @@ use object::elf::DT_DEBUG;
 /// Ends a list that damage has made a ring.
 const MOST_LIBRARIES: usize = 1 << 14;
 
-pub(super) fn files<'a>(core: &'a Core, root: Root, program: &'a [u8]) -> Vec<Mapped<'a>> {
+pub(super) fn files<'a>(core: &'a Core, root: &'a Root, program: &'a [u8]) -> Vec<Mapped<'a>> {
     let mut files = Vec::new();
     add_files(core, root, program, &mut files);
     files
@@ -18,7 +18,7 @@ pub(super) fn files<'a>(core: &'a Core, root: Root, program: &'a [u8]) -> Vec<Ma
 
 fn add_files<'a>(
     core: &'a Core,
-    root: Root,
+    root: &'a Root,
     program: &'a [u8],
     files: &mut Vec<Mapped<'a>>,
 ) -> Option<()> {
@@ -29,12 +29,13 @@ fn add_files<'a>(
                 .to_bytes(),
         )
     };
+    let outside = Root::new(root.session(), c"").ok()?;
     let (path, program_root) = match program {
         [] => (text(core.auxiliary(libc::AT_EXECFN)?)?, root),
-        _ => (program, Root::default()),
+        _ => (program, &outside),
     };
     let module = module_of_file(path, &[], program_root).ok()?;
-    let layout = &module.image.layout;
+    let layout = module.layout();
     let bias = (core.auxiliary(libc::AT_ENTRY)?).wrapping_sub(layout.entry);
     // Another build would hardly have its program headers and its entry point as far apart.
     let count = core.auxiliary(libc::AT_PHNUM)?;
@@ -63,11 +64,12 @@ fn add_files<'a>(
             let start = name.wrapping_sub(files.first()?.extent.address);
             let start = start.wrapping_add(files.first()?.file_offset);
             let bytes = module.file()?.get(usize::try_from(start).ok()?..)?;
-            Some(CStr::from_bytes_until_nul(bytes).ok()?.to_bytes())
+            root.session()
+                .keep(CStr::from_bytes_until_nul(bytes).ok()?.to_bytes())
         };
         if let Some(path) = text(name).or_else(in_program)
             && let Ok(library) = module_of_file(path, &[], root)
-            && let layout = &library.image.layout
+            && let layout = library.layout()
             && layout.dynamic.map(|own| own.address.wrapping_add(bias)) == Some(dynamic)
         {
             add_segments(path, layout, bias, files);

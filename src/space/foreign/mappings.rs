@@ -1,15 +1,16 @@
 //! What another process has mapped, and the modules that follow from it.
 
-use super::images::{Root, Wanted, fault_of, unplaced};
-use super::{Memory, placement};
+use super::images::Wanted;
+use super::{Memory, Root, placement};
 use crate::arch::Processor;
-use crate::elf::{Extent, Fault, Image};
+use crate::elf::{Extent, Fault};
 use crate::space::{KeyRange, Module};
 use crate::sys::{Once, side_stack};
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::fmt;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -39,12 +40,23 @@ pub struct Mapped<'a> {
 /// Why a table was not changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// The range is empty or wraps around.
     BadRange,
     Overlap,
     /// The table is then empty.
     NoMemory,
 }
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::BadRange => "the range is empty or wraps around",
+            Self::Overlap => "the range overlaps a mapping",
+            Self::NoMemory => "memory is exhausted",
+        })
+    }
+}
+
+impl core::error::Error for Refusal {}
 
 /// A table of mappings. Any number of threads may look things up in it at once. Files are opened
 /// when an address first leads to them; the `memory` of those calls tells which are the right ones.
@@ -52,17 +64,17 @@ pub struct Mappings {
     processor: Processor,
     root: Root,
     /// By their ends, so that the first after an address is the one that may hold it.
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, Region>,
     /// The places that were last found, by a hash of the address. Each belongs to an entry.
-    hints: [[AtomicPtr<Place>; 2]; 128],
+    hints: [[AtomicPtr<Resolved>; 2]; 128],
 }
 
-struct Entry {
+struct Region {
     start: u64,
     file_offset: u64,
     executable: Option<bool>,
     file: Arc<File>,
-    place: Once<Place>,
+    place: Once<Resolved>,
 }
 
 /// Shared by the parts of a mapping that has been split, and by copies of the table.
@@ -71,11 +83,12 @@ struct File {
     is_outside_root: bool,
     build_id: Box<[u8]>,
     inode: u64,
-    image: Once<Option<&'static Image>>,
+    /// At its link-time addresses.
+    module: Once<Option<Module>>,
 }
 
 /// What a mapping has turned out to be.
-pub(super) struct Place {
+pub(super) struct Resolved {
     pub extent: Extent,
     pub executable: Option<bool>,
     pub module: Option<Module>,
@@ -87,7 +100,7 @@ pub(super) struct Place {
     pub processor: Option<Processor>,
 }
 
-impl Entry {
+impl Region {
     fn mapped(&self, end: u64) -> Mapped<'_> {
         Mapped {
             extent: Extent {
@@ -142,7 +155,7 @@ impl Mappings {
         let entries = entries.map(|(&end, entry)| (end, entry.part_from(entry.start)));
         Some(Self {
             entries: side_stack::run(|| entries.collect())?,
-            ..Self::new(self.processor, self.root)
+            ..Self::new(self.processor, self.root.clone())
         })
     }
 
@@ -165,7 +178,7 @@ impl Mappings {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.processor, self.root);
+        *self = Self::new(self.processor, self.root.clone());
     }
 
     fn change(&mut self, extent: Extent, new: Option<&Mapped>) -> Result<(), Refusal> {
@@ -187,7 +200,7 @@ impl Mappings {
             if let Some(mapped) = new {
                 entries.insert(end, self.entry(mapped));
             }
-            let forget = |(_, entry): (&u64, &mut Entry)| entry.place = Once::new();
+            let forget = |(_, entry): (&u64, &mut Region)| entry.place = Once::new();
             let (near, before) = (NEIGHBOURS + 1, entries.range_mut(..=start));
             before.rev().take(near).for_each(forget);
             entries.range_mut(end..).take(near).for_each(forget);
@@ -197,14 +210,14 @@ impl Mappings {
         Ok(())
     }
 
-    fn entry(&self, mapped: &Mapped) -> Entry {
-        let image = Once::new();
+    fn entry(&self, mapped: &Mapped) -> Region {
+        let module = Once::new();
         if mapped.contents.is_some()
-            && let Ok(found) = self.wanted(*mapped, None).image()
+            && let Ok(found) = self.wanted(*mapped, None).module()
         {
-            image.get_or_init(|| found.into());
+            module.get_or_init(|| found.into());
         }
-        Entry {
+        Region {
             start: mapped.extent.address,
             file_offset: mapped.file_offset,
             executable: mapped.executable,
@@ -213,34 +226,34 @@ impl Mappings {
                 is_outside_root: mapped.is_outside_root,
                 build_id: mapped.build_id.into(),
                 inode: mapped.inode,
-                image,
+                module,
             }),
             place: Once::new(),
         }
     }
 
     fn wanted<'a>(
-        &self,
+        &'a self,
         mapped: Mapped<'a>,
         live: Option<(&'a dyn Memory, Option<u64>)>,
     ) -> Wanted<'a> {
         Wanted {
             mapped,
-            root: self.root,
+            root: &self.root,
             processor: Some(self.processor),
             live,
         }
     }
 
-    fn first_after(&self, address: u64) -> Option<(u64, &Entry)> {
+    fn first_after(&self, address: u64) -> Option<(u64, &Region)> {
         let (&end, entry) = self.entries.range(address.checked_add(1)?..).next()?;
         Some((end, entry))
     }
 
     /// The module that owns `address`. If its file cannot be had, its problems say why.
     #[inline]
-    pub fn module(&self, address: u64, memory: Option<&dyn Memory>) -> Option<Module> {
-        let module = self.place(address, memory)?.module;
+    pub fn module(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Module> {
+        let module = self.place(address, memory)?.module.as_ref();
         module.filter(|module| module.owns(address))
     }
 
@@ -250,18 +263,18 @@ impl Mappings {
             Some(place) => place.fault,
             None => self
                 .first_after(address)
-                .and_then(|(_, entry)| (entry.start <= address).then_some(Fault::Starved)),
+                .and_then(|(_, entry)| (entry.start <= address).then_some(Fault::Exhausted)),
         }
     }
 
     #[inline]
-    fn hints(&self, address: u64) -> &[AtomicPtr<Place>; 2] {
+    fn hints(&self, address: u64) -> &[AtomicPtr<Resolved>; 2] {
         &self.hints[(address >> HINT_SHIFT) as usize % self.hints.len()]
     }
 
     /// A place that has been used lately near `address`, and that `is_wanted`.
     #[inline(always)]
-    fn hinted(&self, address: u64, is_wanted: impl Fn(&Place) -> bool) -> Option<&Place> {
+    fn hinted(&self, address: u64, is_wanted: impl Fn(&Resolved) -> bool) -> Option<&Resolved> {
         for hint in self.hints(address) {
             // SAFETY: a place lasts until the table changes, and that clears the hints.
             let place = unsafe { hint.load(Acquire).as_ref() }?;
@@ -279,13 +292,13 @@ impl Mappings {
     }
 
     #[inline]
-    pub(super) fn place(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Place> {
+    pub(super) fn place(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Resolved> {
         let hinted = self.hinted(address, |place| place.extent.contains(address));
         hinted.or_else(|| self.find(address, memory))
     }
 
     #[inline(never)]
-    fn find(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Place> {
+    fn find(&self, address: u64, memory: Option<&dyn Memory>) -> Option<&Resolved> {
         let (end, entry) = self.first_after(address)?;
         if address < entry.start {
             return None;
@@ -299,7 +312,12 @@ impl Mappings {
         Some(place)
     }
 
-    fn locate(&self, end: u64, entry: &Entry, memory: Option<&dyn Memory>) -> Result<Place, Fault> {
+    fn locate(
+        &self,
+        end: u64,
+        entry: &Region,
+        memory: Option<&dyn Memory>,
+    ) -> Result<Resolved, Fault> {
         let mapped = entry.mapped(end);
         let before = self.entries.range(..=end).rev().take(NEIGHBOURS + 1);
         let after = self.entries.range(end..).skip(1).take(NEIGHBOURS);
@@ -307,31 +325,27 @@ impl Mappings {
             .map(|(&end, other)| other.mapped(end))
             .filter(|other| (other.path, other.inode) == (mapped.path, mapped.inode))
             .collect();
-        let image = *entry.file.image.get_or_try_init(|| {
+        let unplaced = entry.file.module.get_or_try_init(|| {
             let start = memory.and_then(|memory| file_start(&mapped, &neighbours, memory));
             let live = memory.map(|memory| (memory, start));
-            self.wanted(mapped, live).image().map(Box::new)
+            self.wanted(mapped, live).module().map(Box::new)
         })?;
-        let module = image.and_then(|image| {
-            let bias = placement::bias(&image.layout, &mapped, &neighbours)?;
-            Some(Module {
-                bias,
-                ..unplaced(image)
-            })
+        let module = unplaced.as_ref().and_then(|module| {
+            Some(module.placed_at(placement::bias(module.layout(), &mapped, &neighbours)?))
         });
-        let fault = match (image, module) {
+        let fault = match (unplaced, &module) {
             (Some(_), None) if mapped.executable != Some(false) => Some(Fault::Mismatched),
-            _ => image.and_then(fault_of),
+            _ => unplaced.as_ref().and_then(|module| module.origin().fault()),
         };
-        let usable = module.filter(|_| fault.is_none());
-        let keys = usable.and_then(|module| KeyRange::of_code_in(&module, mapped.extent));
-        Ok(Place {
+        let usable = module.as_ref().filter(|_| fault.is_none());
+        let keys = usable.and_then(|module| KeyRange::of_code_in(module, mapped.extent));
+        Ok(Resolved {
             extent: mapped.extent,
             executable: mapped.executable,
-            module,
             fault,
             keys: keys.unwrap_or(KeyRange::NONE),
-            processor: module.map(|module| module.image.layout.processor()),
+            processor: module.as_ref().map(|module| module.layout().processor()),
+            module,
         })
     }
 }

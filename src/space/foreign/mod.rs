@@ -1,7 +1,7 @@
 //! Other processes: live, sampled or dumped, and of any processor.
 //!
-//! [`Mappings`] turns what a process has mapped into file-backed modules, whose images, and so
-//! their rules and symbols, all processes share. A [`Snapshot`] adds memory that no longer
+//! [`Mappings`] turns what a process has mapped into file-backed modules, whose rules and
+//! symbols all processes of a session share. A [`Snapshot`] adds memory that no longer
 //! changes, and a [`Process`] keeps both up to date for a live one. Unlike [`super::Local`], these
 //! are not meant for signal handlers.
 
@@ -14,15 +14,17 @@ mod mappings;
 mod placement;
 mod proc;
 mod process;
+mod root;
 mod snapshot;
 #[cfg(feature = "dwfl")]
 mod threads;
 
 pub use core_file::{BadCore, Core};
-pub use images::{Root, module_of_file};
+pub use images::module_of_file;
 pub use mappings::{Mapped, Mappings, Refusal};
 pub(super) use proc::parse_mapping;
 pub use process::{Process, Remote};
+pub use root::Root;
 pub use snapshot::{Bytes, Snapshot};
 #[cfg(feature = "dwfl")]
 pub use threads::{Stopped, thread_registers, threads};

@@ -1,10 +1,9 @@
 //! Another process that runs on this machine.
 
 use super::code::Code;
-use super::mappings::Place;
+use super::mappings::Resolved;
 use super::{Bytes, Mappings, Memory, Root, proc};
 use crate::arch::{Arch, Host};
-use crate::elf::Image;
 use crate::space::{Key, KeyRange, Module, Space, Window};
 use crate::sys::syscall::Errno;
 use crate::sys::{ptrace, side_stack};
@@ -24,8 +23,8 @@ pub struct Process {
     /// The text that `mappings` was made from.
     maps: Vec<u8>,
     freshness: Freshness,
-    /// The images and biases that have been found in place since the process last ran.
-    confirmed: ArrayVec<(&'static Image, u64), 16>,
+    /// The ids of files, and the biases, that have been found in place since the process last ran.
+    confirmed: ArrayVec<(usize, u64), 16>,
     code: Code,
     blocks: Vec<Block>,
 }
@@ -80,10 +79,10 @@ impl Live {
 impl Process {
     /// Does not touch the process yet. Walks are by the host's rules, unless
     /// [`Process::set_processor`] says otherwise.
-    pub fn new(pid: pid_t) -> Self {
+    pub fn new(pid: pid_t, root: Root) -> Self {
         Self {
             memory: Live(pid),
-            mappings: Mappings::new(Host::PROCESSOR, Root::default()),
+            mappings: Mappings::new(Host::PROCESSOR, root),
             maps: Vec::new(),
             freshness: Freshness::Nothing,
             confirmed: ArrayVec::new(),
@@ -132,7 +131,7 @@ impl Process {
     /// The module of the mapping around `address`, which need not lie in one of its segments.
     #[cfg(feature = "dwfl")]
     pub fn module_mapped_at(&mut self, address: u64) -> Option<Module> {
-        self.with_place(address, |_, place| place.module)
+        self.with_place(address, |_, place| place.module.clone())
     }
 
     /// With `must_reopen`, files are looked at again even if the text is as it was.
@@ -172,7 +171,7 @@ impl Process {
         if self.freshness == Freshness::Rebuilt {
             return;
         }
-        let _ = match self.mappings.module(address, Some(&self.memory)) {
+        let _ = match self.mappings.module(address, Some(&self.memory)).cloned() {
             // A file can be overwritten and loaded again under its old inode.
             Some(module) if !self.is_in_place(&module) => self.read_maps(true),
             None if self.freshness == Freshness::Nothing => self.read_maps(false),
@@ -181,22 +180,19 @@ impl Process {
     }
 
     fn is_in_place(&mut self, module: &Module) -> bool {
-        let is_it = |&(image, bias): &(&Image, u64)| {
-            core::ptr::eq(image, module.image) && bias == module.bias
-        };
-        if self.confirmed.iter().any(is_it) {
+        let placement = (module.origin().id(), module.bias());
+        if self.confirmed.contains(&placement) {
             return true;
         }
-        let (Some(extent), Some(id)) = (module.image.layout.build_id, module.image.build_id())
-        else {
+        let (Some(extent), Some(id)) = (module.layout().build_id, module.build_id()) else {
             return false;
         };
         let mut found = [0; 64];
         let found = &mut found[..id.len().min(64)];
-        let address = extent.address.wrapping_add(module.bias);
+        let address = extent.address.wrapping_add(module.bias());
         let is_there = self.memory.read(address, found) == found.len() && id.starts_with(found);
         if is_there {
-            let _ = self.confirmed.try_push((module.image, module.bias));
+            let _ = self.confirmed.try_push(placement);
         }
         is_there
     }
@@ -204,7 +200,7 @@ impl Process {
     fn with_place<R>(
         &mut self,
         address: u64,
-        look: impl FnOnce(&mut Code, &Place) -> Option<R>,
+        look: impl FnOnce(&mut Code, &Resolved) -> Option<R>,
     ) -> Option<R> {
         self.confirm(address);
         let place = self.mappings.place(address, Some(&self.memory))?;
@@ -248,6 +244,15 @@ pub struct Remote<'a> {
     process: &'a mut Process,
 }
 
+impl<'a> Remote<'a> {
+    /// Like [`Space::module`], but lends the module for as long as the process is borrowed.
+    pub fn into_module(self, address: u64) -> Option<&'a Module> {
+        let process = self.process;
+        process.confirm(address);
+        process.mappings.module(address, Some(&process.memory))
+    }
+}
+
 impl Space for Remote<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
         self.process.read_blocks(address, into) == into.len()
@@ -265,13 +270,14 @@ impl Space for Remote<'_> {
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {
-        let owner =
-            |_: &mut Code, place: &Place| place.module.filter(|module| module.owns(address));
+        let owner = |_: &mut Code, place: &Resolved| {
+            place.module.clone().filter(|module| module.owns(address))
+        };
         self.process.with_place(address, owner)
     }
 
     fn loaded_module(&mut self, address: u64) -> Option<Module> {
-        (self.process).with_place(address, |code, place| code.module(place, address))
+        (self.process).with_place(address, |code, place| code.module(place, address).cloned())
     }
 
     fn key(&mut self, address: u64) -> Option<Key> {

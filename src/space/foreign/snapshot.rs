@@ -179,12 +179,12 @@ impl Space for Snapshot<'_> {
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {
-        self.mappings.module(address, self.memory)
+        self.mappings.module(address, self.memory).cloned()
     }
 
     fn loaded_module(&mut self, address: u64) -> Option<Module> {
         let place = self.mappings.place(address, self.memory)?;
-        self.code.module(place, address)
+        self.code.module(place, address).cloned()
     }
 
     #[inline]

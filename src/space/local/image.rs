@@ -1,118 +1,121 @@
-//! Makes the image of a module that the loader has mapped into this process.
+//! Identifies a module that the loader has mapped into this process.
 
-use crate::elf::{Extent, Image, Layout, Origin};
-use crate::space::{Backing, Module};
-use crate::sys::heap::try_copy;
+use crate::elf::{Extent, Image, Layout};
+use crate::space::module_file::Origin;
+use crate::space::{Module, ModuleFile};
 use crate::sys::probe::{self, PAGE};
-use crate::sys::{File, Mapping, Stamp};
-use alloc::vec::Vec;
-use core::ffi::CStr;
-use core::hash::BuildHasher;
+use crate::sys::{File, HashTrie, Mapping, Stamp, hash_of};
+use core::ffi::{CStr, c_char};
+use core::num::NonZeroUsize;
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use object::ReadRef;
-use rustc_hash::FxBuildHasher;
 
-/// What the loader says of a module.
+/// The size of the larger ELF header.
+const ELF_HEADER: u64 = 64;
+
+/// What the loader says of a module, which must stay loaded while this is in use.
 #[derive(Clone, Copy)]
-pub struct Loaded<'a> {
-    pub path: &'a CStr,
+pub struct Loaded {
+    /// Terminated.
+    pub path: *const c_char,
     pub bias: u64,
     /// The run-time address of the first page, which normally holds the ELF header.
     pub start: u64,
     /// The run-time address of the dynamic segment, or 0.
     pub dynamic: u64,
     pub is_program: bool,
+    /// A number that no other load in this process has had, if the loader gives one.
+    pub serial: Option<NonZeroUsize>,
 }
 
-/// An image's first bytes, up to the end of its program headers.
-struct Headers(Vec<u8>);
+/// What tells builds without a build id apart. Their code may be the same and their lines not.
+#[derive(Clone, Copy, Default, Hash, PartialEq)]
+struct Identity {
+    fingerprint: u64,
+    /// That of the file at the module's path.
+    stamp: Option<Stamp>,
+    /// If there is no file there, the load is taken for one of a kind.
+    serial: Option<NonZeroUsize>,
+}
 
-impl Loaded<'_> {
-    #[inline]
-    pub fn module(&self, image: &'static Image) -> Module {
-        Module {
-            image,
-            bias: self.bias,
-            backing: Backing::Memory,
-        }
+static IMAGES: HashTrie<(Identity, Image), 64> = HashTrie::new();
+/// Each with a hash of its ELF header, in which a stripped file differs from its twin.
+static FILES: HashTrie<(u64, ModuleFile), 64> = HashTrie::new();
+
+impl Loaded {
+    pub fn path(&self) -> &CStr {
+        // SAFETY: the loader's names are terminated, and last while the module is loaded.
+        unsafe { CStr::from_ptr(self.path) }
     }
 
-    /// Reads the module's headers and gives their image.
+    /// Reads the module's headers, and finds or makes its records. `None` if the headers are
+    /// malformed or memory is exhausted.
     #[cold]
-    pub fn image(&self) -> Option<&'static Image> {
-        let layout = self.layout()?;
-        let build_id = layout
-            .build_id
-            .and_then(|id| self.bytes(id))
-            .unwrap_or_default();
-        let fingerprint = self.fingerprint(&layout);
-        let origin = Origin::Loaded {
-            is_program: self.is_program,
-            fingerprint,
+    pub fn module(&self) -> Option<Module> {
+        let (identity, image) = self.image()?;
+        let header = hash_of(self.read_bytes_at(0, ELF_HEADER));
+        let hash = hash_of((header, self.path(), core::ptr::from_ref(image)));
+        let is_it = |(its_header, file): &(u64, ModuleFile)| {
+            let is_retired = matches!(&file.origin, Origin::Loaded { is_retired, .. } if is_retired.load(Relaxed));
+            // Without a serial number, this may be the very load that retired it.
+            !(is_retired && self.serial.is_some())
+                && core::ptr::eq(file.image(), image)
+                && (*its_header, file.path(), file.is_program())
+                    == (header, self.path(), self.is_program)
         };
-        let image = Image::intern(self.path, build_id, layout, origin)?;
-        if !self.has_near_build_id(image) && image.layout.headers_end <= PAGE {
-            let headers = self.read_bytes_at(0, image.layout.headers_end).ok();
-            image.attached(|| try_copy(headers?).map(Headers));
-        }
-        Some(image)
+        let (_, file) = FILES.find(hash, is_it).or_else(|| {
+            let origin = Origin::Loaded {
+                image,
+                is_program: self.is_program,
+                fingerprint: identity.fingerprint,
+                is_retired: AtomicBool::new(false),
+            };
+            let file = ModuleFile::new(self.path(), origin, identity.stamp)?;
+            FILES.insert(hash, (header, file), |old, _| is_it(old))
+        })?;
+        // SAFETY: the loader has said so.
+        Some(unsafe { Module::loaded(file, self.bias) })
     }
 
-    /// Whether the module has the layout of `image`, and its build id if there is one.
-    #[inline(always)]
-    pub fn has_layout_of(&self, image: &Image) -> bool {
-        if self.has_near_build_id(image) {
-            self.has_build_id_of(image)
-        } else {
-            self.has_headers_of(image)
-                && (image.build_id().is_none() || self.has_build_id_of(image))
-        }
-    }
-
-    /// The id must be in the first page, or placed by equal headers.
-    #[inline(always)]
-    fn has_build_id_of(&self, image: &Image) -> bool {
-        image.layout.build_id.is_some_and(|id| {
-            let address = id.address.wrapping_add(self.bias) as *const u8;
-            // SAFETY: either way the bytes are mapped.
-            image.build_id()
-                == Some(unsafe { core::slice::from_raw_parts(address, id.size as usize) })
+    #[inline(never)]
+    fn image(&self) -> Option<&'static (Identity, Image)> {
+        let layout = self.layout()?;
+        let build_id = layout.build_id.and_then(|id| self.bytes(id));
+        let identity = match build_id {
+            None if !self.is_program => self.identity(&layout),
+            _ => Identity::default(),
+        };
+        let hash = hash_of((build_id, identity));
+        let image = Image::new(build_id.unwrap_or_default(), layout)?;
+        IMAGES.insert(hash, (identity, image), |(a, old), (b, new)| {
+            (a, old.build_id(), old.layout()) == (b, new.build_id(), new.layout())
         })
     }
 
-    fn has_headers_of(&self, image: &Image) -> bool {
-        match image.attachment() {
-            Some(Headers(headers)) => self.read_bytes_at(0, headers.len() as u64) == Ok(headers),
-            None => image.layout.headers_end > PAGE && self.has_distant_headers_of(image),
+    #[inline(never)]
+    fn identity(&self, layout: &Layout) -> Identity {
+        let stamp = Stamp::of(self.path()).ok();
+        let bytes = |address, size| {
+            let size = size as u64;
+            self.bytes(Extent { address, size })
+        };
+        Identity {
+            fingerprint: layout.fingerprint(bytes),
+            stamp,
+            serial: self.serial.filter(|_| stamp.is_none()),
         }
     }
 
-    /// Whether a module that has the layout of `image` was also loaded from its file.
-    #[inline]
-    pub fn has_file_of(&self, image: &Image) -> bool {
-        let fingerprint = self.fingerprint(&image.layout);
-        image.path() == self.path
-            && image.origin
-                == Origin::Loaded {
-                    is_program: self.is_program,
-                    fingerprint,
-                }
+    /// A hash of the headers and the build id, if the module has this layout. For other modules it
+    /// is another number or `None`. It makes no system call if they lie in the first page.
+    pub fn glance(&self, layout: &Layout) -> Option<u64> {
+        let id = layout.build_id.map_or(Some(&[][..]), |id| self.bytes(id))?;
+        // Tools that edit a linked file may move its program headers to where only the file says.
+        let headers = self.read_bytes_at(0, layout.headers_end.min(PAGE)).ok()?;
+        Some(hash_of((headers, id)))
     }
 
-    #[inline]
-    fn has_near_build_id(&self, image: &Image) -> bool {
-        image
-            .layout
-            .build_id
-            .is_some_and(|id| self.is_in_first_page(id.address.wrapping_add(self.bias), id.size))
-    }
-
-    #[cold]
-    fn has_distant_headers_of(&self, image: &Image) -> bool {
-        image.path() == self.path && self.layout().as_ref() == Some(&image.layout)
-    }
-
-    /// Tools that edit a linked file may move its program headers to where only the file says.
     fn layout(&self) -> Option<Layout> {
         let is_this_module = |layout: &Layout| {
             layout
@@ -122,30 +125,16 @@ impl Loaded<'_> {
                 && probe::page_start(layout.span().address.wrapping_add(self.bias)) == self.start
         };
         let in_memory = || Layout::parse(self, |_, extent| self.bytes(extent));
-        let in_file =
-            || Layout::of_file(Mapping::of_file(&File::open(self.path).ok()?).ok()?.bytes());
+        let in_file = || {
+            Layout::of_file(
+                Mapping::of_file(&File::open(self.path()).ok()?)
+                    .ok()?
+                    .bytes(),
+            )
+        };
         in_memory()
             .filter(is_this_module)
             .or_else(|| in_file().filter(is_this_module))
-    }
-
-    /// Without a build id, a file is known by its place on disk and the start of its code.
-    #[inline]
-    fn fingerprint(&self, layout: &Layout) -> u64 {
-        if layout.build_id.is_some() {
-            return 0;
-        }
-        let code = layout
-            .segments
-            .iter()
-            .find(|segment| segment.executable)
-            .and_then(|segment| {
-                self.bytes(Extent {
-                    size: segment.file_size.min(PAGE),
-                    ..segment.memory
-                })
-            });
-        FxBuildHasher.hash_one((Stamp::of(self.path).ok(), code))
     }
 
     #[inline]
@@ -164,7 +153,7 @@ impl Loaded<'_> {
 }
 
 /// The module's memory, from its first page on.
-impl<'a> ReadRef<'a> for &'a Loaded<'_> {
+impl<'a> ReadRef<'a> for &'a Loaded {
     fn len(self) -> Result<u64, ()> {
         Err(())
     }

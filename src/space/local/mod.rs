@@ -2,17 +2,37 @@
 
 mod image;
 mod late;
+mod loads;
 mod refreshed;
+mod saved;
+mod serial;
 mod snapshot;
 mod startup;
 
+pub use loads::LoadId;
+pub use saved::module_of_frame;
 pub use startup::{modules as startup_modules, refresh, set_up};
 
 use super::{Key, KeyRange, LooseFde, Module, Space, Window, generated};
 use crate::sys::probe::{self, PAGE};
 use crate::sys::thread::ThreadState;
 use alloc::sync::Arc;
-use late::Certainty;
+use loads::{Certainty, Load};
+use saved::Entered;
+
+/// The module that owns `address` now. Its names last as long as the process.
+#[inline]
+pub fn module(address: u64) -> Option<&'static Module> {
+    set_up();
+    startup::module(address).or_else(|| late::load(address, Certainty::File).map(Load::module))
+}
+
+/// Like [`module`], as [`Space::loaded_module`] is like [`Space::module`].
+#[inline]
+pub fn loaded_module(address: u64) -> Option<&'static Module> {
+    set_up();
+    startup::module(address).or_else(|| late::load(address, Certainty::Layout).map(Load::module))
+}
 
 /// This process, as one walk sees it.
 #[derive(Clone, Copy)]
@@ -24,6 +44,7 @@ pub struct Local {
     /// No stack or data is read outside these.
     bounds: (u64, u64),
     keys: KeyRange,
+    entered: Entered,
     has_asked_for_signal_stack: bool,
 }
 
@@ -42,8 +63,22 @@ impl Local {
             probed: (0, 0),
             bounds: (start, end),
             keys: KeyRange::PERMANENT,
+            entered: Entered::NONE,
             has_asked_for_signal_stack: false,
         }
+    }
+
+    /// Gives what the frames of this walk need for [`module_of_frame`], unless none needs anything.
+    #[inline]
+    pub fn load_ids(&self) -> Option<impl FnMut(u64) -> LoadId + use<>> {
+        self.entered.ids()
+    }
+
+    #[inline]
+    fn enter(&mut self, load: &'static Load, address: u64) -> Option<Key> {
+        self.entered.add(load);
+        self.keys = load.keys(address)?.or_permanent();
+        Some(self.keys.guess(address))
     }
 
     #[inline]
@@ -96,11 +131,7 @@ impl Local {
         if let Some(module) = startup::module(address) {
             return Key::of_permanent(address).filter(|_| module.has_code_at(address));
         }
-        let module = late::module(address, Certainty::Layout)?;
-        // Only a build id tells whether this is the code that was here during an earlier walk.
-        module.image.build_id()?;
-        self.keys = late::keys(&module, address)?.or_permanent();
-        Some(self.keys.guess(address))
+        self.enter(late::load(address, Certainty::Layout)?, address)
     }
 
     #[cold]
@@ -132,7 +163,7 @@ impl Space for Local {
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
         // A program may have protected its data.
         let is_constant = |module: &Module| {
-            let segment = module.image.layout.segment_at(module.link_address(address));
+            let segment = module.layout().segment_at(module.link_address(address));
             segment.is_some_and(|segment| !segment.writable)
         };
         if let Some(count @ 1..) = self
@@ -153,11 +184,11 @@ impl Space for Local {
 
     #[inline]
     fn module(&mut self, address: u64) -> Option<Module> {
-        startup::module(address).or_else(|| late::module(address, Certainty::File))
+        module(address).cloned()
     }
 
     fn loaded_module(&mut self, address: u64) -> Option<Module> {
-        startup::module(address).or_else(|| late::module(address, Certainty::Layout))
+        loaded_module(address).cloned()
     }
 
     fn loose_fde(&mut self, address: u64) -> Option<Arc<LooseFde>> {
@@ -169,11 +200,8 @@ impl Space for Local {
         if let Some(key) = self.keys.within(address) {
             return Some(key);
         }
-        let Some(keys) = late::recent_keys(address) else {
-            return self.find_key(address);
-        };
-        self.keys = keys.or_permanent();
-        Some(self.keys.guess(address))
+        let known = late::known_load(address, Certainty::Layout);
+        (known.and_then(|load| self.enter(load, address))).or_else(|| self.find_key(address))
     }
 
     #[inline]

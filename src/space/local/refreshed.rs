@@ -2,11 +2,13 @@
 //! where the C library lacks it.
 
 use super::image::Loaded;
+use super::loads::{Certainty, Load};
 use super::startup;
 use crate::space::Module;
 use crate::sys::probe::{is_page_readable, page_start};
 use crate::sys::published::Published;
 use alloc::vec::Vec;
+use core::num::NonZeroUsize;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 #[derive(Clone, Default)]
@@ -38,28 +40,21 @@ pub fn publish(turn: usize, mut modules: Vec<Module>) -> Option<()> {
 }
 
 #[cold]
-pub fn module(address: u64) -> Option<Module> {
-    let owner = |snapshot: &Snapshot| snapshot.modules.iter().find(|it| it.owns(address)).copied();
-    // musl never unloads.
-    SNAPSHOT
-        .read(owner)
-        .filter(|module| cfg!(target_env = "musl") || is_still_loaded(module))
-}
-
-fn is_still_loaded(module: &Module) -> bool {
-    let span = module.span();
+pub fn load(address: u64, certainty: Certainty) -> Option<&'static Load> {
+    let owner = |snapshot: &Snapshot| snapshot.modules.iter().find(|it| it.owns(address)).cloned();
+    let module = SNAPSHOT.read(owner)?;
+    let (span, dynamic) = (module.span(), module.layout().dynamic);
     let loaded = Loaded {
-        path: module.image.path(),
-        bias: module.bias,
+        path: module.path().as_ptr(),
+        bias: module.bias(),
         start: page_start(span.address),
-        dynamic: module
-            .image
-            .layout
-            .dynamic
-            .map_or(0, |it| it.address.wrapping_add(module.bias)),
+        dynamic: dynamic.map_or(0, |it| it.address.wrapping_add(module.bias())),
         is_program: false,
+        // musl never unloads.
+        serial: NonZeroUsize::new(span.address as usize).filter(|_| cfg!(target_env = "musl")),
     };
-    is_page_readable(loaded.start)
-        && is_page_readable(span.end() - 1)
-        && loaded.has_layout_of(module.image)
+    let is_mapped = || is_page_readable(loaded.start) && is_page_readable(span.end() - 1);
+    (loaded.serial.is_some() || is_mapped())
+        .then(|| Load::of(&loaded, certainty))?
+        .filter(|load| load.module().build_id() == module.build_id())
 }

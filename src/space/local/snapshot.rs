@@ -8,7 +8,6 @@ use crate::sys::heap::try_uninit;
 use crate::sys::probe::page_start;
 use crate::sys::syscall::{auxiliary, keeping_errno};
 use alloc::vec::Vec;
-use core::ffi::CStr;
 use findshlibs::{Segment, SharedLibrary, TargetSharedLibrary};
 use std::os::unix::ffi::OsStrExt;
 
@@ -57,12 +56,13 @@ fn module_of(library: &TargetSharedLibrary) -> Option<Module> {
         _ => name.as_ptr(),
     };
     let loaded = Loaded {
-        // SAFETY: both are C strings; findshlibs only hides the terminator.
-        path: unsafe { CStr::from_ptr(name.cast()) },
+        // Both are C strings; findshlibs only hides the terminator.
+        path: name.cast(),
         bias: library.virtual_memory_bias().0 as u64,
         start: page_start(loadable().map(|segment| address_of(&segment)).min()?),
         dynamic: has("DYNAMIC").map_or(0, |segment| address_of(&segment)),
         is_program,
+        serial: None,
     };
-    Some(loaded.module(loaded.image()?))
+    loaded.module()
 }

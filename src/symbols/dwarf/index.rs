@@ -4,28 +4,27 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
+use super::DwarfFile;
 use super::aranges::Aranges;
-use super::companions::find_split_unit;
+use super::companions::SplitUnit;
 use super::lines::{LineTable, Program};
 use super::scopes::{Functions, ScopeRef};
 use super::sections::Sections;
 use super::unit::Unit;
-use super::{DwarfFile, Owner};
-use crate::elf::{ElfFile, Fault, Lazy, Optional};
+use crate::elf::{ElfFile, Fault, Lazy, Optional, Problems};
 use crate::symbols::address_map::RangeMap;
 
 /// How many line programs are tried before `.debug_info` is decompressed after all.
 const MAX_GUESSES: usize = 24;
 
-/// An image's DWARF.
+/// The DWARF of one file.
 pub struct Dwarf {
-    file: DwarfFile,
+    pub(super) file: DwarfFile,
     /// The units that `.debug_aranges` lists.
     listed: Lazy<(Aranges, Box<[Slot]>)>,
     /// The others, which takes a visit to each: made when an address is in none of the first.
     unlisted: Lazy<(RangeMap, Box<[Slot]>)>,
     line_programs: Lazy<Box<[usize]>>,
-    package: Lazy<ElfFile>,
 }
 
 #[derive(Default)]
@@ -33,8 +32,11 @@ struct Slot {
     offset: usize,
     lines: Lazy<LineTable>,
     unit: Lazy<Unit>,
-    split: Lazy<Unit>,
-    functions: Lazy<Functions>,
+    /// `None` for a skeleton.
+    functions: Lazy<Option<Functions>>,
+    /// Filled by the first module that finds the skeleton's split unit.
+    split: Lazy<SplitUnit>,
+    split_functions: Lazy<Functions>,
 }
 
 /// Slots for the units at these offsets.
@@ -49,13 +51,19 @@ fn slots(offsets: impl IntoIterator<Item = usize>) -> Box<[Slot]> {
 }
 
 impl Dwarf {
-    pub fn new(owner: Owner, elf: &'static ElfFile) -> Self {
+    pub fn new(
+        problems: &'static Problems,
+        elf: &'static ElfFile,
+        supplement: Result<&'static ElfFile, Fault>,
+    ) -> Self {
         Self {
-            file: DwarfFile::new(owner, elf, Sections::of(elf)),
+            file: DwarfFile {
+                supplement,
+                ..DwarfFile::new(problems, elf, Sections::of(elf))
+            },
             listed: Lazy::default(),
             unlisted: Lazy::default(),
             line_programs: Lazy::default(),
-            package: Lazy::default(),
         }
     }
 
@@ -72,20 +80,30 @@ impl Dwarf {
         })
     }
 
-    /// The innermost function or inlined call at `address`.
+    /// The innermost function or inlined call at `address`. `search` gets a skeleton whose split
+    /// unit nobody has found yet, and the place for that.
     #[inline]
-    pub fn scope(&'static self, address: u64) -> Result<ScopeRef, Fault> {
+    pub fn scope(
+        &'static self,
+        address: u64,
+        search: impl FnOnce(&'static Unit, &Lazy<SplitUnit>) -> Result<(), Fault>,
+    ) -> Result<ScopeRef, Fault> {
         let slot = self.slot(address)?;
-        let functions = slot.functions.get(|| {
-            let mut unit = self.unit(slot)?;
-            if let Some(id) = unit.split_id() {
-                unit = slot
-                    .split
-                    .get(|| find_split_unit(unit, id, &self.package))?;
-            }
+        let read = |unit: &'static Unit| {
             Functions::new(unit).map_err(|fault| unit.file.note(fault, ".debug_info in"))
+        };
+        let whole = slot.functions.get(|| {
+            let unit = self.unit(slot)?;
+            unit.split_id().is_none().then(|| read(unit)).transpose()
         });
-        functions?.scope(address)
+        if let Some(functions) = whole? {
+            return functions.scope(address);
+        }
+        if slot.split.peek().is_none() {
+            search(slot.unit.peek().ok_or(Fault::Missing)?, &slot.split)?;
+        }
+        let split = slot.split.peek().ok_or(Fault::Missing)?;
+        (slot.split_functions.get(|| read(&split.unit))?).scope(address)
     }
 
     fn unit(&'static self, slot: &'static Slot) -> Result<&'static Unit, Fault> {

@@ -183,12 +183,15 @@ impl LineTable {
     }
 
     #[inline]
-    pub fn line(&'static self, address: u64) -> Result<Line, Fault> {
+    pub fn line(&'static self, address: u64) -> Result<Line<'static>, Fault> {
         self.resolve(*self.rows.get(address).ok_or(Fault::Missing)?)
     }
 
     #[cfg(feature = "dwfl")]
-    pub fn row(&'static self, address: u64) -> Result<crate::symbols::verbatim::Row, Fault> {
+    pub fn row(
+        &'static self,
+        address: u64,
+    ) -> Result<crate::symbols::verbatim::Row<'static>, Fault> {
         let step = self.rows.step(address).filter(|_| self.covers(address));
         let &(start, Position { file, line, column }) = step.ok_or(Fault::Missing)?;
         let blank = || Ok(self.paths.iter().map(|_| Lazy::default()).collect());
@@ -210,7 +213,7 @@ impl LineTable {
     }
 
     #[inline]
-    pub fn resolve(&'static self, position: Position) -> Result<Line, Fault> {
+    pub fn resolve(&'static self, position: Position) -> Result<Line<'static>, Fault> {
         let Position { file, line, column } = position;
         if line == 0 {
             return Err(Fault::Missing);

@@ -14,7 +14,7 @@ mod unit;
 
 use alloc::boxed::Box;
 
-pub use self::index::Dwarf;
+pub use self::companions::{ModuleDwarf, of};
 pub use self::lines::LineTable;
 pub use self::scopes::ScopeRef;
 use self::sections::Sections;
@@ -22,54 +22,43 @@ use self::unit::{Unit, Value};
 use super::address_map::Code;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, Problems};
 
-/// What all of an image's DWARF files have in common.
-#[derive(Clone, Copy)]
-pub struct Owner {
-    /// The path of the image's own file.
-    pub path: &'static [u8],
-    /// The folder that stands for `/` in the image's process.
-    pub root: &'static [u8],
-    pub problems: &'static Problems,
-}
-
 /// A unit's offset, and a place to keep the unit.
 type UnitSlot = (usize, Lazy<Unit>);
 
 /// The DWARF in an image, in its debug file, in a supplementary file or of one split unit.
 pub struct DwarfFile {
-    owner: Owner,
+    /// Those of the main file, which its companions share.
+    problems: &'static Problems,
     elf: &'static ElfFile,
     sections: Sections,
     code: Code,
     units: Lazy<Box<[UnitSlot]>>,
-    supplement: Lazy<ElfFile>,
+    supplement: Result<&'static ElfFile, Fault>,
     supplement_dwarf: Lazy<DwarfFile>,
 }
 
 impl DwarfFile {
-    fn new(owner: Owner, elf: &'static ElfFile, sections: Sections) -> Self {
+    fn new(problems: &'static Problems, elf: &'static ElfFile, sections: Sections) -> Self {
         Self {
-            owner,
+            problems,
             elf,
             sections,
             code: Code::new(elf.code_ranges()),
             units: Lazy::default(),
-            supplement: Lazy::default(),
+            supplement: Err(Fault::Missing),
             supplement_dwarf: Lazy::default(),
         }
     }
 
     fn note(&self, fault: Fault, part: &str) -> Fault {
-        self.owner
-            .problems
-            .note(fault, part, self.elf.path().to_bytes())
+        self.problems.note(fault, part, self.elf.path().to_bytes())
     }
 
     /// The file to which dwz has moved what several images share.
     fn supplement(&'static self) -> Result<&'static Self, Fault> {
         let file = self.supplement_dwarf.get(|| {
-            let elf = self.supplement.get(|| companions::find_supplement(self))?;
-            Ok(Self::new(self.owner, elf, Sections::of(elf)))
+            let elf = self.supplement?;
+            Ok(Self::new(self.problems, elf, Sections::of(elf)))
         })?;
         file.elf
             .check_unchanged()

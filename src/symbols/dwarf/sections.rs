@@ -2,8 +2,9 @@
 
 use gimli::{Reader, RunTimeEndian, SectionId};
 
-use crate::elf::{ElfFile, Fault, Section};
+use crate::elf::{ElfFile, Fault};
 
+pub type Section = crate::elf::Section<'static>;
 pub type Slice = gimli::EndianSlice<'static, RunTimeEndian>;
 
 #[derive(Clone, Copy)]

@@ -23,7 +23,7 @@ pub fn brief_at(
     dialect: &Dialect,
     [fp, sp]: [Slot; 2],
 ) -> Option<Brief> {
-    let header = module.image.layout.eh_frame_hdr?;
+    let header = module.layout().eh_frame_hdr?;
     let header_bytes = module.bytes_at(header.address)?;
     let wanted = module.link_address(address);
     let usual = header_bytes.get(..header.size as usize)?;

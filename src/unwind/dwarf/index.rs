@@ -3,8 +3,10 @@
 use super::tables::{Candidate, pending_bias, read_header};
 use crate::arch::Dialect;
 use crate::elf::frames::{Bases, FrameTable};
+use crate::elf::{Fault, FoundFile, Lazy, Optional};
 use crate::space::Module;
 use crate::sys::side_stack;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 /// Each FDE's link-time start and its offset in the table, in rising order.
@@ -58,8 +60,8 @@ impl EhFrameIndex {
         address: u64,
         dialect: &'static Dialect,
     ) -> Option<Candidate<'a>> {
-        let made = || side_stack::run(|| module.image.attached(|| Self::new(module, dialect)))?;
-        let this: &Self = module.image.attachment().or_else(made)?;
+        let made = || side_stack::run(|| module.image().attached(|| Self::new(module, dialect)))?;
+        let this: &Self = module.image().attachment().or_else(made)?;
         this.index.nearest(
             module.link_address(address),
             Self::table(module, this.place, dialect)?,
@@ -73,10 +75,7 @@ impl EhFrameIndex {
                 module.link_address(table.address.wrapping_add(pending_bias(module))),
                 table.bytes.len(),
             ),
-            None => module
-                .section(".eh_frame")
-                .ok()?
-                .map_or((0, 0), |section| (section.address, section.bytes.len())),
+            None => module.section_extent(".eh_frame").ok()?.unwrap_or((0, 0)),
         };
         let index = Self::table(module, place, dialect)
             .map(|table| Index::new(module, table, pending_bias(module)));
@@ -92,7 +91,7 @@ impl EhFrameIndex {
         dialect: &'static Dialect,
     ) -> Option<FrameTable<'a>> {
         let address = start
-            .wrapping_add(module.bias)
+            .wrapping_add(module.bias())
             .wrapping_sub(pending_bias(module));
         Some(FrameTable {
             bytes: module.bytes_at(start)?.get(..size)?,
@@ -106,41 +105,57 @@ impl EhFrameIndex {
 
 /// Whether a search that found no FDE in the module got as far as its last table.
 pub fn has_read_all_tables(module: &Module) -> bool {
-    module.image.attachment::<DebugFrameIndex>().is_some()
+    module.origin().attachments().get::<SharedIndex>().is_some()
 }
 
+/// Holds a copy of the table, so that no change of the file can fault a later trace.
 pub struct DebugFrameIndex {
     index: Index,
-    table: FrameTable<'static>,
+    bytes: Vec<u8>,
 }
 
+/// The index that a module shares with the others that have found the same file, if any has one.
+struct SharedIndex(Option<Arc<DebugFrameIndex>>);
+
 impl DebugFrameIndex {
+    const SECTION: &str = ".debug_frame";
+
     #[inline(never)]
-    pub(super) fn search(
-        module: &Module,
+    pub(super) fn search<'a>(
+        module: &'a Module,
         address: u64,
         dialect: &'static Dialect,
-    ) -> Option<Candidate<'static>> {
-        let made = || side_stack::run(|| module.image.attached(|| Self::new(module, dialect)))?;
-        let this: &Self = module.image.attachment().or_else(made)?;
-        this.index
-            .nearest(module.link_address(address), this.table, module.bias)
+    ) -> Option<Candidate<'a>> {
+        let own = module.origin().attachments();
+        let made = || side_stack::run(|| own.get_or_make(|| Self::find(module, dialect).ok()))?;
+        let this = own.get::<SharedIndex>().or_else(made)?.0.as_ref()?;
+        let table = Self::table(&this.bytes, dialect);
+        (this.index).nearest(module.link_address(address), table, module.bias())
     }
 
-    /// `None` if the module's file is out of reach, which may change.
-    fn new(module: &Module, dialect: &'static Dialect) -> Option<Self> {
-        let section = module.section(".debug_frame").ok()?;
-        let bytes = section.map_or(&[][..], |section| section.bytes);
-        let table = FrameTable {
+    /// Fails if the module's file is out of reach, which may change.
+    fn find(module: &Module, dialect: &'static Dialect) -> Result<SharedIndex, Fault> {
+        let index = module
+            .file_with(Self::SECTION)
+            .and_then(|FoundFile { file, .. }| {
+                let shared = file.attachments().get_or_make(|| Some(Lazy::default()));
+                let index = shared.ok_or(Fault::Exhausted)?.get(|| {
+                    let bytes = file.section(Self::SECTION).to_vec()?;
+                    let index = Index::new(module, Self::table(&bytes, dialect), module.bias());
+                    Ok(Arc::new(Self { index, bytes }))
+                });
+                index.cloned()
+            });
+        index.optional().map(SharedIndex)
+    }
+
+    fn table<'a>(bytes: &'a [u8], dialect: &'static Dialect) -> FrameTable<'a> {
+        FrameTable {
             bytes,
             address: 0,
             is_debug_frame: true,
             bases: &Bases::NONE,
             dialect,
-        };
-        Some(Self {
-            index: Index::new(module, table, module.bias),
-            table,
-        })
+        }
     }
 }

@@ -91,7 +91,10 @@ fn offer_from_indexes(
         return false;
     };
     let mut offer_found = |found: Option<Candidate>| found.is_some_and(|found| found.offer(offer));
-    !has_searched_eh_frame && offer_found(EhFrameIndex::search(&module, address, dialect))
+    // Another process's file may have been cut short since the last walk.
+    !has_searched_eh_frame
+        && space.loaded_module(address).is_some()
+        && offer_found(EhFrameIndex::search(&module, address, dialect))
         || offer_found(DebugFrameIndex::search(&module, address, dialect))
 }
 
@@ -150,10 +153,10 @@ impl Candidate<'_> {
 /// The bias that a module's loaded tables still lack. In memory the loader has relocated any
 /// absolute pointers, so those tables are read at their run-time addresses.
 pub(super) fn pending_bias(module: &Module) -> u64 {
-    if module.backing == Backing::Memory {
+    if module.backing() == Backing::Memory {
         0
     } else {
-        module.bias
+        module.bias()
     }
 }
 
@@ -165,8 +168,8 @@ pub(super) fn read_header<'a>(
     address: u64,
     dialect: &'static Dialect,
 ) -> Option<(FrameTable<'a>, Option<usize>)> {
-    let header = module.image.layout.eh_frame_hdr?;
-    let applied = module.bias.wrapping_sub(pending_bias(module));
+    let header = module.layout().eh_frame_hdr?;
+    let applied = module.bias().wrapping_sub(pending_bias(module));
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.address.wrapping_add(applied));
     let bytes = module.bytes_at(header.address)?;
     let bytes = bytes.get(..header.size as usize).unwrap_or(bytes);

@@ -26,9 +26,9 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     pub fn find<A: Arch>(module: &'a Module, address: u64) -> Option<Self> {
-        let index = module.image.layout.arm_exidx.filter(|_| A::HAS_EXIDX)?;
+        let index = module.layout().arm_exidx.filter(|_| A::HAS_EXIDX)?;
         let wanted = module.link_address(address);
-        let segment = module.image.layout.code_segment_at(wanted)?.memory;
+        let segment = module.layout().code_segment_at(wanted)?.memory;
         let bytes = module.bytes_at(index.address)?;
         let bytes = bytes.get(..index.size as usize).unwrap_or(bytes);
         let rows = bytes.as_chunks::<4>().0.as_chunks::<2>().0;
@@ -49,7 +49,7 @@ impl<'a> Entry<'a> {
                 (module.bytes_at(at)?.as_chunks().0, at)
             }
         };
-        let at_run_time = |address: u64| A::wrap(address.wrapping_add(module.bias));
+        let at_run_time = |address: u64| A::wrap(address.wrapping_add(module.bias()));
         let (first, header_size, more, personality) = match *words.first()? {
             [.., 0x80] => (0, 1, 0, None),
             [_, _, more, 0x81 | 0x82] => (0, 2, more, None),

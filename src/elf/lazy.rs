@@ -1,0 +1,105 @@
+//! Values that are read from files on demand.
+
+use super::{Fault, Optional};
+use crate::sys::heap::try_box;
+use crate::sys::{Once, side_stack};
+
+/// A value, or the lasting reason for its absence, made on the side stack when first asked for.
+pub struct Lazy<T>(Once<Result<T, Fault>>);
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self(Once::new())
+    }
+}
+
+impl<T> Lazy<T> {
+    /// The value, if it has been made.
+    #[inline]
+    pub fn peek(&self) -> Option<&T> {
+        self.0.get()?.as_ref().ok()
+    }
+
+    /// Several threads may run `make` at once; all of them get the first result.
+    #[inline]
+    pub fn get(&self, make: impl FnOnce() -> Result<T, Fault>) -> Result<&T, Fault> {
+        let stored = match self.0.get() {
+            Some(stored) => stored,
+            None => self.fill(make)?,
+        };
+        stored.as_ref().map_err(|fault| *fault)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fill(&self, make: impl FnOnce() -> Result<T, Fault>) -> Result<&Result<T, Fault>, Fault> {
+        let filled = side_stack::run(|| match make() {
+            Err(fault) if fault.passes() => Err(fault),
+            lasting => Ok(self.0.get_or_init(|| lasting.into())),
+        });
+        filled.ok_or(Fault::Exhausted)?
+    }
+}
+
+/// A [`Lazy`] that is made again when its file has been overwritten. The earlier values stay, since
+/// what they have lent may be in use, and what they had read is still true.
+pub struct Renewable<T> {
+    value: Lazy<T>,
+    successor: Once<Self>,
+}
+
+impl<T> Default for Renewable<T> {
+    fn default() -> Self {
+        Self {
+            value: Lazy::default(),
+            successor: Once::new(),
+        }
+    }
+}
+
+impl<T> Renewable<T> {
+    /// Gives the first value, unless there is one.
+    pub fn set(&self, first: Result<T, Fault>) -> Result<(), Fault> {
+        self.value.get(|| first).optional().map(drop)
+    }
+
+    /// The values that have been made, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        core::iter::successors(Some(self), |this| this.successor.get())
+            .filter_map(|this| this.value.peek())
+    }
+
+    /// The latest value, unless the attempt to make it failed.
+    #[inline]
+    pub fn newest(&self) -> Option<&T> {
+        let mut this = self;
+        while let Some(successor) = this.successor.get() {
+            this = successor;
+        }
+        this.value.peek()
+    }
+
+    /// Gives `read` the oldest value, and the next for as long as it fails with [`Fault::Changed`]
+    /// on one that `is_stale`.
+    #[inline]
+    pub fn read<'a, R>(
+        &'a self,
+        make: impl Fn() -> Result<T, Fault>,
+        is_stale: impl Fn(&T) -> bool,
+        read: impl Fn(&'a T) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        let mut this = self;
+        loop {
+            let value = this.value.get(&make)?;
+            match read(value) {
+                Err(Fault::Changed) if is_stale(value) => this = this.successor()?,
+                result => return result,
+            }
+        }
+    }
+
+    #[cold]
+    fn successor(&self) -> Result<&Self, Fault> {
+        (self.successor).get_or_try_init(|| try_box(Self::default()).ok_or(Fault::Exhausted))
+    }
+}

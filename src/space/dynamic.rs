@@ -1,0 +1,90 @@
+//! A module's dynamic section, and the tables that it points to.
+
+use super::module_file::Origin;
+use super::{Backing, Module};
+use crate::elf::{Fault, Format, SymbolTable};
+use core::ffi::CStr;
+use object::elf::{self, DynamicTag};
+
+#[derive(Clone, Copy)]
+pub struct Dynamic<'a> {
+    module: &'a Module,
+    format: Format,
+    entries: &'a [u8],
+    /// The bias that the loader has added to the pointers.
+    applied: u64,
+}
+
+impl<'a> Dynamic<'a> {
+    /// The values of the entries with this tag, as they stand.
+    pub fn values(self, tag: DynamicTag) -> impl Iterator<Item = u64> {
+        self.format.dynamic_values(self.entries, tag)
+    }
+
+    pub fn value(self, tag: DynamicTag) -> Option<u64> {
+        self.values(tag).next()
+    }
+
+    /// The link-time address that an entry points to.
+    pub fn pointer(self, tag: DynamicTag) -> Option<u64> {
+        let (value, layout) = (self.value(tag)?, self.module.layout());
+        // glibc leaves some pointers alone, and before 2.35 it relocated a copy for the vDSO.
+        let candidates = [value.wrapping_sub(self.applied), value];
+        (candidates.into_iter()).find(|&address| layout.segment_at(address).is_some())
+    }
+
+    /// The loaded bytes from where an entry points to the end of their segment.
+    pub fn table(self, tag: DynamicTag) -> Option<&'a [u8]> {
+        self.module.bytes_at(self.pointer(tag)?)
+    }
+
+    /// The strings of the entries with this tag.
+    pub fn strings(self, tag: DynamicTag) -> impl Iterator<Item = &'a CStr> {
+        let strings = self.table(elf::DT_STRTAB).unwrap_or_default();
+        self.values(tag)
+            .filter_map(|offset| CStr::from_bytes_until_nul(strings.get(offset as usize..)?).ok())
+    }
+}
+
+impl Module {
+    /// A module that is read from its file must have passed [`Module::own_file`].
+    pub fn dynamic(&self) -> Result<Dynamic<'_>, Fault> {
+        let layout = self.layout();
+        let address = layout.dynamic.ok_or(Fault::Missing)?.address;
+        // glibc adds the bias to the pointers in a dynamic section that it can write to.
+        let is_relocated = cfg!(all(target_env = "gnu", not(target_arch = "riscv64")))
+            && self.backing() == Backing::Memory
+            && (layout.segment_at(address)).is_some_and(|segment| segment.writable);
+        Ok(Dynamic {
+            module: self,
+            format: Format {
+                endian: layout.endian,
+                is_64: layout.is_64,
+                machine: layout.machine,
+            },
+            entries: self.bytes_at(address).ok_or(Fault::Corrupt)?,
+            applied: if is_relocated { self.bias() } else { 0 },
+        })
+    }
+
+    /// The run-time address of `DT_PLTGOT`.
+    pub fn global_offset_table(&self) -> Option<u64> {
+        let pointer = self.dynamic().ok()?.pointer(elf::DT_PLTGOT)?;
+        Some(pointer.wrapping_add(self.bias()))
+    }
+
+    /// The symbols that the module exports, from its loaded bytes.
+    pub fn dynamic_symbols(&self) -> Result<SymbolTable<'_>, Fault> {
+        if self.backing() == Backing::File {
+            self.own_file()
+                .map_err(|fault| match self.origin().origin {
+                    // Its twins that are still loaded have them, so the loss must not be remembered.
+                    Origin::Loaded { .. } if !fault.passes() => Fault::Changed,
+                    _ => fault,
+                })?;
+        }
+        let dynamic = self.dynamic()?;
+        let size = dynamic.value(elf::DT_STRSZ).ok_or(Fault::Missing)?;
+        SymbolTable::dynamic(dynamic.format, size, |tag| dynamic.table(tag)).ok_or(Fault::Missing)
+    }
+}
