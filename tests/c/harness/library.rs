@@ -44,9 +44,9 @@ pub fn library_dir() -> &'static Path {
     &DIR
 }
 
-/// Like [`library_dir`], but for the host. Beside another target it is the release build.
+/// Like [`library_dir`], but for the host whatever the target.
 pub fn host_library_dir() -> PathBuf {
-    let profile = target::cross().map_or_else(profile, |_| "release".into());
+    let profile = std::env::var("OUTWARDS_TEST_HOST_PROFILE").unwrap_or_else(|_| profile());
     let make = make()
         .env("CARGO_BUILD_TARGET", "")
         .env("PROFILE", &profile);
