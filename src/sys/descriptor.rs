@@ -89,11 +89,11 @@ impl Descriptor {
         let reopened = self.is_write_only().then(|| File::open(link).ok());
         let readable = reopened.as_ref().and_then(Option::as_ref);
         let readable = readable.map_or(self.0, File::descriptor);
-        // SAFETY: the buffer has that length.
-        let count = keeping_errno(|| unsafe {
-            libc::pread64(readable, into.as_mut_ptr().cast(), into.len(), offset as _)
-        });
-        into.get(..count.try_into().ok()?)
+        let vector = [into.as_mut_ptr() as usize, into.len()];
+        let (low, high) = (offset as usize, (offset >> 32) as usize);
+        let arguments = [readable as usize, vector.as_ptr() as usize, 1, low, high];
+        // SAFETY: the buffer has that length. Unlike `pread`, this has one form on all processors.
+        into.get(..unsafe { syscall(libc::SYS_preadv, arguments) }.ok()?)
     }
 
     /// Whether it is the end of a pseudo-terminal at which writing is typing.

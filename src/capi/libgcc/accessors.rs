@@ -22,7 +22,8 @@ macro_rules! serve {
         unsafe extern "C" fn unknown(site: usize, context: *mut c_void $(, $argument: $type)*) -> $result {
             // SAFETY: every definition of the name has this type, and the client's promises hold.
             unsafe {
-                accessor_for(site, context, $name).map_or_else(Default::default, |function| {
+                let function = call_sites::function(site, $name).or_else(|| accessor_for(site, context, $name));
+                function.map_or_else(Default::default, |function| {
                     core::mem::transmute::<usize, Function>(function)(context $(, $argument)*)
                 })
             }
@@ -33,7 +34,7 @@ macro_rules! serve {
                 return own(context $(, $argument)*);
             }
             let site = $site;
-            match call_sites::function(site, $name) {
+            match call_sites::function_at_a_glance(site, $name) {
                 Some(function) => core::mem::transmute::<usize, Function>(function)($context $(, $argument)*),
                 None => unknown(site, $context $(, $argument)*),
             }

@@ -33,6 +33,21 @@ impl Slot {
         // SAFETY: the fields are numbers.
         unsafe { core::mem::zeroed() }
     }
+
+    #[inline(always)]
+    fn function(&self, site: usize, name: Name) -> Option<usize> {
+        let sequence = self.sequence.load(Acquire) & !1;
+        if self.site.load(Relaxed) != site {
+            return None;
+        }
+        let (expected, function) = (self.fingerprint.load(Relaxed), self.function.load(Relaxed));
+        let (witness, value) = (self.witness.load(Relaxed), self.value.load(Relaxed));
+        fence(Acquire);
+        // SAFETY: the site is live and was readable. If the client is the same, so is the witness.
+        let holds = self.sequence.load(Relaxed) == sequence
+            && unsafe { fingerprint(site, name) == expected && read(witness) == value };
+        holds.then_some(function)
+    }
 }
 
 #[inline(always)]
@@ -51,23 +66,14 @@ unsafe fn fingerprint(site: usize, name: Name) -> usize {
     (low ^ name as usize).wrapping_sub(high)
 }
 
-/// Where the call that returns to `site` goes, if that is known.
+/// Where the call that returns to `site` goes, if its first slot says. Nearly all do.
 #[inline(always)]
+pub fn function_at_a_glance(site: usize, name: Name) -> Option<usize> {
+    ways(site)[0].function(site, name)
+}
+
 pub fn function(site: usize, name: Name) -> Option<usize> {
-    for slot in ways(site) {
-        let sequence = slot.sequence.load(Acquire) & !1;
-        if slot.site.load(Relaxed) != site {
-            continue;
-        }
-        let (expected, function) = (slot.fingerprint.load(Relaxed), slot.function.load(Relaxed));
-        let (witness, value) = (slot.witness.load(Relaxed), slot.value.load(Relaxed));
-        fence(Acquire);
-        // SAFETY: the site is live and was readable. If the client is the same, so is the witness.
-        let holds = slot.sequence.load(Relaxed) == sequence
-            && unsafe { fingerprint(site, name) == expected && read(witness) == value };
-        return holds.then_some(function);
-    }
-    None
+    ways(site).iter().find_map(|slot| slot.function(site, name))
 }
 
 /// Keeps `function` for as long as the word at `witness` stays as it is.

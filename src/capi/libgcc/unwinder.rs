@@ -53,6 +53,7 @@ struct Bindings {
 ///
 /// # Safety
 /// `context` must be null or some unwinder's.
+#[inline(never)]
 pub unsafe fn accessor_for(site: usize, context: *mut c_void, name: Name) -> Option<usize> {
     if context.is_null() {
         return None;
