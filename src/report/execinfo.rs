@@ -40,6 +40,8 @@ pub unsafe fn note_arguments(argv: *const *const c_char) {
 pub struct Entries {
     /// The address that came before in the trace.
     inner: Option<u64>,
+    /// The module that it was in. Most frames are in their neighbour's.
+    module: Option<&'static Module>,
     program: Option<Option<&'static [u8]>>,
 }
 
@@ -77,7 +79,9 @@ impl Entries {
         };
         // Without a loader, glibc knows of no module.
         let is_known = |module: &&Module| is_full || module.layout().dynamic.is_some();
-        let Some(module) = local::module(address).filter(is_known) else {
+        let same = self.module.filter(|module| module.owns(address));
+        self.module = same.or_else(|| local::module(address));
+        let Some(module) = self.module.filter(is_known) else {
             return entry;
         };
         (entry.path, entry.base) = (self.path(module), module.bias());
