@@ -33,6 +33,12 @@ impl Key {
         Self(if is_exact { self.0 ^ EXACT } else { self.0 })
     }
 
+    /// Stands for whatever code is at `address` at the moment. Only a rule that is checked against
+    /// that code at each use may be kept under it, and no packed one.
+    pub fn of_changing(address: u64) -> Self {
+        Self(address | 1 << 63)
+    }
+
     pub(super) fn of_permanent(address: u64) -> Option<Self> {
         (address < FIRST_ISSUED - 1).then(|| Self(address + 1))
     }

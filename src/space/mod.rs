@@ -1,6 +1,7 @@
 //! Where memory and modules come from.
 
 pub mod accessors;
+mod budget;
 mod dynamic;
 mod files;
 pub mod foreign;
@@ -14,6 +15,7 @@ mod module_file;
 mod own_file;
 mod window;
 
+pub use budget::Budget;
 pub use keys::{KEY_BITS, Key, KeyRange};
 pub use local::Local;
 pub use loose::{LooseFde, Record};
@@ -31,6 +33,27 @@ pub enum Hidden {
     Generated,
     /// Their file is unknown, missing or wrong, so any step from them would be a guess.
     Lost,
+}
+
+/// What the mapping around an address allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    Executable,
+    /// It can be read and not run, or nothing is mapped.
+    NotExecutable,
+    /// The space cannot tell, or the mapping allows nothing for now.
+    Unknown,
+}
+
+impl Protection {
+    /// Of a mapping that may not say whether it is executable.
+    fn of(is_executable: Option<bool>) -> Self {
+        match is_executable {
+            Some(true) => Self::Executable,
+            Some(false) => Self::NotExecutable,
+            None => Self::Unknown,
+        }
+    }
 }
 
 /// An address space as one walk sees it. A value may remember what it has checked, so each walk
@@ -51,6 +74,18 @@ pub trait Space {
     fn hidden_code(&mut self, _address: u64) -> Option<Hidden> {
         None
     }
+
+    /// May be slow: ask only when the bytes at `address` leave it open whether they are code.
+    fn protection(&mut self, _address: u64) -> Protection {
+        Protection::Unknown
+    }
+
+    /// What is left of this walk's work.
+    fn budget(&self) -> Budget {
+        Budget::UNLIMITED
+    }
+
+    fn spend(&mut self, _units: u32) {}
 
     /// The module that owns `address`.
     fn module(&mut self, address: u64) -> Option<Module>;
@@ -119,7 +154,7 @@ pub fn address_mask<A: Arch>(space: &(impl Space + ?Sized)) -> u64 {
 }
 
 /// Lets one copy of generic code serve every space that is off the hot path.
-impl Space for &mut dyn Space {
+impl Space for &mut (dyn Space + '_) {
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
         (**self).read(address, into)
     }
@@ -138,6 +173,18 @@ impl Space for &mut dyn Space {
 
     fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
         (**self).hidden_code(address)
+    }
+
+    fn protection(&mut self, address: u64) -> Protection {
+        (**self).protection(address)
+    }
+
+    fn budget(&self) -> Budget {
+        (**self).budget()
+    }
+
+    fn spend(&mut self, units: u32) {
+        (**self).spend(units);
     }
 
     fn address_mask(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use super::ModuleFile;
 use crate::elf::{Extent, Image, Layout};
-use crate::sys::probe;
+use crate::sys::probe::{self, PAGE};
 use alloc::sync::Arc;
 use core::ffi::CStr;
 
@@ -201,9 +201,16 @@ impl Module {
         let bytes = self
             .bytes_at(self.link_address(address))
             .unwrap_or_default();
-        let count = bytes.len().min(into.len());
-        // SAFETY: the slice has that many bytes.
-        unsafe { probe::copy(bytes.as_ptr() as u64, &mut into[..count]) };
+        let (start, mut count) = (bytes.as_ptr() as u64, bytes.len().min(into.len()));
+        // A program may protect its code while it patches it, or make it execute-only.
+        if self.backing() == Backing::Memory && count > 0 {
+            let mut pages = (probe::page_start(start)..start + count as u64).step_by(PAGE as usize);
+            if let Some(gone) = pages.find(|&page| probe::is_page_gone(page)) {
+                count = gone.saturating_sub(start) as usize;
+            }
+        }
+        // SAFETY: the slice has that many bytes, and they can still be read.
+        unsafe { probe::copy(start, &mut into[..count]) };
         count
     }
 }

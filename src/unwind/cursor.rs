@@ -1,10 +1,10 @@
 //! A walk, one frame at a time.
 
-use super::general::{self, Step};
+use super::general::{self, Need, Step};
 use super::progress::Progress;
 use super::rule::{Kind, Rule};
 use super::short::{Packed, SignalCrossings};
-use super::{End, Frame, Position, plausible};
+use super::{End, Frame, Position, frame_record, junk};
 use crate::arch::Arch;
 use crate::space::{Space, return_address};
 
@@ -12,6 +12,8 @@ use crate::space::{Space, return_address};
 #[derive(Clone, Copy)]
 pub struct Cursor<A: Arch> {
     here: Position,
+    /// Its rule, if the step to it looked that up to see that it is a frame.
+    rule: Option<Packed>,
     /// The last frame whose registers were all worked out, and how many steps ago that was.
     whole: Frame<A>,
     behind: usize,
@@ -24,6 +26,7 @@ impl<A: Arch> Cursor<A> {
     pub fn new(frame: Frame<A>) -> Self {
         Self {
             here: frame.position(),
+            rule: None,
             whole: frame,
             behind: 0,
             progress: Progress::default(),
@@ -56,39 +59,67 @@ impl<A: Arch> Cursor<A> {
     /// Takes the commonest step: a cached rule, on stack that is known to be readable.
     #[inline(always)]
     pub fn step_quickly(&mut self, space: &mut impl Space) -> Option<()> {
-        let packed = Packed::remembered(space, self.here)?;
+        let packed = self.rule.or_else(|| Packed::remembered(space, self.here))?;
         let window = space.window(self.here.sp);
         let mut caller = packed.apply_with::<A>(self.here, |address| window.word::<A>(address))?;
         caller.ip = return_address::<A>(space, caller.ip);
-        (caller.ip != 0).then(|| self.advance(caller, 1))
+        let rule = Packed::remembered(space, caller).filter(|&rule| rule != Packed::GENERAL)?;
+        self.advance(caller, 1);
+        self.rule = Some(rule);
+        Some(())
     }
 
     #[inline(never)]
     fn step_otherwise(&mut self, space: &mut impl Space) -> Result<Kind, End> {
         // Finds the bounds of a stack that the walk has just come to, so that reads need no probe.
         space.window(self.here.sp);
-        let (caller, kind) = match Packed::at::<A>(space, self.here) {
+        let packed = (self.rule).unwrap_or_else(|| Packed::at::<A>(space, self.here));
+        let (caller, kind) = match packed {
             Packed::OUTERMOST => return Err(End::Outermost),
             Packed::SIGNAL => (self.crossings.cross::<A>(space, self.here), Kind::Signal),
+            Packed::GENERAL => (frame_record::verified::<A>(space, self.here), Kind::Call),
             packed => (packed.apply::<A>(space, self.here), Kind::Call),
         };
-        match caller {
+        let mut rule = None;
+        let caller = match caller {
             Some(Position {
                 ip: 0,
                 is_exact: false,
                 ..
             }) => return Err(End::Outermost),
-            Some(caller) => self.advance(caller, 1),
-            None => return self.step_by_rule(space).map(|step| step.kind),
-        }
+            Some(caller) if packed == Packed::GENERAL || space.calls_client() => Some(caller),
+            caller => caller.filter(|&caller| {
+                *rule.insert(Packed::at::<A>(space, caller)) != Packed::GENERAL
+                    || !junk::is_junk::<A>(space, caller)
+            }),
+        };
+        let Some(caller) = caller else {
+            return self.step_by_rule(space).map(|step| step.kind);
+        };
+        self.advance(caller, 1);
+        self.rule = rule;
         Ok(kind)
     }
 
     /// Records that `steps` short steps have led to `position`.
     #[inline]
     pub(super) fn advance(&mut self, position: Position, steps: usize) {
-        self.here = position;
+        (self.here, self.rule) = (position, None);
         self.behind += steps;
+    }
+
+    /// Moves from junk, to which a short step has led, to the frame beyond it.
+    #[inline(never)]
+    pub(super) fn leave_junk(&mut self, space: &mut dyn Space) -> Result<(), End> {
+        let caller = junk::bridge::<A>(space, self.here).ok_or(End::NoRule)?;
+        if !self
+            .progress
+            .allows(self.here, &Frame::<A>::by_record(caller))
+        {
+            return Err(End::NoProgress);
+        }
+        self.advance(caller, 0);
+        Ok(())
     }
 
     /// Like [`Cursor::step`], but always by the general step, which tells the rule's source.
@@ -97,23 +128,24 @@ impl<A: Arch> Cursor<A> {
         space.window(self.here.sp);
         let mut caller = self.whole;
         // Most rules that do not pack still need no more than the position.
-        let may_suffice = self.behind > 0 && !plausible::is_astray(space, self.here);
-        let brief = may_suffice.then(|| self.step_from_position(space, &mut caller));
+        let brief = match self.behind {
+            0 => general::step(space, &self.whole, &mut caller, Need::Position),
+            _ => self.step_from_position(space, &mut caller),
+        };
         let step = match brief {
-            None | Some(Err(End::UnknownRegister)) => {
+            Err(End::UnknownRegister) => {
                 self.catch_up_with(space, &mut caller);
-                general::step(space, &self.whole, &mut caller)
+                general::step(space, &self.whole, &mut caller, Need::Registers)
             }
-            Some(result) => result,
+            result => result,
         }?;
         if !self.progress.allows(self.here, &caller) {
             return Err(End::NoProgress);
         }
-        self.here = caller.position();
-        if self.behind == 0 {
+        let is_whole = self.behind == 0 && step.keeps_registers;
+        self.advance(caller.position(), usize::from(!is_whole));
+        if is_whole {
             self.whole = caller;
-        } else {
-            self.behind += 1;
         }
         Ok(step)
     }
@@ -129,7 +161,8 @@ impl<A: Arch> Cursor<A> {
         if !self.progress.allows(self.here, &caller) {
             return Err(End::NoProgress);
         }
-        (self.here, self.whole) = (caller.position(), caller);
+        self.advance(caller.position(), 0);
+        self.whole = caller;
         Ok(rule.head.kind)
     }
 
@@ -139,7 +172,7 @@ impl<A: Arch> Cursor<A> {
         space: &mut dyn Space,
         caller: &mut Frame<A>,
     ) -> Result<Step, End> {
-        let step = general::step(space, &Frame::at(self.here), caller)?;
+        let step = general::step(space, &Frame::at(self.here), caller, Need::Position)?;
         let has_lost_fp = self.here.fp != 0 && caller.registers.get(A::FP).is_none();
         if has_lost_fp {
             Err(End::UnknownRegister)
@@ -161,7 +194,7 @@ impl<A: Arch> Cursor<A> {
     pub fn edit(&mut self, space: &mut dyn Space, change: impl FnOnce(&mut Frame<A>)) {
         self.frame(space);
         change(&mut self.whole);
-        self.here = self.whole.position();
+        self.advance(self.whole.position(), 0);
     }
 
     #[inline(never)]
@@ -174,7 +207,7 @@ impl<A: Arch> Cursor<A> {
     fn catch_up_with(&mut self, space: &mut dyn Space, scratch: &mut Frame<A>) {
         for _ in 0..core::mem::take(&mut self.behind) {
             space.window(self.whole.position().sp);
-            if general::step(space, &self.whole, scratch).is_err() {
+            if general::step(space, &self.whole, scratch, Need::Registers).is_err() {
                 break;
             }
             self.whole = *scratch;

@@ -73,6 +73,17 @@ impl<A: Arch> Frame<A> {
         frame
     }
 
+    /// The frame that a frame record leads to. Its other registers are unknown.
+    #[inline(never)]
+    pub(super) fn by_record(position: Position) -> Self {
+        let mut frame = Self::at(position);
+        if let Some(record) = A::FRAME_RECORD {
+            let slot = position.sp.wrapping_sub_signed(record.return_depth);
+            frame.set(A::IP, Some(position.ip), Home::Memory(slot));
+        }
+        frame
+    }
+
     #[inline]
     pub fn position(&self) -> Position {
         let [ip, sp, fp] = [A::IP, A::SP, A::FP].map(|slot| self.registers.get(slot).unwrap_or(0));

@@ -1,31 +1,93 @@
 //! The general step, which follows any rule.
 
-use super::rule::{Kind, Rule, Source};
-use super::{End, Frame, Position, cache, haskell, plausible, reading, sources};
+use super::rule::{Kind, Rule, Source, Witness};
+use super::{End, Frame, Position, cache, go, haskell, inferred, junk, reading, sources};
 use crate::arch::Arch;
-use crate::space::{Key, Space, read_word};
+use crate::space::{Key, Space};
 
 /// What kind of step was taken, and on whose word.
 #[derive(Clone, Copy)]
 pub struct Step {
     pub kind: Kind,
     pub source: Source,
+    /// False if a step for [`Need::Registers`] would have recovered more of them.
+    pub(super) keeps_registers: bool,
+}
+
+/// What the walk wants of the caller's frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// The step may fail with [`End::UnknownRegister`], and should then be taken again for the rest.
+    Position,
+    Registers,
 }
 
 pub fn key_at(space: &mut (impl Space + ?Sized), at: Position) -> Option<Key> {
     Some(space.key(at.instruction())?.exact_if(at.is_exact))
 }
 
-/// Writes the rule for a position, from the cache if it is there.
+/// Where the rule for a position is cached. Code without a key of its own can change unnoticed, so
+/// only rules with a witness are kept for it.
+#[derive(Clone, Copy)]
+enum CacheKey {
+    Own(Key),
+    Witnessed(Key),
+    None,
+}
+
+impl CacheKey {
+    fn at(space: &mut dyn Space, at: Position) -> Self {
+        match key_at(space, at) {
+            Some(key) => Self::Own(key),
+            None if space.hidden_code(at.instruction()).is_some() => Self::None,
+            None => Self::Witnessed(Key::of_changing(at.ip).exact_if(at.is_exact)),
+        }
+    }
+
+    fn load(self, rule: &mut Rule) -> bool {
+        matches!(self, Self::Own(key) | Self::Witnessed(key) if cache::rules::load(key, rule))
+    }
+
+    fn store(self, rule: &Rule) {
+        match self {
+            Self::Witnessed(_) if rule.head.witness == Witness::NONE => {}
+            Self::Own(key) | Self::Witnessed(key) => _ = cache::rules::store(key, rule),
+            Self::None => {}
+        }
+    }
+
+    /// Makes `rule` the position's, given whether it was just loaded.
+    fn refresh<A: Arch>(
+        self,
+        space: &mut dyn Space,
+        at: Position,
+        rule: &mut Rule,
+        is_loaded: bool,
+    ) -> Option<()> {
+        if is_loaded && reading::is_unchanged(space, at, rule.head.witness) {
+            return Some(());
+        }
+        if sources::find::<A>(space, at, rule)? {
+            self.store(rule);
+        }
+        Some(())
+    }
+}
+
+/// Writes the rule for a position, from the cache if it is there. Code without a table may get the
+/// rule of the frame pointer, and is read only when a step needs that.
 pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    let key = key_at(space, at);
-    if key.is_some_and(|key| cache::rules::load(key, rule)) {
-        return Some(());
+    let key = CacheKey::at(space, at);
+    let is_loaded = key.load(rule);
+    key.refresh::<A>(space, at, rule, is_loaded)
+}
+
+/// Replaces the rule of the frame pointer by what the instructions say, and caches that.
+#[inline(never)]
+pub fn read_and_keep<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) {
+    if sources::read::<A>(space, at, rule) {
+        CacheKey::at(space, at).store(rule);
     }
-    if let Some(key) = sources::find::<A>(space, at, key, rule)? {
-        cache::rules::store(key, rule);
-    }
-    Some(())
 }
 
 #[inline(never)]
@@ -39,78 +101,56 @@ pub fn step<A: Arch>(
     space: &mut dyn Space,
     frame: &Frame<A>,
     caller: &mut Frame<A>,
+    need: Need,
 ) -> Result<Step, End> {
-    Rule::with_blank(|rule| {
+    let step = Rule::with_blank(|rule| {
         let here = frame.position();
-        if frame.haskell_stack_end == 0 {
-            rule_at::<A>(space, here, rule).ok_or(End::NoRule)?;
+        if frame.haskell_stack_end != 0 {
+            rule.reset(Kind::Call, Source::Haskell, A::IP);
+        } else {
+            let key = CacheKey::at(space, here);
+            let is_loaded = key.load(rule);
+            if is_loaded
+                && rule.is_inferred()
+                && let Some(step) = inferred::repeat(space, frame, caller, rule)
+            {
+                return Ok(step);
+            }
+            (key.refresh::<A>(space, here, rule, is_loaded)).ok_or(End::NoRule)?;
         }
-        if frame.haskell_stack_end != 0 || rule.head.source == Source::Haskell {
-            haskell::step(space, frame, caller)?;
-            return Ok(Step {
-                kind: Kind::Call,
-                source: Source::Haskell,
-            });
-        }
-        if rule.is_inferred() {
-            return inferred_step(space, frame, caller, rule);
-        }
-        frame.unwind(rule, space, caller)?;
-        // Thread and coroutine libraries mark the first frame with a return address of 0.
-        if caller.position().ip == 0 && !caller.is_exact {
-            return Err(End::Outermost);
+        let (kind, source) = (rule.head.kind, rule.head.source);
+        match source {
+            _ if rule.is_inferred() => return inferred::step(space, frame, caller, rule, need),
+            Source::Haskell => haskell::step(space, frame, caller)?,
+            Source::Go => *caller = Frame::by_record(go::step::<A>(space, here, rule)?),
+            _ => frame.unwind(rule, space, caller)?,
         }
         Ok(Step {
-            kind: rule.head.kind,
-            source: rule.head.source,
+            kind,
+            source,
+            keeps_registers: true,
         })
-    })
+    })?;
+    match step.source {
+        Source::Instructions | Source::FramePointer | Source::Haskell => Ok(step),
+        _ => admit(space, caller, step),
+    }
 }
 
-/// Takes the first of these whose caller is plausible: a call through a wild pointer, the rule
-/// that the instructions gave, the frame pointer. Overwrites `rule`.
+/// Checks the caller that a table gave, and replaces it if it is junk.
 #[inline(never)]
-fn inferred_step<A: Arch>(
-    space: &mut dyn Space,
-    frame: &Frame<A>,
-    caller: &mut Frame<A>,
-    rule: &mut Rule,
-) -> Result<Step, End> {
-    let here = frame.position();
-    let step = |source| Step {
-        kind: Kind::Call,
-        source,
-    };
-    let is_read = rule.head.source == Source::Instructions;
-    let is_wild = plausible::is_astray(space, here)
-        && reading::return_address_at_entry(space, frame)
-            .is_some_and(|address| plausible::has_just_arrived(space, frame, address, is_read));
-    if is_wild {
-        reading::describe_entry::<A>(rule);
+fn admit<A: Arch>(space: &mut dyn Space, caller: &mut Frame<A>, step: Step) -> Result<Step, End> {
+    let position = caller.position();
+    // Thread and coroutine libraries mark the first frame with a return address of 0.
+    if position.ip == 0 && !position.is_exact {
+        return Err(End::Outermost);
     }
-    if is_read || is_wild {
-        match frame.unwind(rule, space, caller) {
-            Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
-                return Ok(step(Source::Instructions));
-            }
-            Err(End::UnknownRegister) => return Err(End::UnknownRegister),
-            _ => {}
-        }
+    if !junk::is_junk::<A>(space, position) {
+        return Ok(step);
     }
-    sources::frame_pointer::<A>(rule).ok_or(End::NoRule)?;
-    match frame.unwind(rule, space, caller) {
-        Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
-            Ok(step(Source::FramePointer))
-        }
-        _ if is_end_of_back_chain::<A>(space, here) => Err(End::Outermost),
-        _ if super::first_frame::is_entry_code(space, here) => Err(End::Outermost),
-        _ => Err(End::NoRule),
-    }
-}
-
-/// Where every frame must be on the chain, a null link marks the first. The code that starts a
-/// thread may have one frame of its own below that.
-fn is_end_of_back_chain<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
-    let chain = core::iter::successors(Some(at.sp), |&sp| read_word::<A>(space, sp));
-    A::ALWAYS_CHAINS && chain.take(3).any(|sp| sp == 0)
+    *caller = Frame::by_record(junk::bridge::<A>(space, position).ok_or(End::NoRule)?);
+    Ok(Step {
+        source: Source::FramePointer,
+        ..step
+    })
 }

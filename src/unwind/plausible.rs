@@ -1,12 +1,81 @@
-//! Judges inferred rules by what is on the stack. Tables are believed; these have to be checked.
+//! Judges return addresses by the code and the stack. A table's caller must be code; an inferred
+//! one must also show that it made a call.
 
+use super::cache::verified::Fact;
 use super::rule::{Kind, Rule, Source};
-use super::{Frame, Position, general, reading};
+use super::{Frame, Position, frame_record, general, go, reading};
 use crate::arch::{Arch, slots_in};
-use crate::space::{Hidden, Space};
+use crate::space::{Protection, Space};
 
-/// Whether `caller` could have called `callee`: a call precedes its address, or it is a signal
-/// trampoline or a coroutine's entry. `rule` is the one that gave the caller, and is overwritten.
+/// A frame pointer that is this far below the stack pointer is not one of a frame already passed.
+const OTHER_STACK: u64 = 64 << 20;
+
+/// How much speaks for a return address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    NotCode,
+    /// Its memory cannot be read, or the space cannot tell whether it is executable.
+    MayBeCode,
+    Code,
+    /// A call precedes it, or it is in code that the space cannot show.
+    AfterCall,
+}
+
+fn evidence<A: Arch>(space: &mut dyn Space, address: u64) -> Evidence {
+    let call = address.wrapping_sub(1);
+    if space.hidden_code(call).is_some() {
+        return Evidence::AfterCall;
+    }
+    let in_module = (space.loaded_module(call)).map(|module| module.has_code_at(call));
+    let is_readable = space.read_code(call, &mut [0]) == 1;
+    let follows_call = is_readable && reading::follows_call::<A>(space, address).unwrap_or(true);
+    // Code generators make their pages writable, and not executable, while they add to them.
+    let protection = match in_module {
+        Some(true) if !is_readable => return Evidence::AfterCall,
+        Some(true) => Protection::Executable,
+        None if follows_call => Protection::Executable,
+        _ => space.protection(call),
+    };
+    match protection {
+        Protection::Executable if follows_call => Evidence::AfterCall,
+        Protection::Executable => Evidence::Code,
+        Protection::Unknown if in_module.is_none() => Evidence::MayBeCode,
+        _ => Evidence::NotCode,
+    }
+}
+
+/// Whether a table may be believed when it gives this caller.
+#[inline(never)]
+pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
+    let (call, fact) = (caller.instruction(), Fact::return_address(caller.ip));
+    let is_known = fact.is_known()
+        || (space.loaded_module(call)).is_some_and(|module| module.has_code_at(call))
+        || space.loose_fde(call).is_some();
+    is_known
+        || match evidence::<A>(space, caller.ip) {
+            Evidence::NotCode => false,
+            Evidence::MayBeCode => {
+                chain_goes_on::<A>(space, caller)
+                    || general::kind_at::<A>(space, caller) == Some(Kind::Signal)
+            }
+            _ => {
+                remember_code(space, caller.ip);
+                true
+            }
+        }
+}
+
+/// Only what was seen counts in other walks, which may be of other spaces.
+fn remember_code(space: &mut dyn Space, address: u64) {
+    let call = address.wrapping_sub(1);
+    if space.hidden_code(call).is_none() && space.loaded_module(call).is_none() {
+        Fact::return_address(address).remember();
+    }
+}
+
+/// Whether `caller` could have called `callee`. `rule` is the one that gave the caller, and is
+/// overwritten.
+#[inline(never)]
 pub fn is_caller<A: Arch>(
     space: &mut dyn Space,
     callee: Position,
@@ -15,21 +84,41 @@ pub fn is_caller<A: Arch>(
 ) -> bool {
     // Only an interrupted function can have its return address in a register, and so no frame.
     let is_above = caller.sp > callee.sp || (caller.sp == callee.sp && callee.is_exact);
-    // A frame pointer that is none may lead to a function pointer, which looks like such an entry.
     let was_read = rule.head.source == Source::Instructions;
-    let hidden = space.hidden_code(caller.instruction());
-    let is_code = match space.loaded_module(caller.instruction()) {
-        Some(module) => module.has_code_at(caller.instruction()),
-        None => hidden == Some(Hidden::Generated) || space.read_code(caller.ip, &mut [0]) == 1,
+    let has_changed_stacks = !was_read && callee.sp.saturating_sub(caller.sp) > OTHER_STACK;
+    if !(is_above || has_changed_stacks) || !caller.sp.is_multiple_of(A::WORD.into()) {
+        return false;
+    }
+    let is_caller = match evidence::<A>(space, caller.ip) {
+        Evidence::NotCode => false,
+        Evidence::AfterCall => is_above || chain_goes_on::<A>(space, caller),
+        _ if !is_above => false,
+        _ if go::is_goroutine_end::<A>(space, caller) => true,
+        _ => match general::rule_at::<A>(space, caller, rule).map(|()| rule.head) {
+            Some(head) if head.kind == Kind::Signal => true,
+            // A frame pointer that is none may lead to a function pointer, which looks like a
+            // coroutine's end.
+            Some(head) if head.kind == Kind::Outermost => was_read,
+            // Interpreters push a return address and jump.
+            _ => chain_goes_on::<A>(space, caller),
+        },
     };
-    is_above
-        && caller.sp.is_multiple_of(A::WORD.into())
-        && is_code
-        && (hidden.is_some()
-            || reading::follows_call::<A>(space, caller.ip).unwrap_or(true)
-            || general::rule_at::<A>(space, caller, rule).is_some_and(|()| {
-                rule.head.kind == Kind::Signal || (rule.head.kind == Kind::Outermost && was_read)
-            }))
+    if is_caller {
+        remember_code(space, caller.ip);
+    }
+    is_caller
+}
+
+/// Whether the frame has a record just above it, with code for a return address.
+pub fn chain_goes_on<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
+    let caller = frame_record::is_near(at).then(|| frame_record::follow::<A>(space, at));
+    caller
+        .flatten()
+        .is_some_and(|caller| match evidence::<A>(space, caller.ip) {
+            Evidence::NotCode => false,
+            Evidence::MayBeCode => frame_record::is_near(caller),
+            _ => true,
+        })
 }
 
 /// Whether the frame was interrupted where no module has code, so that it may have come there

@@ -3,7 +3,7 @@
 //! Each function looks up exactly the address given: pass [`super::Position::instruction`].
 
 use super::cache::starts;
-use super::rule::{Base, Rule};
+use super::rule::{Base, Rule, Source, Witness};
 use super::{Position, dwarf, exidx, general};
 use crate::arch::Arch;
 use crate::elf::Extent;
@@ -87,6 +87,9 @@ fn start_after_checking<A: Arch>(space: &mut dyn Space, address: u64) -> Option<
 pub fn frame_address<A: Arch>(space: &mut dyn Space, at: Position) -> Option<u64> {
     let mut rule = Rule::blank();
     general::rule_at::<A>(space, at, &mut rule)?;
+    if rule.head.source == Source::FramePointer && rule.head.witness == Witness::NONE {
+        general::read_and_keep::<A>(space, at, &mut rule);
+    }
     let cfa = rule.head.cfa;
     let base = match cfa.base {
         Base::Register(slot) if slot == A::SP => at.sp,

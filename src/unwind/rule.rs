@@ -27,6 +27,24 @@ pub struct Head {
     pub cfa: Recovery,
     /// Bytes of outgoing arguments on the stack, which resuming the frame must pop.
     pub arguments_size: u32,
+    /// For a rule that was read from instructions, or that stands in where reading failed.
+    pub witness: Witness,
+}
+
+/// Tells whether the code that a rule was read from is still there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Witness {
+    /// From the rule's address to the prologue or epilogue that decided it.
+    pub distance: i32,
+    /// Of the bytes around both. Never 0.
+    pub hash: u32,
+}
+
+impl Witness {
+    pub const NONE: Self = Self {
+        distance: 0,
+        hash: 0,
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +65,11 @@ pub enum Source {
     EhFrame,
     Haskell,
     DebugFrame,
+    /// A `.debug_frame` that Go wrote, which leaves out the frame pointer and changes of stack.
+    Go,
     ArmExidx,
+    /// The return address is a function's first instruction: a coroutine's end, or junk.
+    FunctionEntry,
     Instructions,
     FramePointer,
 }
@@ -119,6 +141,7 @@ impl Rule {
             return_slot,
             cfa: Recovery::unknown(0),
             arguments_size: 0,
+            witness: Witness::NONE,
         };
         Self {
             head,

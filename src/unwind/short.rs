@@ -1,7 +1,7 @@
 //! The short step: a rule that fits in a few bits, applied to a [`Position`] alone.
 
 use super::cache::words::{self, RULE_BITS, Table};
-use super::rule::{Base, Brief, Kind, Recovery, Rule};
+use super::rule::{Base, Brief, Kind, Recovery, Rule, Source};
 use super::{Position, cache, general, sources};
 use crate::arch::{Arch, Block, ShortStep};
 use crate::space::{Key, Space, read_word, return_address};
@@ -26,6 +26,7 @@ impl Packed {
 
     pub fn new<A: Arch>(rule: &Rule) -> Self {
         match rule.head.kind {
+            _ if matches!(rule.head.source, Source::Go | Source::FunctionEntry) => Self::GENERAL,
             Kind::Outermost => Self::OUTERMOST,
             Kind::Signal if is_common_signal_frame::<A>(rule) => Self::SIGNAL,
             Kind::Call if !rule.is_inferred() => Self::of_brief::<A>(&rule.brief::<A>())
@@ -200,11 +201,11 @@ impl Packed {
         key: Option<Key>,
         rule: &mut Rule,
     ) -> Self {
-        let Some(lasting_key) = sources::find::<A>(space, at, key, rule) else {
+        let Some(is_lasting) = sources::find::<A>(space, at, rule) else {
             return Self::GENERAL;
         };
         let packed = Self::new::<A>(rule);
-        if let Some(key) = lasting_key {
+        if let Some(key) = key.filter(|_| is_lasting) {
             if packed == Self::GENERAL {
                 cache::rules::store(key, rule);
             }

@@ -1,29 +1,61 @@
 //! Asks the sources of rules in their order of trust.
 
 use super::rule::{Brief, Kind, Rule, Source};
-use super::{Position, dwarf, exidx, faulty_tables, first_frame, haskell, reading};
-use crate::arch::{Arch, SignalFrame};
-use crate::space::{Hidden, Key, Space};
+use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
+use crate::arch::Arch;
+use crate::space::{Hidden, Space};
 use crate::sys::side_stack;
 
 /// The longest signal trampoline of any processor, in bytes.
 const LONGEST_TRAMPOLINE: usize = 16;
 
+/// A registered entry that spans this much and describes no frame is there for its personality
+/// routine alone, as LuaJIT's are.
+const CODE_ARENA: u64 = 16 << 10;
+
 /// Writes the most trusted rule for a position. It depends on the code alone, except that Haskell
-/// code is recognised by its stack. Returns `key` if the rule may be kept under it.
+/// code is recognised by its stack. Returns whether the rule may be cached.
 #[inline(always)]
-pub fn find<A: Arch>(
-    space: &mut dyn Space,
-    at: Position,
-    key: Option<Key>,
-    rule: &mut Rule,
-) -> Option<Option<Key>> {
-    // A source that ran out of memory has left the answer to a lesser one.
-    let failures = side_stack::failure_count();
+pub fn find<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<bool> {
+    let attempt = Attempt::begin(space);
     ask_in_turn::<A>(space, at, rule)?;
-    Some(
-        key.filter(|_| failures == side_stack::failure_count() && is_lasting::<A>(space, at, rule)),
-    )
+    Some(attempt.was_unhindered(space) && is_lasting::<A>(space, at, rule))
+}
+
+/// Writes the rule that the instructions give, or else the frame pointer's. Returns whether it may
+/// be cached.
+#[inline(always)]
+pub fn read<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> bool {
+    let attempt = Attempt::begin(space);
+    let is_read = reading::rule_at::<A>(space, at, rule).is_some();
+    let was_unhindered = attempt.was_unhindered(space);
+    if !is_read {
+        last_resort::<A>(rule);
+        if was_unhindered {
+            rule.head.witness = reading::witness(space, at, at.ip);
+        }
+    }
+    was_unhindered && is_lasting::<A>(space, at, rule)
+}
+
+/// A source that runs out of memory or of the walk's budget leaves the answer to a lesser one.
+struct Attempt {
+    failures: usize,
+    has_ample_budget: bool,
+}
+
+impl Attempt {
+    fn begin(space: &dyn Space) -> Self {
+        Self {
+            failures: side_stack::failure_count(),
+            has_ample_budget: space.budget().is_ample(),
+        }
+    }
+
+    fn was_unhindered(&self, space: &dyn Space) -> bool {
+        self.failures == side_stack::failure_count()
+            && (self.has_ample_budget || space.budget().left() > 0)
+    }
 }
 
 #[inline(never)]
@@ -40,21 +72,27 @@ fn ask_in_turn<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
         .or_else(|| haskell::recognise::<A>(space, at, rule))
-        .or_else(|| coroutine_entry::<A>(space, at, rule))
+        .or_else(|| function_entry::<A>(space, at, rule))
         .or_else(|| (!at.is_exact).then(|| exidx::rule_at::<A>(space, at.instruction(), rule))?)
         .or_else(|| first_frame::recognise::<A>(space, at, rule))
-        .or_else(|| reading::rule_at::<A>(space, at, rule))
-        // It is wrong in a prologue or an epilogue, so the instructions come first.
+        // The table is wrong in a prologue or an epilogue, so the instructions come first.
         .or_else(|| {
             at.is_exact
-                .then(|| exidx::rule_at::<A>(space, at.ip, rule))?
+                .then(|| exidx::rule_at::<A>(space, at.ip, rule))??;
+            reading::rule_at::<A>(space, at, rule)
+                .or_else(|| exidx::rule_at::<A>(space, at.ip, rule))
         })
-        .or_else(|| frame_pointer::<A>(rule))
-        // A rule that leads nowhere, so that the failure is cached and a wild call is noticed.
         .or_else(|| {
-            rule.reset(Kind::Call, Source::FramePointer, A::IP);
+            last_resort::<A>(rule);
             Some(())
         })
+}
+
+/// The rule of the frame pointer, or one that leads nowhere on a processor without a chain.
+fn last_resort<A: Arch>(rule: &mut Rule) {
+    if frame_pointer::<A>(rule).is_none() {
+        rule.reset(Kind::Call, Source::FramePointer, A::IP);
+    }
 }
 
 /// What [`find`] would write, in brief, if that is a lasting rule from an ordinary table.
@@ -69,18 +107,11 @@ pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief>
         return None;
     }
     let module = space.loaded_module(address)?;
-    let brief = dwarf::brief_at(&module, address, A::DIALECT, [A::FP, A::SP])?;
-    let mut read_code = |address, into: &mut [u8]| match module.read(address, into) {
-        0 => space.read_code(address, into),
-        count => count,
-    };
-    signal_frame_at::<A>(&mut read_code, at)
-        .is_none()
-        .then_some(brief)
+    dwarf::brief_at(&module, at, A::DIALECT, [A::FP, A::SP])
 }
 
-/// Whether the rule that [`find`] gave will stay the right one. An inferred rule will not if the
-/// code can be rewritten, or if a better source lacked a descriptor or memory.
+/// Whether a rule will stay the right one for as long as its code is there. An inferred rule will
+/// not if a better source lacked a descriptor or memory.
 #[inline(never)]
 fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool {
     // Haskell code is known by its stack, so the finding holds for this walk only.
@@ -90,33 +121,30 @@ fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool
     if !rule.is_inferred() {
         return faulty_tables::is_trusted::<A>(space, at, rule);
     }
-    let is_settled = space.module(at.instruction()).is_none_or(|module| {
-        let segment = module
-            .layout()
-            .segment_at(module.link_address(at.instruction()));
-        segment.is_some_and(|segment| !segment.writable) && dwarf::has_read_all_tables(&module)
-    });
-    is_settled && (rule.head.source == Source::Instructions || side_stack::reserve())
+    (space.module(at.instruction())).is_none_or(|module| dwarf::has_read_all_tables(&module))
 }
 
-fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    signal_frame_at::<A>(&mut |address, into| space.read_code(address, into), at)
-        .map(|frame| rule.describe_signal_frame::<A>(frame))
+/// Whether the code was loaded from a file, and is not meant to be rewritten.
+pub fn is_in_constant_segment(space: &mut dyn Space, at: Position) -> bool {
+    let address = at.instruction();
+    space.loaded_module(address).is_some_and(|module| {
+        let segment = module
+            .layout()
+            .code_segment_at(module.link_address(address));
+        segment.is_some_and(|segment| !segment.writable)
+    })
 }
 
 /// Trampolines are recognised by their instructions, because many have no table or half of one.
 #[inline(never)]
-fn signal_frame_at<A: Arch>(
-    read_code: &mut dyn FnMut(u64, &mut [u8]) -> usize,
-    at: Position,
-) -> Option<&'static SignalFrame> {
+fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     let mut read = |address| {
         let mut code = [0; LONGEST_TRAMPOLINE];
-        let count = read_code(address, &mut code);
+        let count = space.read_code(address, &mut code);
         (code, count)
     };
     let (here, count) = read(at.ip);
-    A::SIGNAL_FRAMES.iter().find(|frame| {
+    let frame = A::SIGNAL_FRAMES.iter().find(|frame| {
         let offsets = frame
             .instructions
             .iter()
@@ -127,22 +155,37 @@ fn signal_frame_at<A: Arch>(
                 let (code, count) = read(at.ip.wrapping_sub(offset.into()));
                 code[..count].starts_with(frame.code)
             })
-    })
+    })?;
+    rule.describe_signal_frame::<A>(frame);
+    Some(())
 }
 
 fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     let address = at.instruction();
-    let blank_from = dwarf::with_entry::<A, _>(space, address, |entry| {
+    let (code, is_blank) = dwarf::with_entry::<A, _>(space, address, |entry| {
         let row = entry.rule_at(address, rule)?;
-        Some((row.end.wrapping_sub(row.start) == entry.code().size).then_some(row.start))
+        Some((
+            entry.code(),
+            row.end.wrapping_sub(row.start) == entry.code().size,
+        ))
     })?;
+    if code.end() == at.ip && function_entry::<A>(space, at, rule).is_some() {
+        return Some(());
+    }
     // GHC writes a `.debug_frame`, but one that covers only the start of each function.
     if rule.head.source == Source::DebugFrame && haskell::recognise::<A>(space, at, rule).is_some()
     {
         return Some(());
     }
-    if let Some(function) = blank_from {
-        reading::correct::<A>(space, function, at, rule);
+    if go::has_written::<A>(rule) {
+        rule.head.source = Source::Go;
+        return Some(());
+    }
+    if is_blank && reading::is_rule_of_entry::<A>(rule) {
+        if rule.head.source == Source::Registered && code.size >= CODE_ARENA {
+            return None;
+        }
+        reading::correct::<A>(space, code.address, at, rule);
     }
     if A::HAS_FAULTY_TABLES {
         faulty_tables::overrule::<A>(space, at, rule);
@@ -152,13 +195,20 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
 
 /// `makecontext` and its like make a coroutine return to the first instruction of a function.
 #[inline(never)]
-fn coroutine_entry<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+fn function_entry<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     if at.is_exact || reading::follows_call::<A>(space, at.ip)? {
         return None;
     }
     let source = dwarf::with_entry::<A, _>(space, at.ip, |entry| {
         (entry.code().address == at.ip).then_some(entry.source)
     })?;
+    // Where calls push their return address, a wrong table may have found a function pointer.
+    let is_doubtful = A::LINK.is_none() && !reading::changes_stack::<A>(space, at.ip);
+    let source = if is_doubtful {
+        Source::FunctionEntry
+    } else {
+        source
+    };
     rule.reset(Kind::Outermost, source, A::IP);
     Some(())
 }

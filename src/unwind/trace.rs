@@ -4,7 +4,7 @@ use super::memo::Loan;
 use super::rule::Kind;
 use super::short::{Packed, SignalCrossings};
 use super::tuned::{self, Stop};
-use super::{Cursor, End, Frame, Position, general};
+use super::{Cursor, End, Frame, Position, frame_record, general, junk};
 use crate::arch::{Arch, Registers};
 use crate::space::Space;
 use core::mem::MaybeUninit;
@@ -127,10 +127,9 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
                     return count + 1;
                 }
                 _ if self.next.ip == 0 && !self.next.is_exact => self.end = Some(End::Outermost),
-                (Some(place), stop) => {
+                (Some(_), stop) => {
                     if let Some(packed) = self.rule_after(stop, space) {
-                        place.write(self.step(space, packed));
-                        count += 1;
+                        count += self.step_past(space, packed, &mut into[count..]);
                     }
                 }
                 (None, _) => {}
@@ -156,7 +155,30 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         }
     }
 
-    /// Moves past a frame that a run stopped at, and returns its entry.
+    /// Stores the frame that a run stopped at, unless it is junk, and any that are as quickly found.
+    /// Returns how many. There must be room for one.
+    #[inline]
+    fn step_past<T: TraceEntry>(
+        &mut self,
+        space: &mut impl Space,
+        packed: Packed,
+        into: &mut [MaybeUninit<T>],
+    ) -> usize {
+        if packed == Packed::GENERAL {
+            if let count @ 1.. = frame_record::run::<A, T>(space, &mut self.next, into) {
+                self.short_steps += count;
+                return count;
+            }
+            if self.short_steps > 0 && junk::is_junk::<A>(space, self.next) {
+                self.with_cursor(space, |cursor, space| cursor.leave_junk(space));
+                return 0;
+            }
+        }
+        into[0].write(self.step(space, packed));
+        1
+    }
+
+    /// Moves past a frame, and returns its entry.
     #[inline]
     fn step<T: TraceEntry>(&mut self, space: &mut impl Space, packed: Packed) -> T {
         let here = self.next;
@@ -179,18 +201,27 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         T::of(here, kind == Kind::Signal)
     }
 
-    #[inline(never)]
+    #[inline]
     fn general_step(&mut self, space: &mut dyn Space) -> Kind {
+        let step = self.with_cursor(space, |cursor, space| cursor.step_by_rule(space));
+        step.map_or(Kind::Outermost, |step| step.kind)
+    }
+
+    /// Lets the cursor make a move. If that fails, the walk ends.
+    #[inline(never)]
+    fn with_cursor<T>(
+        &mut self,
+        space: &mut dyn Space,
+        make_move: fn(&mut Cursor<A>, &mut dyn Space) -> Result<T, End>,
+    ) -> Option<T> {
         if self.cursor.is_none() {
             self.begin_cursor();
         }
-        let Some(cursor) = &mut self.cursor else {
-            return Kind::Outermost;
-        };
+        let cursor = self.cursor.as_mut()?;
         cursor.advance(self.next, core::mem::take(&mut self.short_steps));
-        let result = cursor.step_by_rule(space);
-        (self.next, self.end) = (cursor.position(), result.err());
-        result.map_or(Kind::Outermost, |step| step.kind)
+        let result = make_move(cursor, space);
+        (self.next, self.end) = (cursor.position(), result.as_ref().err().copied());
+        result.ok()
     }
 
     /// Apart, so that its copies of the registers are off the stack during the step.

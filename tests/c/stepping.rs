@@ -156,6 +156,15 @@ fn generated_code_and_frame_pointers() {
     if target::arch() != "x86_64" {
         return eprintln!("not run: the generated code is for x86-64");
     }
+    check(
+        [
+            workload("jit"),
+            workload("jit")
+                .name("framed.so")
+                .flag("-fno-omit-frame-pointer"),
+        ],
+        100.0,
+    );
     Build::program("stepping/generated.c")
         .flags(NO_TABLES)
         .build()

@@ -5,7 +5,7 @@ use super::handle::Pointer;
 use super::session::Session;
 use crate::arch::{Arch, Host, Processor};
 use crate::space::foreign::Remote;
-use crate::space::{Hidden, Key, KeyRange, Local, Module, Space};
+use crate::space::{Hidden, Key, KeyRange, Local, Module, Protection, Space};
 
 pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 
@@ -126,6 +126,14 @@ impl Space for Foreign<'_> {
 
     fn calls_client(&self) -> bool {
         self.memory.is_some()
+    }
+
+    fn protection(&mut self, address: u64) -> Protection {
+        (self.with(|mut it| it.protection(address))).unwrap_or(Protection::Unknown)
+    }
+
+    fn address_mask(&self) -> u64 {
+        self.with(|it| it.address_mask()).unwrap_or(u64::MAX)
     }
 
     fn hidden_code(&mut self, address: u64) -> Option<Hidden> {

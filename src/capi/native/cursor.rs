@@ -44,9 +44,9 @@ fn source_number(source: Source) -> c_int {
         Source::Registered => OUTWARDS_SOURCE_REGISTERED,
         Source::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
         Source::Haskell => OUTWARDS_SOURCE_HASKELL,
-        Source::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
+        Source::DebugFrame | Source::Go => OUTWARDS_SOURCE_DEBUG_FRAME,
         Source::ArmExidx => OUTWARDS_SOURCE_ARM_EXIDX,
-        Source::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
+        Source::Instructions | Source::FunctionEntry => OUTWARDS_SOURCE_INSTRUCTIONS,
         Source::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
     }
 }

@@ -40,7 +40,7 @@ struct Seat {
 
 /// A thread with only its frames. Call it on a side stack.
 pub fn walk(start: &Frame<Host>, format: Format) -> Thread<'static> {
-    let (space, mut cursor) = (&mut Local::new(), Cursor::new(*start));
+    let (space, mut cursor) = (&mut Local::without_budget(), Cursor::new(*start));
     let (mut folder, mut index) = (Folder::keeping_ends(format), 0);
     let end = loop {
         let here = cursor.position();

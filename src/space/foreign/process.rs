@@ -4,7 +4,7 @@ use super::code::Code;
 use super::mappings::Resolved;
 use super::{Bytes, Mappings, Memory, Root, proc};
 use crate::arch::{Arch, Host};
-use crate::space::{Key, KeyRange, Module, Space, Window};
+use crate::space::{Key, KeyRange, Module, Protection, Space, Window};
 use crate::sys::syscall::Errno;
 use crate::sys::{ptrace, side_stack};
 use alloc::vec::Vec;
@@ -267,6 +267,11 @@ impl Space for Remote<'_> {
             None | Some(0) => process.read_blocks(address, into),
             Some(count) => count,
         }
+    }
+
+    fn protection(&mut self, address: u64) -> Protection {
+        let place = (self.process).with_place(address, |_, place| Some(place.executable));
+        Protection::of(place.unwrap_or(Some(false)))
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {

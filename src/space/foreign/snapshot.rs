@@ -3,7 +3,7 @@
 use super::code::Code;
 use super::{Mappings, Memory};
 use crate::arch::Processor;
-use crate::space::{Hidden, Key, KeyRange, Module, Space, Window};
+use crate::space::{Hidden, Key, KeyRange, Module, Protection, Space, Window};
 use crate::sys::prefetch;
 
 /// More than any packed step adds to an address in a window.
@@ -176,6 +176,11 @@ impl Space for Snapshot<'_> {
             Some(place) if self.code.fault(place).is_some() => Some(Hidden::Lost),
             Some(place) => (is_unrecorded && place.module.is_none()).then_some(Hidden::Generated),
         }
+    }
+
+    fn protection(&mut self, address: u64) -> Protection {
+        let place = self.mappings.place(address, self.memory);
+        Protection::of(place.map_or(Some(false), |place| place.executable))
     }
 
     fn module(&mut self, address: u64) -> Option<Module> {

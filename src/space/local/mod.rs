@@ -3,6 +3,7 @@
 mod image;
 mod late;
 mod loads;
+mod protection;
 mod refreshed;
 mod saved;
 mod serial;
@@ -13,7 +14,7 @@ pub use loads::LoadId;
 pub use saved::module_of_frame;
 pub use startup::{modules as startup_modules, refresh, set_up};
 
-use super::{Key, KeyRange, LooseFde, Module, Space, Window, generated};
+use super::{Budget, Key, KeyRange, LooseFde, Module, Protection, Space, Window, generated};
 use crate::sys::probe::{self, PAGE};
 use crate::sys::thread::ThreadState;
 use alloc::sync::Arc;
@@ -43,8 +44,11 @@ pub struct Local {
     probed: (u64, u64),
     /// No stack or data is read outside these.
     bounds: (u64, u64),
+    /// The two pages of code that were last found readable.
+    code_pages: [u64; 2],
     keys: KeyRange,
     entered: Entered,
+    budget: Budget,
     has_asked_for_signal_stack: bool,
 }
 
@@ -52,6 +56,14 @@ impl Local {
     #[inline]
     pub fn new() -> Self {
         Self::within(0, u64::MAX)
+    }
+
+    /// A view for a walk that takes as long as its frames need.
+    pub fn without_budget() -> Self {
+        Self {
+            budget: Budget::UNLIMITED,
+            ..Self::new()
+        }
     }
 
     /// A view that reads no stack or data outside the addresses from `start` up to `end`.
@@ -62,8 +74,10 @@ impl Local {
             readable: (0, 0),
             probed: (0, 0),
             bounds: (start, end),
+            code_pages: [u64::MAX; _],
             keys: KeyRange::PERMANENT,
             entered: Entered::NONE,
+            budget: Budget::TRACE,
             has_asked_for_signal_stack: false,
         }
     }
@@ -123,6 +137,25 @@ impl Local {
         true
     }
 
+    fn is_code_readable(&mut self, page: u64) -> bool {
+        if self.code_pages.contains(&page) {
+            return true;
+        }
+        // Where the probe does not work, a module's constant pages are taken to be as it was loaded.
+        let is_constant = |module: Module| {
+            let segment = module.layout().segment_at(module.link_address(page));
+            segment.is_some_and(|segment| segment.readable && !segment.writable)
+        };
+        let is_readable = match self.loaded_module(page).is_some_and(is_constant) {
+            true => !probe::is_page_gone(page),
+            false => probe::is_page_readable(page),
+        };
+        if is_readable {
+            self.code_pages = [page, self.code_pages[0]];
+        }
+        is_readable
+    }
+
     #[inline(never)]
     fn find_key(&mut self, address: u64) -> Option<Key> {
         if let Some(function) = generated::function(address) {
@@ -161,25 +194,28 @@ impl Space for Local {
     }
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
-        // A program may have protected its data.
-        let is_constant = |module: &Module| {
-            let segment = module.layout().segment_at(module.link_address(address));
-            segment.is_some_and(|segment| !segment.writable)
-        };
-        if let Some(count @ 1..) = self
-            .loaded_module(address)
-            .filter(is_constant)
-            .map(|module| module.read(address, into))
-        {
-            return count;
-        }
         let end = address.saturating_add(into.len() as u64);
-        let count = probe::first_gap(address, end)
-            .unwrap_or(end)
-            .saturating_sub(address) as usize;
+        let mut pages = (probe::page_start(address)..end).step_by(PAGE as usize);
+        let gap = pages.find(|&page| !self.is_code_readable(page));
+        let count = gap.unwrap_or(end).saturating_sub(address) as usize;
         // SAFETY: the bytes were found readable.
         unsafe { probe::copy(address, &mut into[..count]) };
         count
+    }
+
+    fn protection(&mut self, address: u64) -> Protection {
+        let is_readable = self.is_code_readable(probe::page_start(address));
+        protection::at(address, is_readable, &mut self.budget)
+    }
+
+    #[inline]
+    fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    #[inline]
+    fn spend(&mut self, units: u32) {
+        self.budget.spend(units);
     }
 
     #[inline]

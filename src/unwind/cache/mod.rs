@@ -2,6 +2,7 @@
 
 pub mod rules;
 pub mod starts;
+pub mod verified;
 pub mod words;
 
 /// Forgets every rule. Keys make that needless unless the tables for permanent code change.
@@ -9,4 +10,5 @@ pub fn flush() {
     words::flush();
     rules::flush();
     starts::flush();
+    verified::flush();
 }

@@ -3,7 +3,7 @@
 
 use crate::space::Key;
 use crate::sys::OnDemand;
-use crate::unwind::rule::{Rule, Source};
+use crate::unwind::rule::{Rule, Source, Witness};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicUsize, fence};
 
@@ -19,9 +19,11 @@ static LARGE: OnDemand<[[Slot; WAYS]; 1024]> = unsafe { OnDemand::zeroed() };
 
 /// The bytes of a key, which is 0 in an empty slot.
 type KeyWords = [[u8; WORD]; 8 / WORD];
-/// The size of the arguments, the source, and what [`Rule::store`] writes. The few rules that need
+/// The size of the arguments, the witness, the source, and what [`Rule::store`] writes. The few rules that need
 /// more room are worked out at each use.
 type RuleWords = [[u8; WORD]; 240 / WORD];
+/// The bytes before the source.
+const NUMBERS: usize = 12;
 
 #[repr(C, align(64))]
 struct Slot {
@@ -55,11 +57,20 @@ impl Slot {
         if !has_key || before == 0 || before % 2 == 1 || self.sequence.load(Relaxed) != before {
             return None;
         }
-        let (&[a, b, c, d, source], stored) = words.as_flattened().split_first_chunk()?;
+        let (numbers, rest) = words.as_flattened().split_at(NUMBERS);
+        let (&[arguments_size, distance, hash], [source, stored @ ..]) =
+            (numbers.as_chunks().0, rest)
+        else {
+            return None;
+        };
         rule.load(stored)?;
-        rule.head.arguments_size = u32::from_ne_bytes([a, b, c, d]);
+        rule.head.arguments_size = u32::from_ne_bytes(arguments_size);
+        rule.head.witness = Witness {
+            distance: i32::from_ne_bytes(distance),
+            hash: u32::from_ne_bytes(hash),
+        };
         // SAFETY: the slot has been written, and `store` made this byte from a `Source`.
-        rule.head.source = unsafe { core::mem::transmute::<u8, Source>(source) };
+        rule.head.source = unsafe { core::mem::transmute::<u8, Source>(*source) };
         Some(())
     }
 
@@ -109,8 +120,11 @@ pub fn load(key: Key, rule: &mut Rule) -> bool {
 #[inline(never)]
 pub fn store(key: Key, rule: &Rule) -> Option<()> {
     let mut bytes = [0; size_of::<RuleWords>()];
-    let [a, b, c, d, source, stored @ ..] = &mut bytes;
-    [*a, *b, *c, *d] = rule.head.arguments_size.to_ne_bytes();
+    let (numbers, rest) = bytes.split_at_mut(NUMBERS);
+    let (source, stored) = rest.split_first_mut()?;
+    let Witness { distance, hash } = rule.head.witness;
+    let values = [rule.head.arguments_size, distance as u32, hash];
+    numbers.copy_from_slice(values.map(u32::to_ne_bytes).as_flattened());
     // SAFETY: an enum without fields has no padding.
     *source = unsafe { core::mem::transmute::<Source, u8>(rule.head.source) };
     rule.store(stored)?;
@@ -134,6 +148,7 @@ mod tests {
     fn numbered(number: u8) -> Rule {
         let mut rule = Rule::new(Kind::Signal, Source::DebugFrame, number);
         rule.head.arguments_size = u32::from(number) << 20;
+        rule.head.witness.distance = -i32::from(number);
         let recovery = |slot| Recovery::stored(slot, Base::Register(number), -i32::from(number));
         rule.recoveries.extend((0..number % 22).map(recovery));
         rule.expressions.extend((0..44).map(|_| number));

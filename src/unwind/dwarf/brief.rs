@@ -9,23 +9,24 @@
 use super::tables::{number, search_usual};
 use crate::arch::{Dialect, Slot};
 use crate::space::Module;
+use crate::unwind::Position;
 use crate::unwind::rule::{Base, Brief, Recovery};
 use arrayvec::ArrayVec;
 use gimli::constants::*;
 
-/// The row for a run-time address in a module's `.eh_frame`, where `fp` and `sp` are the DWARF
+/// The row for a position in a module's `.eh_frame`, where `fp` and `sp` are the DWARF
 /// numbers of those registers. `None` too if the entry has only that row, and it is not the
 /// outermost frame's: the authors of such entries may have left something out.
 #[inline(never)]
 pub fn brief_at(
     module: &Module,
-    address: u64,
+    at: Position,
     dialect: &Dialect,
     [fp, sp]: [Slot; 2],
 ) -> Option<Brief> {
     let header = module.layout().eh_frame_hdr?;
     let header_bytes = module.bytes_at(header.address)?;
-    let wanted = module.link_address(address);
+    let wanted = module.link_address(at.instruction());
     let usual = header_bytes.get(..header.size as usize)?;
     let (start, place) = search_usual(usual, wanted, header.address, dialect)?;
     let table = module.bytes_at(start)?;
@@ -37,6 +38,10 @@ pub fn brief_at(
         .wrapping_add_signed(fde.number(dialect)?.into());
     let size = u64::try_from(fde.number(dialect)?).ok()?;
     let target = Some(wanted.wrapping_sub(function)).filter(|&target| target < size)?;
+    // What follows the function may be a signal trampoline or a coroutine's end.
+    if target + 1 == size && !at.is_exact {
+        return None;
+    }
     fde.block()?;
 
     let cie_offset = (offset + 4).checked_sub(distance as usize)?;

@@ -9,6 +9,8 @@ use gimli::{Encoding, Evaluation, EvaluationResult, Expression, Operation, Piece
 
 /// Expressions can loop.
 const MOST_OPERATIONS: u32 = 10_000;
+/// What one that does takes from the walk's budget.
+const LOOP_COST: u32 = 2048;
 
 struct FixedStorage;
 
@@ -59,9 +61,34 @@ pub fn evaluate<A: Arch>(
     registers: &Registers<A>,
     space: &mut dyn Space,
 ) -> Result<u64, End> {
+    // Without a loop, no more operations run than there are bytes.
+    let mut most_operations = bytes.len() as u32 + 1;
+    loop {
+        match run::<A>(bytes, cfa, registers, space, most_operations) {
+            Err(End::NoProgress)
+                if most_operations < MOST_OPERATIONS && space.budget().left() > 0 =>
+            {
+                space.spend(LOOP_COST);
+                most_operations = MOST_OPERATIONS;
+            }
+            Err(End::NoProgress) => return Err(End::NoRule),
+            result => return result,
+        }
+    }
+}
+
+/// Fails with [`End::NoProgress`] if it takes too many operations.
+#[inline(always)]
+fn run<A: Arch>(
+    bytes: &[u8],
+    cfa: Option<u64>,
+    registers: &Registers<A>,
+    space: &mut dyn Space,
+    most_operations: u32,
+) -> Result<u64, End> {
     let mut evaluation =
         Evaluation::<_, FixedStorage>::new_in(bytes_of(bytes, A::DIALECT), encoding(A::DIALECT));
-    evaluation.set_max_iterations(MOST_OPERATIONS);
+    evaluation.set_max_iterations(most_operations);
     if let Some(cfa) = cfa {
         evaluation.set_initial_value(cfa);
     }
@@ -72,7 +99,11 @@ pub fn evaluate<A: Arch>(
     };
     let mut state = evaluation.evaluate();
     loop {
-        state = match state.map_err(|_| End::NoRule)? {
+        let request = state.map_err(|error| match error {
+            gimli::Error::TooManyIterations => End::NoProgress,
+            _ => End::NoRule,
+        })?;
+        state = match request {
             EvaluationResult::Complete => break,
             EvaluationResult::RequiresMemory { address, size, .. } => {
                 let value = read_number::<A>(space, address, size).ok_or(End::Unreadable)?;

@@ -18,6 +18,37 @@ pub fn follows_call<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool
     Some(Before::read(A::instructions(read, address)?, read, address).any_call(&mut |_| true))
 }
 
+/// Where the call that ends at `address` leads, if it is a direct one.
+pub fn direct_callee<A: Arch>(space: &mut dyn Space, address: u64) -> Option<u64> {
+    let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
+    let mut callee = None;
+    Before::read(A::instructions(read, address)?, read, address).any_call(&mut |call| {
+        if let Flow::Call(Target::Address(target)) = call.flow {
+            callee = Some(target);
+        }
+        true
+    });
+    callee
+}
+
+/// Whether the code at `address` begins by taking its stack pointer from another register, as that
+/// to which `makecontext` makes a function return does.
+#[inline(never)]
+pub fn changes_stack<A: Arch>(space: &mut dyn Space, address: u64) -> bool {
+    let mut code = [0; 2 * LONGEST_INSTRUCTION];
+    let count = space.read_code(address, &mut code);
+    let mut offset = 0;
+    // The first may be a landing pad.
+    (0..2).any(|_| {
+        let decoded = A::INSTRUCTIONS.and_then(|set| (set.decode)(code.get(offset..count)?, 0));
+        decoded.is_some_and(|instruction| {
+            offset += usize::from(instruction.length);
+            matches!(instruction.effects[..], [Effect::Set { to, value }]
+                if to == A::SP && value != Sum::of(A::SP, value.offset))
+        })
+    })
+}
+
 /// Where a frame returns to, if it is at its function's first instruction.
 pub fn return_address_at_entry<A: Arch>(space: &mut dyn Space, frame: &Frame<A>) -> Option<u64> {
     match A::LINK {

@@ -5,6 +5,8 @@ use crate::arch::effect::{
 };
 
 const WINDOW: usize = 512;
+/// Searching this many bytes takes as long as decoding one instruction.
+const BYTES_A_UNIT: usize = 256;
 /// Nothing is read from here on, so that the address after what was read never overflows.
 const TOP: u64 = u64::MAX - 4095;
 
@@ -14,6 +16,8 @@ pub type ReadBytes<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> usize;
 /// A window on memory. It is refilled in blocks, because a read may cost a system call.
 pub struct Code<'a> {
     pub set: &'static InstructionSet,
+    /// How many more instructions may be decoded. After that no memory seems readable.
+    pub allowance: u32,
     read: ReadBytes<'a>,
     start: u64,
     length: usize,
@@ -24,6 +28,7 @@ impl<'a> Code<'a> {
     pub fn new(set: &'static InstructionSet, read: ReadBytes<'a>) -> Self {
         Self {
             set,
+            allowance: u32::MAX,
             read,
             start: 0,
             length: 0,
@@ -36,6 +41,7 @@ impl<'a> Code<'a> {
         if !address.is_multiple_of(self.set.alignment.into()) {
             return None;
         }
+        self.allowance = self.allowance.checked_sub(1)?;
         let mut instruction = decode(self.bytes(address), address)?;
         if let Flow::Call(Target::Address(callee)) = instruction.flow
             && let Some(to) = self.address_thunk(callee)
@@ -67,6 +73,10 @@ impl<'a> Code<'a> {
 
     /// Fills the buffer as far as memory can be read, and says how far.
     pub fn copy(&mut self, address: u64, into: &mut [u8]) -> usize {
+        if self.allowance == 0 {
+            return 0;
+        }
+        self.allowance = (self.allowance).saturating_sub(1 + (into.len() / BYTES_A_UNIT) as u32);
         read_below_top(self.read, address, into)
     }
 

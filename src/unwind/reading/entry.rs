@@ -10,7 +10,7 @@ use super::path::Path;
 use super::recipe::Recipe;
 use super::search::{Arrival, Goal, Search};
 use super::value::{Base, Value};
-use super::{BUDGET, Effort, Reader, lead_in};
+use super::{Effort, Reader, lead_in};
 use crate::arch::effect::{Effect, Flow, Instruction, InstructionSet, Reg};
 
 /// How far back an entry is looked for, in bytes. The nearer range is tried first.
@@ -19,7 +19,10 @@ const RANGES: [u64; 2] = [512, 8192];
 const FIRST_CALL: u32 = 256;
 
 pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> {
-    let (mut budget, mut tried_from) = (BUDGET, address.saturating_add((!in_call).into()));
+    let (mut budget, mut tried_from) = (
+        reader.search_limit,
+        address.saturating_add((!in_call).into()),
+    );
     for range in RANGES
         .into_iter()
         .take(if reader.effort == Effort::Brief { 1 } else { 2 })
@@ -54,7 +57,7 @@ pub fn read_from(
     search.start(Path::new(set, entry));
     let arrival = search.next_arrival(reader);
     *budget = search.budget;
-    recipe(set, &arrival?.path.machine)
+    recipe(set, &arrival?.path.machine).inspect(|_| reader.decisive = entry)
 }
 
 /// The addresses, in order, that follow a jump, a return, a trap or a call, and any filling.

@@ -18,9 +18,11 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod value;
+mod witness;
 
-pub use calls::{follows_call, leads_to, return_address_at_entry};
-pub use source::{correct, describe_entry, rule_at};
+pub use calls::{changes_stack, direct_callee, follows_call, leads_to, return_address_at_entry};
+pub use source::{correct, describe_entry, is_rule_of_entry, rule_at};
+pub use witness::{is_unchanged, witness};
 
 use arrayvec::ArrayVec;
 
@@ -30,16 +32,28 @@ use code::{Code, ReadBytes};
 use recipe::Recipe;
 use search::{Goal, Search, cost};
 
-/// Instructions read on the way to a return. Unrolled ciphers run to several thousand.
-const BUDGET: u32 = 16384;
+/// Instructions read in one search. Unrolled ciphers run to several thousand.
+const LONG_SEARCH: u32 = 16384;
+/// The same for generated code, in a walk that has a budget.
+const SHORT_SEARCH: u32 = 384;
 
 /// How much work a rule is worth.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
-    /// For generated code, whose rules every trace has to find again.
+    /// For generated code, of which there is ever more.
     Brief,
     /// For code in a module.
     Thorough,
+}
+
+impl Effort {
+    /// What one instruction takes from a walk's budget.
+    const fn price(self) -> u32 {
+        match self {
+            Self::Brief => 8,
+            Self::Thorough => 1,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,11 +72,14 @@ enum Confidence {
 struct Reader<'a> {
     code: Code<'a>,
     effort: Effort,
+    search_limit: u32,
     fates: ArrayVec<(u64, Fate), 128>,
     /// Instructions that may yet be read to learn whether calls come back.
     callee_budget: u32,
     /// How many callees are being read, each within the last.
     depth: u8,
+    /// An address in the prologue or epilogue that gave the last recipe.
+    decisive: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -74,9 +91,11 @@ impl<'a> Reader<'a> {
         Self {
             code: Code::new(set, bytes),
             effort,
+            search_limit: LONG_SEARCH,
             fates: ArrayVec::new(),
             callee_budget,
             depth: 0,
+            decisive: 0,
         }
     }
 
@@ -90,6 +109,12 @@ impl<'a> Reader<'a> {
             return None;
         }
         let weak = match self.forwards(address, in_call) {
+            // Generated code is full of computed jumps, and of calls that come back elsewhere.
+            Some((_, Confidence::Guessed | Confidence::Frameless))
+                if self.effort == Effort::Brief =>
+            {
+                None
+            }
             Some((recipe, Confidence::Guessed)) => {
                 return entry::read(self, address, in_call).or(Some(recipe));
             }
@@ -111,7 +136,7 @@ impl<'a> Reader<'a> {
             lead_in::LONG
         };
         let lead_in = lead_in::before(&mut self.code, address, window);
-        let mut search = Search::new(Goal::Return, BUDGET);
+        let mut search = Search::new(Goal::Return, self.search_limit);
         if let Some(way) = lead_in.other_way {
             search.start(lead_in.path.fork(way, cost::LEAD_IN));
         }
@@ -141,6 +166,7 @@ impl<'a> Reader<'a> {
             } else {
                 Confidence::Certain
             };
+            self.decisive = arrival.path.at.wrapping_sub(1);
             return Some((recipe, confidence));
         }
     }

@@ -57,7 +57,15 @@ impl Recipe {
     pub fn at_return(set: &InstructionSet, arrival: &Arrival) -> Option<Self> {
         let machine = &arrival.path.machine;
         let find = |register| Some(machine.get(register));
-        Self::new(set, machine.sp(), arrival.returns_to?, find)
+        // Code generators' functions release their arguments too, which are part of the caller's frame.
+        let (register, word) = (set.frame_pointer, i32::from(set.word));
+        let record = [0, word].map(|at| Value::of(Base::Word { register, at }));
+        let cfa = if set.link.is_none() && [machine.get(register), arrival.returns_to?] == record {
+            Value::of(Base::Register(register)).plus((2 * word).into())
+        } else {
+            machine.sp()
+        };
+        Self::new(set, cfa, arrival.returns_to?, find)
     }
 }
 

@@ -5,44 +5,47 @@ use arrayvec::ArrayVec;
 use super::code::ReadBytes;
 use super::recipe::Recipe;
 use super::value::{self, Value};
-use super::{BUDGET, Confidence, Effort, Reader, copied, entry};
+use super::{Confidence, Effort, Reader, SHORT_SEARCH, copied, entry, witness};
 use crate::arch::{Arch, Slot, slots_in};
-use crate::space::Space;
+use crate::space::{Budget, Space};
 use crate::sys::side_stack;
 use crate::unwind::Position;
 use crate::unwind::rule::{Base, Kind, MOST_EXPRESSION_BYTES, Recovery, Rule, Source};
 
+/// What the move to the side stack takes from a walk's budget.
+const SETTING_OUT: u32 = 32;
+
 /// Writes the rule that the instructions give for a position.
 #[inline(never)]
 pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    with_reader::<A>(space, at, &mut |reader| {
-        describe::<A>(&reader.read(at.ip, !at.is_exact)?, rule)
-    })
+    let recipe_of = &mut |reader: &mut Reader| reader.read(at.ip, !at.is_exact);
+    read_rule::<A>(space, at, rule, recipe_of)
 }
 
-/// Checks a rule from a table that says nothing about its function's body. Hand-written assembly
-/// often has one, and pushes registers all the same.
-#[inline(never)]
-pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule: &mut Rule) {
-    let Some(set) = A::INSTRUCTIONS else { return };
-    let unmoved = entry::frame_address(set);
-    let stated = Recovery::value(
-        0,
-        Base::Register(A::SP),
-        unmoved.offset as i32 + i32::from(A::CFA_BIAS),
-    );
+/// Whether a table's rule is that of a function's first instruction.
+pub fn is_rule_of_entry<A: Arch>(rule: &Rule) -> bool {
+    let Some(set) = A::INSTRUCTIONS else {
+        return false;
+    };
+    let size = entry::frame_address(set).offset as i32 + i32::from(A::CFA_BIAS);
     let cfa = Recovery {
         slot: 0,
         ..rule.head.cfa
     };
-    if at.ip == function
-        || rule.head.kind != Kind::Call
-        || cfa != stated
-        || rule.recoveries.len() > 1
-    {
+    rule.head.kind == Kind::Call
+        && cfa == Recovery::value(0, Base::Register(A::SP), size)
+        && rule.recoveries.len() <= 1
+}
+
+/// Checks such a rule from a table that says nothing about its function's body. Hand-written
+/// assembly often has one, and pushes registers all the same.
+#[inline(never)]
+pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule: &mut Rule) {
+    let Some(set) = A::INSTRUCTIONS.filter(|_| at.ip != function) else {
         return;
-    }
-    with_reader::<A>(space, at, &mut |reader| {
+    };
+    let unmoved = entry::frame_address(set);
+    read_rule::<A>(space, at, rule, &mut |reader| {
         let (recipe, confidence) = reader.forwards(at.ip, !at.is_exact)?;
         // `longjmp` and its like return through a copy of the address, and their tables are right.
         let is_ordinary = match recipe.return_address.origin() {
@@ -53,14 +56,13 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
             return None;
         }
         // A function may also drop its caller's frame on the way out.
-        let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact, &mut { BUDGET });
-        let mut read = Rule::blank();
-        describe::<A>(&recipe, &mut read)?;
+        let mut limit = reader.search_limit;
+        let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact, &mut limit);
         let is_sure = match confidence {
             Confidence::Certain => from_entry.is_none_or(|built| built.cfa != unmoved),
             _ => from_entry.is_some_and(|built| built.cfa == recipe.cfa),
         };
-        is_sure.then(|| *rule = read)
+        is_sure.then_some(recipe)
     });
 }
 
@@ -81,11 +83,14 @@ pub fn describe_entry<A: Arch>(rule: &mut Rule) {
     rule.set(return_address);
 }
 
-fn with_reader<A: Arch>(
+/// Replaces `rule` if `job` finds a recipe within the walk's budget.
+fn read_rule<A: Arch>(
     space: &mut dyn Space,
     at: Position,
-    job: &mut dyn FnMut(&mut Reader) -> Option<()>,
+    rule: &mut Rule,
+    job: &mut dyn FnMut(&mut Reader) -> Option<Recipe>,
 ) -> Option<()> {
+    let budget = Some(space.budget().left()).filter(|&left| left > 0)?;
     let set = A::instructions(&mut |at, into| space.read_code(at, into), at.ip)?;
     let in_module = space.loaded_module(at.instruction()).is_some();
     let effort = if in_module {
@@ -93,13 +98,32 @@ fn with_reader<A: Arch>(
     } else {
         Effort::Brief
     };
-    let mut on_side_stack =
-        |bytes: ReadBytes| side_stack::run(|| job(&mut Reader::new(set, bytes, effort)))?;
-    if space.calls_client() {
+    let allowance = budget.div_ceil(effort.price());
+    let mut spent = 0;
+    let mut on_side_stack = |bytes: ReadBytes| {
+        side_stack::run(|| {
+            let mut reader = Reader::new(set, bytes, effort);
+            reader.code.allowance = allowance;
+            if effort == Effort::Brief && budget <= Budget::TRACE.left() {
+                reader.search_limit = SHORT_SEARCH;
+            }
+            let recipe = job(&mut reader);
+            spent = allowance - reader.code.allowance;
+            // What was found with part of the code out of sight may be wrong.
+            let mut read = Rule::blank();
+            describe::<A>(&recipe.filter(|_| spent < allowance)?, &mut read)?;
+            rule.clone_from(&read);
+            Some(reader.decisive)
+        })?
+    };
+    let decisive = if space.calls_client() {
         copied::with_copies(space, &mut on_side_stack)
     } else {
         on_side_stack(&mut |address, into| space.read_code(address, into))
-    }
+    };
+    space.spend(SETTING_OUT.saturating_add(spent.saturating_mul(effort.price())));
+    rule.head.witness = witness(space, at, decisive?);
+    Some(())
 }
 
 fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {

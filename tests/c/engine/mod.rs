@@ -207,6 +207,12 @@ mod x86_64 {
     }
 
     #[test]
+    fn stacks_of_runtimes() {
+        let program = program("x86_64/runtimes.c").flag("-fno-omit-frame-pointer");
+        run_with_each_tracer(&program.build());
+    }
+
+    #[test]
     fn generated_code() {
         run_with_each_tracer(&program("x86_64/generated.cc").build());
     }
