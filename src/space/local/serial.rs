@@ -16,8 +16,8 @@ const LARGEST_STRUCTURE: usize = 4096;
 /// The offset of `l_serial`, or 0.
 static OFFSET: AtomicUsize = AtomicUsize::new(0);
 
-/// Finds the field by its values in the first modules: 0 in the program and in the loader, which
-/// takes up number 1, and 2, 3 and so on in the others.
+/// Finds the field by its values in the first modules: 0 in the program and in the loader, and 2, 3
+/// and so on in the others. The loader takes up a number before the vDSO or after it, which is 1 then.
 ///
 /// # Safety
 /// `program` must be the program's `struct link_map`.
@@ -45,7 +45,7 @@ pub unsafe fn set_up(program: *const u8) {
 fn is_numbering(mut values: impl Iterator<Item = u64>) -> bool {
     let mut expected = 2;
     let mut is_next = |value| {
-        value == expected && {
+        (value == expected || (value, expected) == (1, 2)) && {
             expected += 1;
             true
         }
@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn only_the_loaders_numbering_passes() {
-        for values in [[0, 2, 3, 4], [0, 2, 3, 0], [0, 2, 0, 3]] {
+        for values in [[0, 1, 3, 0], [0, 2, 3, 4], [0, 2, 3, 0], [0, 2, 0, 3]] {
             assert!(is_numbering(values.into_iter()), "{values:?}");
         }
         for values in [

@@ -169,7 +169,8 @@ fn any_frames_print_and_bad_arguments_are_refused() {
 
 #[test]
 fn backtrace_symbols_says_what_glibc_says() {
-    Build::shared_object("report/hidden.c").build();
+    let plugin = Build::shared_object("report/hidden.c");
+    plugin.flag("-Wl,--build-id=none").build();
     // Another C library has nothing to compare with.
     let is_glibc = crate::harness::target::triple().contains("gnu");
     let cases: &[_] = if is_glibc { &[] } else { &["names_are_full"] };
