@@ -106,9 +106,13 @@ test-hosts:
 # The Rust side of this benchmark only starts C programs, so it shares the tests' build.
 TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
 
-bench: bench-samples bench-hosts
+bench: bench-samples bench-hosts bench-growth
 	$(TRACES_BENCH) $(WORKLOADS)
 	$(CARGO) bench --profile test --bench dwfl
+
+.PHONY: bench-growth
+bench-growth:
+	$(CARGO) bench --profile test --bench growth
 
 bench-hosts:
 	$(CARGO) bench --profile test --bench hosts -- $(HOSTS)

@@ -559,8 +559,8 @@ int outwards_space_add_mapping(struct outwards_space *space,
 // an error.
 int outwards_space_remove_mapping(struct outwards_space *space, uint64_t start, uint64_t length);
 
-// Makes a space with the memory, mappings and threads of a core file of any architecture. The
-// file must not change while the space lasts. Returns 0 or an error.
+// Makes a space with the memory, mappings and threads of a core file of any architecture. If
+// the file is overwritten, the space loses its memory and threads. Returns 0 or an error.
 int outwards_space_open_core(const char *path,
                              const struct outwards_space_options *options,
                              struct outwards_space **space);

@@ -148,6 +148,9 @@ static void file_changes_after_it_was_added(void)
 {
     begin(NULL);
     copy(code.path, "changing", -1);
+    /* A mere copy would be read from its twin, the program. */
+    FILE *file = fopen("changing", "a");
+    REQUIRE(file && putc(0, file) == 0 && fclose(file) == 0);
     CHECK_EQ(add("changing"), OUTWARDS_OK);
     REQUIRE(truncate("changing", 0) == 0);
     check_walks_end_in_program();

@@ -1,6 +1,7 @@
 //! Values that are read from files on demand.
 
 use super::{Fault, Optional};
+use crate::sys::claims::Claim;
 use crate::sys::heap::try_box;
 use crate::sys::{Once, side_stack};
 
@@ -20,7 +21,8 @@ impl<T> Lazy<T> {
         self.0.get()?.as_ref().ok()
     }
 
-    /// Several threads may run `make` at once; all of them get the first result.
+    /// Threads that ask while another is running `make` mostly wait for it (see [`Claim`]). If
+    /// several do run it, all get the first result.
     #[inline]
     pub fn get(&self, make: impl FnOnce() -> Result<T, Fault>) -> Result<&T, Fault> {
         let stored = match self.0.get() {
@@ -33,9 +35,12 @@ impl<T> Lazy<T> {
     #[cold]
     #[inline(never)]
     fn fill(&self, make: impl FnOnce() -> Result<T, Fault>) -> Result<&Result<T, Fault>, Fault> {
-        let filled = side_stack::run(|| match make() {
-            Err(fault) if fault.passes() => Err(fault),
-            lasting => Ok(self.0.get_or_init(|| lasting.into())),
+        let filled = side_stack::run(|| {
+            let _claim = Claim::take(core::ptr::from_ref(self).addr());
+            self.0.get_or_try_init(|| match make() {
+                Err(fault) if fault.passes() => Err(fault),
+                lasting => Ok(lasting.into()),
+            })
         });
         filled.ok_or(Fault::Exhausted)?
     }

@@ -73,6 +73,16 @@ impl Session {
         Some(Self(Some(store)))
     }
 
+    /// Keeps the session alive until another takes its place, for clients that come and go.
+    #[cfg(feature = "dwfl")]
+    pub fn linger(&self) {
+        static LINGERING: AtomicPtr<Store> = AtomicPtr::new(null_mut());
+        let Some(store) = self.0.clone() else { return };
+        let old = LINGERING.swap(Arc::into_raw(store).cast_mut(), AcqRel);
+        // SAFETY: it came from `Arc::into_raw`, and the swap has made it ours.
+        drop((!old.is_null()).then(|| unsafe { Arc::from_raw(old) }));
+    }
+
     pub fn is_process(&self) -> bool {
         self.0.is_none()
     }

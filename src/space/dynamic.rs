@@ -82,6 +82,8 @@ impl Module {
                     Origin::Loaded { .. } if !fault.passes() => Fault::Changed,
                     _ => fault,
                 })?;
+        } else if !self.is_loaded_intact() {
+            return Err(Fault::Changed);
         }
         let dynamic = self.dynamic()?;
         let size = dynamic.value(elf::DT_STRSZ).ok_or(Fault::Missing)?;

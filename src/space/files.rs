@@ -109,7 +109,8 @@ impl Module {
 
     /// The first of the module's files that has a readable `.symtab`.
     pub fn symbol_file(&self) -> Result<&ElfFile, Fault> {
-        let places: [fn(&Self) -> Result<&ElfFile, Fault>; 3] = [
+        type Finder = fn(&Module) -> Result<&ElfFile, Fault>;
+        let places: [Finder; 3] = [
             |module| Ok(&module.own_file()?.file),
             |module| Ok(&module.debug_file()?.file),
             Self::mini_debug_info,

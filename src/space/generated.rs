@@ -3,8 +3,8 @@
 //! Everything is copied, so the program may free its tables as soon as it has removed them.
 //! Writers take turns and publish a new version of the maps; readers never wait.
 
-use super::intervals::{Entry, Intervals};
-use super::{Key, Local, LooseFde, Record, Space, read_number};
+use super::intervals::{Interval, Intervals};
+use super::{CopiedFde, Key, Local, Record, Space, read_number};
 use crate::arch::Host;
 use crate::elf::frames::Bases;
 use crate::elf::{Extent, Session};
@@ -19,7 +19,7 @@ static REGISTRY: Published<Registry> = Published::new();
 
 #[derive(Clone, Default)]
 struct Registry {
-    functions: Intervals<Owned<(Arc<LooseFde>, Option<Key>)>>,
+    functions: Intervals<Owned<(Arc<CopiedFde>, Option<Key>)>>,
     names: Intervals<Owned<Arc<CStr>>>,
     /// What each registration added, at its handle.
     registrations: Intervals<Owned<Added>>,
@@ -40,7 +40,7 @@ struct Owned<T> {
 /// What a program registers at one time.
 #[derive(Default)]
 pub struct Code {
-    functions: Vec<(Extent, Arc<LooseFde>)>,
+    functions: Vec<(Extent, Arc<CopiedFde>)>,
     names: Vec<(Extent, Arc<CStr>)>,
     /// For the tables that are added from now on.
     pub bases: Bases,
@@ -49,7 +49,7 @@ pub struct Code {
 /// A registered function's table entry.
 pub struct Function {
     pub code: Extent,
-    pub fde: Arc<LooseFde>,
+    pub fde: Arc<CopiedFde>,
     first_key: Option<Key>,
 }
 
@@ -85,7 +85,7 @@ impl Code {
                     .map(based)
                     .map(Arc::new)
             });
-            let entry = cie.clone().map(|cie| LooseFde { cie, fde });
+            let entry = cie.clone().map(|cie| CopiedFde { cie, fde });
             match entry.and_then(|entry| Some((entry.code::<Host>()?, entry))) {
                 Some((code, entry)) if address <= end => {
                     self.functions.push((code, Arc::new(entry)))
@@ -130,7 +130,7 @@ pub fn register(handle: u64, code: &Code) -> bool {
                 item: (fde.clone(), Key::issue(extent.size)),
                 is_removed: is_removed.clone(),
             };
-            registry.functions = registry.functions.with(Entry {
+            registry.functions.insert(Interval {
                 extent: *extent,
                 serial: serial_for(extent),
                 value,
@@ -141,7 +141,7 @@ pub fn register(handle: u64, code: &Code) -> bool {
                 item: name.clone(),
                 is_removed: is_removed.clone(),
             };
-            registry.names = registry.names.with(Entry {
+            registry.names.insert(Interval {
                 extent: *extent,
                 serial: serial_for(extent),
                 value,
@@ -159,7 +159,7 @@ pub fn register(handle: u64, code: &Code) -> bool {
             item: added.into(),
             is_removed,
         };
-        registry.registrations = registry.registrations.with(Entry {
+        registry.registrations.insert(Interval {
             extent,
             serial,
             value,
@@ -182,15 +182,15 @@ fn prepare_for_fork() {
 /// Removes the newest registration with this handle, and returns where its entries began.
 /// Takes a lock.
 pub fn remove(handle: u64) -> Option<impl Iterator<Item = u64>> {
-    let Entry { serial, value, .. } =
+    let Interval { serial, value, .. } =
         REGISTRY.read(|registry| registry.registrations.find(handle).cloned())?;
     value.is_removed.store(true, Relaxed);
     REGISTRY.update(|registry| {
         for &(start, serial) in value.item.iter() {
-            registry.functions = registry.functions.without(start, serial);
-            registry.names = registry.names.without(start, serial);
+            registry.functions.remove(start, serial);
+            registry.names.remove(start, serial);
         }
-        registry.registrations = registry.registrations.without(handle, serial);
+        registry.registrations.remove(handle, serial);
     });
     Some((0..value.item.len()).map(move |index| value.item[index].0))
 }

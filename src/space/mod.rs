@@ -2,6 +2,7 @@
 
 pub mod accessors;
 mod budget;
+mod copied_fde;
 mod dynamic;
 mod files;
 pub mod foreign;
@@ -9,16 +10,15 @@ pub mod generated;
 mod intervals;
 mod keys;
 pub mod local;
-mod loose;
 mod module;
 mod module_file;
 mod own_file;
 mod window;
 
 pub use budget::Budget;
+pub use copied_fde::{CopiedFde, Record};
 pub use keys::{KEY_BITS, Key, KeyRange};
 pub use local::Local;
-pub use loose::{LooseFde, Record};
 pub use module::{Backing, Module};
 pub use module_file::ModuleFile;
 pub use window::Window;
@@ -97,7 +97,7 @@ pub trait Space {
     }
 
     /// An unwind table entry for `address` from outside any module.
-    fn loose_fde(&mut self, _address: u64) -> Option<Arc<LooseFde>> {
+    fn copied_fde(&mut self, _address: u64) -> Option<Arc<CopiedFde>> {
         None
     }
 
@@ -199,8 +199,8 @@ impl Space for &mut (dyn Space + '_) {
         (**self).loaded_module(address)
     }
 
-    fn loose_fde(&mut self, address: u64) -> Option<Arc<LooseFde>> {
-        (**self).loose_fde(address)
+    fn copied_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
+        (**self).copied_fde(address)
     }
 
     fn key(&mut self, address: u64) -> Option<Key> {

@@ -160,6 +160,25 @@ impl Module {
         self.layout().code_segment_at(address).is_some()
     }
 
+    /// False if the file behind a module in memory has been cut short or overwritten in place. The
+    /// process may live on, as long as it stays out of the module. It takes a system call.
+    pub(super) fn is_loaded_intact(&self) -> bool {
+        let layout = self.layout();
+        // Of what lookups read, this lies last in the file. The program may have protected its data.
+        let constant = layout
+            .constant_segments()
+            .map(|it| (it.memory.address, it.file_size));
+        let parts = constant.chain(layout.dynamic.map(|it| (it.address, it.size)));
+        let ends = parts.map(|(address, size)| address.wrapping_add(size.saturating_sub(1)));
+        let end = ends.max_by_key(|&end| layout.segment_at(end).map(|it| it.file_offset));
+        let id_now = || {
+            let Extent { address, size } = layout.build_id?;
+            self.bytes_at(address)?.get(..size as usize)
+        };
+        !end.is_some_and(|end| probe::is_page_gone(end.wrapping_add(self.bias)))
+            && id_now().is_none_or(|now| Some(now) == self.build_id())
+    }
+
     /// Whether functions' symbols and the entry point stand for descriptors, and not for code.
     pub fn has_descriptors(&self) -> bool {
         let layout = self.layout();

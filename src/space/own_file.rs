@@ -124,7 +124,9 @@ fn is_loaded_file(module: &Module, found: &FoundFile, is_deleted: bool) -> bool 
     let is_successor = is_deleted && found.stamp.is_none_or(|stamp| stamp.is_linked());
     let has_loaded_bytes =
         |address| layout.bytes_in_file(bytes, address) == module.bytes_at(address);
-    !is_successor && (layout.constant_segments()).all(|it| has_loaded_bytes(it.memory.address))
+    !is_successor
+        && module.is_loaded_intact()
+        && (layout.constant_segments()).all(|it| has_loaded_bytes(it.memory.address))
 }
 
 fn terminated(path: Vec<u8>) -> CString {

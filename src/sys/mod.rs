@@ -3,6 +3,7 @@
 
 pub mod actions;
 mod chain;
+pub mod claims;
 pub mod clock;
 pub mod descriptor;
 pub mod environment;

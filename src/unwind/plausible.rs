@@ -50,7 +50,7 @@ pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
     let (call, fact) = (caller.instruction(), Fact::return_address(caller.ip));
     let is_known = fact.is_known()
         || (space.loaded_module(call)).is_some_and(|module| module.has_code_at(call))
-        || space.loose_fde(call).is_some();
+        || space.copied_fde(call).is_some();
     is_known
         || match evidence::<A>(space, caller.ip) {
             Evidence::NotCode => false,

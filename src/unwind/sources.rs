@@ -101,7 +101,7 @@ pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief>
     let address = at.instruction();
     if A::HAS_FAULTY_TABLES && at.is_exact
         || space.hidden_code(address).is_some()
-        || space.loose_fde(address).is_some()
+        || space.copied_fde(address).is_some()
         || first_frame::ends_coroutine::<A>(space, at)
     {
         return None;

@@ -12,6 +12,7 @@ mod hardening;
 mod harness_test;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod haskell;
+mod identity;
 mod install;
 mod libgcc;
 mod libunwind;

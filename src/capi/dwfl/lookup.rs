@@ -75,10 +75,12 @@ fn symbol(reported: &Reported, address: u64) -> Option<Found> {
     fn search(reported: &Reported, answers: &mut Answers, address: u64) -> Option<Found> {
         let module = reported.module()?;
         let entry = verbatim::entry(&module, address)?;
+        // The name may lie in a file, which may be cut short while the client has it.
+        let name = reported.session().keep(entry.name)?;
         Some(answers.symbols.keep(
             address,
             Found {
-                name: entry.name.as_ptr(),
+                name: name.as_ptr(),
                 symbol: entry.symbol,
                 bias: module.bias(),
             },

@@ -88,7 +88,7 @@ impl Reported {
         known.or_else(|| self.find())
     }
 
-    fn session(&self) -> &Session {
+    pub fn session(&self) -> &Session {
         // SAFETY: a session is boxed, and owns its modules.
         unsafe { &*self.session }
     }

@@ -92,7 +92,7 @@ impl Session {
                 .get()
                 .cloned()
                 .or(is_own.then_some(elf::Session::PROCESS));
-            let files = files.or_else(elf::Session::pooled)?;
+            let files = files.or_else(|| elf::Session::pooled().inspect(elf::Session::linger))?;
             let root = Root::new(self.files.get_or_init(|| files), c"").ok()?;
             *process = Some(Process::new(pid, root));
             self.is_own.set(is_own);

@@ -8,7 +8,7 @@ use super::processor;
 use super::target::Target;
 use super::walk::{Given, Walk};
 use crate::arch::Host;
-use crate::space::accessors::Place;
+use crate::space::accessors::RuleLocation;
 use crate::space::{Module, Space};
 use crate::unwind::procedure;
 use core::ffi::c_int;
@@ -37,8 +37,8 @@ pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outco
             .loaded_module(address)
             .and_then(|module| module.global_offset_table());
         info.gp = table.unwrap_or(0) as Word;
-    } else if let Some(loose) = space.loose_fde(address) {
-        (info.unwind_info_size, info.unwind_info) = (FDE, loose.fde.address as Word);
+    } else if let Some(copied) = space.copied_fde(address) {
+        (info.unwind_info_size, info.unwind_info) = (FDE, copied.fde.address as Word);
     } else if let Some(module) = space.module(address) {
         (info.unwind_info_size, info.unwind_info) = (MODULE, module.file_token() as Word);
         info.gp = module.bias() as Word;
@@ -50,12 +50,12 @@ pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outco
 ///
 /// # Safety
 /// Only `describe` may have written one of its marks, for a target that still exists.
-pub unsafe fn place(info: &ProcedureInfo) -> Option<Place> {
+pub unsafe fn place(info: &ProcedureInfo) -> Option<RuleLocation> {
     match info.unwind_info_size {
-        FDE => Some(Place::Fde(info.unwind_info as u64)),
+        FDE => Some(RuleLocation::Fde(info.unwind_info as u64)),
         // SAFETY: the caller's promise.
-        MODULE => Some(Place::Module(unsafe {
-            Module::of_file_token(info.unwind_info as usize, info.gp as u64)
+        MODULE => Some(RuleLocation::Module(unsafe {
+            Module::of_file_token(info.unwind_info, info.gp as u64)
         })),
         _ => None,
     }

@@ -4,7 +4,7 @@ use super::abi::{BAD_FRAME, INVALID, NO_INFO, Word};
 use super::processor::STATE_BYTES;
 use super::walk::{Given, Walk, step_in};
 use crate::arch::Host;
-use crate::unwind::dwarf::{Entry, with_entry};
+use crate::unwind::dwarf::{FoundFde, with_entry};
 use crate::unwind::rule::Rule;
 use core::ffi::{c_int, c_void};
 
@@ -19,7 +19,7 @@ struct State([u8; STATE_BYTES]);
 type Callback = unsafe extern "C" fn(*mut c_void, *mut State, usize, Word, Word) -> c_int;
 
 /// Gives `visit` each interval of an entry until it fails, and returns its last code.
-fn visit_states(entry: &Entry, visit: impl Fn(&mut State, u64, u64) -> c_int) -> c_int {
+fn visit_states(entry: &FoundFde, visit: impl Fn(&mut State, u64, u64) -> c_int) -> c_int {
     let mut code = 0;
     let whole = entry.each_rule(&mut |rule, range| {
         let mut state = State([0; _]);

@@ -7,7 +7,7 @@ use super::abi::{
 use super::procedures;
 use super::target::Target;
 use crate::space::Module;
-use crate::space::accessors::{Accessed, HeaderFault, Place, SortedTable};
+use crate::space::accessors::{Accessed, HeaderFault, RuleLocation, SortedTable};
 use crate::space::foreign::{Root, module_of_file};
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::MaybeUninit;
@@ -39,9 +39,8 @@ impl DynamicInfo {
         if (self.format, self.table_length) == (FORMAT_TABLE, IMAGE_MARK) {
             let mut view = Accessed::new(target, None);
             // SAFETY: only `dwarf_find_debug_frame` writes the mark, and its root lasts for good.
-            let module =
-                unsafe { Module::of_file_token(self.table as usize, self.segment_base as u64) };
-            view.assume(Place::Module(module))?;
+            let module = unsafe { Module::of_file_token(self.table, self.segment_base as u64) };
+            view.assume(RuleLocation::Module(module))?;
             return procedures::describe(&mut view, address, needs_rules);
         }
         let table = self.sorted_table().ok_or(INVALID)?;
@@ -61,7 +60,7 @@ fn search(
 ) -> Outcome<ProcedureInfo> {
     let mut view = Accessed::new(target, None);
     let fde = table.search(&mut view, address);
-    view.assume(Place::Fde(
+    view.assume(RuleLocation::Fde(
         fde.ok_or_else(|| view.failure().unwrap_or(NO_INFO))?,
     ))?;
     procedures::describe(&mut view, address, needs_rules)

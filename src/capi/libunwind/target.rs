@@ -8,7 +8,7 @@ use super::address_space::AddressSpace;
 use super::{dynamic, procedures, processor};
 use crate::arch::Slot;
 use crate::elf::Extent;
-use crate::space::accessors::{Accessed, Client, Place};
+use crate::space::accessors::{Accessed, Client, RuleLocation};
 
 /// An address space, and the argument that its accessors get.
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ impl Client for Target {
         self.access_memory(address, None).map(|word| word as u64)
     }
 
-    fn function(&self, address: u64) -> Outcome<Option<(Extent, Place)>> {
+    fn function(&self, address: u64) -> Outcome<Option<(Extent, RuleLocation)>> {
         let info = match self.procedure(address, true) {
             Err(NO_INFO) => return Ok(None),
             info => info?,

@@ -25,8 +25,8 @@ pub struct outwards_thread {
     pub registers: outwards_registers,
 }
 
-/// Makes a space with the memory, mappings and threads of a core file of any architecture. The
-/// file must not change while the space lasts. Returns 0 or an error.
+/// Makes a space with the memory, mappings and threads of a core file of any architecture. If
+/// the file is overwritten, the space loses its memory and threads. Returns 0 or an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_space_open_core(
     path: *const c_char,

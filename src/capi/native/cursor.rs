@@ -7,7 +7,7 @@ use super::sample::{Start, outwards_sample};
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_OK};
 use super::trace::outwards_walk_options;
-use super::walk::{Blank, Walk};
+use super::walk::{Blank, OpenCursor};
 use crate::arch::host::{self, Caller, with_caller};
 use crate::unwind::rule::Source;
 use core::ffi::{c_char, c_int, c_void};
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn outwards_cursor_next(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (mut walk, frame) = unsafe { (Walk::of(cursor)?, output(frame)?) };
+        let (mut walk, frame) = unsafe { (OpenCursor::of(cursor)?, output(frame)?) };
         frame.write(walk.next()?);
         Ok(OUTWARDS_OK)
     })
@@ -143,7 +143,7 @@ pub unsafe extern "C" fn outwards_cursor_next(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_cursor_stack_pointer(cursor: *mut outwards_cursor) -> u64 {
     // SAFETY: the client's promise.
-    unsafe { Walk::of(cursor) }.map_or(0, |walk| walk.position().sp)
+    unsafe { OpenCursor::of(cursor) }.map_or(0, |walk| walk.position().sp)
 }
 
 /// Returns what led from the frame before to the current one (`OUTWARDS_SOURCE_`), or an error.
@@ -151,7 +151,7 @@ pub unsafe extern "C" fn outwards_cursor_stack_pointer(cursor: *mut outwards_cur
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_cursor_source(cursor: *mut outwards_cursor) -> c_int {
     // SAFETY: the client's promise.
-    let source = unsafe { Walk::of(cursor) }.map(|walk| walk.source());
+    let source = unsafe { OpenCursor::of(cursor) }.map(|walk| walk.source());
     status::of(|| Ok(source?.map_or(OUTWARDS_SOURCE_START, source_number)))
 }
 
@@ -164,7 +164,7 @@ pub unsafe extern "C" fn outwards_cursor_registers(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (mut walk, registers) = unsafe { (Walk::of(cursor)?, output(registers)?) };
+        let (mut walk, registers) = unsafe { (OpenCursor::of(cursor)?, output(registers)?) };
         registers.write(walk.registers());
         Ok(OUTWARDS_OK)
     })

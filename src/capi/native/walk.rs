@@ -142,12 +142,12 @@ impl<A: Arch> AnyCursor for Cursor<A> {
 }
 
 /// A client's cursor that has been set up.
-pub(super) struct Walk<'a> {
+pub(super) struct OpenCursor<'a> {
     head: &'a mut Head<'a>,
     cursor: &'a mut dyn AnyCursor,
 }
 
-impl Walk<'_> {
+impl OpenCursor<'_> {
     /// # Safety
     /// `cursor` must be null or valid, with its space and its stack, while the result is in use.
     pub unsafe fn of(cursor: *mut outwards_cursor) -> Result<Self, c_int> {
@@ -172,11 +172,19 @@ impl Walk<'_> {
         self.head.source
     }
 
+    fn resume(&mut self) {
+        if let View::Elsewhere(view) = &mut self.head.view {
+            view.resume();
+        }
+    }
+
     pub fn registers(&mut self) -> outwards_registers {
+        self.resume();
         self.cursor.registers(self.head.view.space())
     }
 
     pub fn next(&mut self) -> Result<outwards_frame, c_int> {
+        self.resume();
         let Self { head, cursor } = self;
         for _ in 0..core::mem::replace(&mut head.steps_due, 1) {
             let step = cursor.step(head.view.space());

@@ -1,8 +1,8 @@
 //! The functions that a client has described, kept until it says that its code has changed.
 
 use crate::elf::Extent;
-use crate::space::intervals::{Entry, Intervals};
-use crate::space::{Key, LooseFde, Module};
+use crate::space::intervals::{Interval, Intervals};
+use crate::space::{CopiedFde, Key, Module};
 use crate::sys::published::Published;
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -12,7 +12,7 @@ const LARGEST_FUNCTION: u64 = 1 << 28;
 
 #[derive(Clone)]
 pub(super) enum Tables {
-    Loose(Arc<LooseFde>),
+    Copied(Arc<CopiedFde>),
     Module(Module),
     Damaged,
 }
@@ -95,7 +95,7 @@ impl Functions {
                     ..Kept::default()
                 };
             }
-            kept.functions = kept.functions.with(Entry {
+            kept.functions.insert(Interval {
                 extent: function.code,
                 serial,
                 value: function.clone(),

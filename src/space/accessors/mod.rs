@@ -9,7 +9,7 @@ mod sorted;
 pub use functions::Functions;
 pub use sorted::{HeaderFault, SortedTable};
 
-use super::{Key, KeyRange, LooseFde, Module, Record, Space};
+use super::{Backing, CopiedFde, Key, KeyRange, Module, Record, Space};
 use crate::arch::{Arch, Host};
 use crate::elf::Extent;
 use crate::sys::side_stack;
@@ -24,11 +24,11 @@ pub trait Client {
     fn word(&self, address: u64) -> Result<u64, c_int>;
 
     /// The function around `address`, or `None` if no table covers it.
-    fn function(&self, address: u64) -> Result<Option<(Extent, Place)>, c_int>;
+    fn function(&self, address: u64) -> Result<Option<(Extent, RuleLocation)>, c_int>;
 }
 
 /// Where a function's rules are.
-pub enum Place {
+pub enum RuleLocation {
     /// In the `.eh_frame` entry at this address of the space.
     Fde(u64),
     /// In the tables of this module.
@@ -64,7 +64,7 @@ impl<'a> Accessed<'a> {
     }
 
     /// Takes the rules for every address from `place`, without asking the client.
-    pub fn assume(&mut self, place: Place) -> Result<(), c_int> {
+    pub fn assume(&mut self, place: RuleLocation) -> Result<(), c_int> {
         let everything = Extent {
             address: 0,
             size: u64::MAX,
@@ -107,25 +107,25 @@ impl<'a> Accessed<'a> {
         self.known(address)
     }
 
-    fn fetch(&mut self, place: Place) -> Result<Tables, c_int> {
+    fn fetch(&mut self, place: RuleLocation) -> Result<Tables, c_int> {
         let address = match place {
-            Place::Module(module) => return Ok(Tables::Module(module)),
-            Place::Fde(address) => address,
+            RuleLocation::Module(module) => return Ok(Tables::Module(module)),
+            RuleLocation::Fde(address) => address,
         };
         self.failure = None;
         let mut copy =
             |address| Record::copy::<Host>(address, &mut |address, into| self.read(address, into));
-        let loose = copy(address).and_then(|fde| {
+        let copied = copy(address).and_then(|fde| {
             let cie = copy(fde.cie_address?)?;
             side_stack::run(|| {
-                Arc::new(LooseFde {
+                Arc::new(CopiedFde {
                     cie: Arc::new(cie),
                     fde,
                 })
             })
         });
-        match loose {
-            Some(loose) => Ok(Tables::Loose(loose)),
+        match copied {
+            Some(copied) => Ok(Tables::Copied(copied)),
             None => self.failure.map_or(Ok(Tables::Damaged), Err),
         }
     }
@@ -166,14 +166,19 @@ impl Space for Accessed<'_> {
 
     fn module(&mut self, address: u64) -> Option<Module> {
         match &self.function(address)?.tables {
-            Tables::Module(module) => Some(module.clone()),
+            // It may have been found long ago, and its file cut short since.
+            Tables::Module(module)
+                if module.backing() == Backing::Memory || module.own_file().is_ok() =>
+            {
+                Some(module.clone())
+            }
             _ => None,
         }
     }
 
-    fn loose_fde(&mut self, address: u64) -> Option<Arc<LooseFde>> {
+    fn copied_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
         match &self.function(address)?.tables {
-            Tables::Loose(loose) => Some(loose.clone()),
+            Tables::Copied(copied) => Some(copied.clone()),
             _ => None,
         }
     }

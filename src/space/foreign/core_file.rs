@@ -3,8 +3,8 @@
 use super::link_map;
 use super::{Bytes, Mapped, Mappings, Memory, Root};
 use crate::arch::Processor;
-use crate::elf::{Extent, Fault, Layout, Segment};
-use crate::sys::{File, Mapping, side_stack};
+use crate::elf::{Extent, Fault, Layout, Segment, WatchedMapping};
+use crate::sys::{File, side_stack};
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::fmt;
@@ -41,7 +41,7 @@ impl<T: Into<Fault>> From<T> for BadCore {
 
 /// The memory and threads of a dumped process.
 pub struct Core {
-    file: Mapping,
+    file: WatchedMapping,
     /// Its segments are in rising order.
     layout: Layout,
     /// Where in the file each `NT_PRSTATUS` lies.
@@ -62,7 +62,7 @@ impl Core {
     pub fn open(path: &CStr, root: Root, program: &[u8]) -> Result<(Self, Mappings), BadCore> {
         let file = match File::open(path)? {
             file if file.size()? == 0 => return Err(Fault::Corrupt.into()),
-            file => Mapping::of_file(&file)?,
+            file => WatchedMapping::new(&file, None, |_| None)?,
         };
         let opened = side_stack::run(|| {
             let core = match file.bytes().get(..5) {
@@ -76,7 +76,7 @@ impl Core {
         opened.ok_or(Fault::Exhausted)?
     }
 
-    fn parse<Elf: FileHeader<Endian = Endianness>>(file: Mapping) -> Result<Self, BadCore> {
+    fn parse<Elf: FileHeader<Endian = Endianness>>(file: WatchedMapping) -> Result<Self, BadCore> {
         let bytes = file.bytes();
         let header = Elf::parse(bytes)?;
         let endian = header.endian()?;
@@ -134,6 +134,7 @@ impl Core {
     /// `struct elf_prstatus` differs between processors only by word size, up to its registers.
     pub fn thread(&self, index: usize) -> Option<Thread<'_>> {
         const SIGNAL: usize = 12;
+        self.is_intact().then_some(())?;
         let (id, registers) = if self.layout.is_64 {
             (32, 112)
         } else {
@@ -245,6 +246,10 @@ impl Core {
 }
 
 impl Memory for Core {
+    fn is_intact(&self) -> bool {
+        self.file.check_unchanged(c"").is_ok()
+    }
+
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
         let mut count = 0;
         while count < into.len()

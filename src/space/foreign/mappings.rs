@@ -318,7 +318,10 @@ impl Mappings {
         entry: &Region,
         memory: Option<&dyn Memory>,
     ) -> Result<Resolved, Fault> {
-        let mapped = entry.mapped(end);
+        let (mapped, memory) = (
+            entry.mapped(end),
+            memory.filter(|memory| memory.is_intact()),
+        );
         let before = self.entries.range(..=end).rev().take(NEIGHBOURS + 1);
         let after = self.entries.range(end..).skip(1).take(NEIGHBOURS);
         let neighbours: Vec<_> = (before.chain(after))

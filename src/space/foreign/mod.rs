@@ -34,6 +34,12 @@ pub trait Memory {
     /// Reads up to the first byte that is out of reach, and returns how many it read.
     fn read(&self, address: u64, into: &mut [u8]) -> usize;
 
+    /// False if it lay in a file that has been cut short or overwritten. Nothing may be read then.
+    /// Each walk and each search for a module asks first.
+    fn is_intact(&self) -> bool {
+        true
+    }
+
     /// The bytes around `address`, if they lie in our own memory.
     fn bytes_around(&self, _address: u64) -> Option<Bytes<'_>> {
         None

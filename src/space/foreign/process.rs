@@ -116,6 +116,7 @@ impl Process {
 
     /// The process as it is during this stop.
     pub fn space(&mut self) -> Remote<'_> {
+        self.code.doubt_files();
         Remote { process: self }
     }
 

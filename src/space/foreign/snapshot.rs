@@ -88,11 +88,19 @@ impl<'a> Snapshot<'a> {
             .for_each(prefetch);
         Self {
             mappings,
-            memory,
+            memory: memory.filter(|memory| memory.is_intact()),
             stack,
             bounds: (0, u64::MAX),
             code: Code::new(processor),
             has_overrun: false,
+        }
+    }
+
+    /// Call it when a walk goes on in a later call, since files may have changed meanwhile.
+    pub fn resume(&mut self) {
+        self.code.doubt_files();
+        if self.memory.is_some_and(|memory| !memory.is_intact()) {
+            (self.memory, self.stack.bytes) = (None, &[]);
         }
     }
 

@@ -4,9 +4,10 @@
 //! process. There is one for each distinct file, name and address, however often it is loaded.
 
 use super::image::Loaded;
+use super::startup;
 use crate::elf::Extent;
 use crate::space::{KeyRange, Module};
-use crate::sys::{HashTrie, hash_of};
+use crate::sys::{HashTrie, hash_of, probe};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
@@ -53,7 +54,7 @@ impl Load {
     /// loader gives no serial number and the file has no build id.
     #[inline]
     pub fn of(loaded: &Loaded, certainty: Certainty) -> Option<&'static Self> {
-        Self::known(loaded, certainty).or_else(|| Self::identify(loaded))
+        Self::known(loaded, certainty).or_else(|| Self::identify(loaded, certainty))
     }
 
     /// Like [`Load::of`], if `loaded` is plainly what was last seen at its address.
@@ -81,7 +82,15 @@ impl Load {
 
     #[cold]
     #[inline(never)]
-    fn identify(loaded: &Loaded) -> Option<&'static Self> {
+    fn identify(loaded: &Loaded, certainty: Certainty) -> Option<&'static Self> {
+        // The loader also counts the gaps in a start-up module as its own.
+        if startup::module(loaded.start).is_some() {
+            return None;
+        }
+        // Only a trace, which has a frame in the module, knows that its file is still whole.
+        if certainty == Certainty::File && probe::is_page_gone(loaded.start) {
+            return None;
+        }
         let module = loaded.module()?;
         let id = hash_of((place(&module), module.path(), module.build_id()));
         let id = LoadId(id >> (u64::BITS - LoadId::BITS) | 1);

@@ -14,7 +14,7 @@ pub use loads::LoadId;
 pub use saved::module_of_frame;
 pub use startup::{modules as startup_modules, refresh, set_up};
 
-use super::{Budget, Key, KeyRange, LooseFde, Module, Protection, Space, Window, generated};
+use super::{Budget, CopiedFde, Key, KeyRange, Module, Protection, Space, Window, generated};
 use crate::sys::probe::{self, PAGE};
 use crate::sys::thread::ThreadState;
 use alloc::sync::Arc;
@@ -227,7 +227,7 @@ impl Space for Local {
         loaded_module(address).cloned()
     }
 
-    fn loose_fde(&mut self, address: u64) -> Option<Arc<LooseFde>> {
+    fn copied_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
         generated::function(address).map(|function| function.fde)
     }
 

@@ -3,7 +3,7 @@
 use super::{late, refreshed, snapshot};
 use crate::space::Module;
 use crate::sys::heap::try_box;
-use crate::sys::{Once, stacks};
+use crate::sys::{Once, claims, stacks};
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,6 +23,7 @@ pub fn set_up() {
     fn begin() {
         if !HAS_BEGUN.swap(true, Relaxed) {
             stacks::note_first_thread();
+            claims::note_process();
             late::set_up();
             refresh();
         }

@@ -2,9 +2,9 @@
 //!
 //! A first trace, and a profile of a large program, spend their time on working out rules. A short
 //! step needs only three registers, and reading just those straight from the bytes takes a fifth
-//! of the instructions. Whatever is unusual is left to gimli and [`Entry::rule_at`].
+//! of the instructions. Whatever is unusual is left to gimli and [`FoundFde::rule_at`].
 //!
-//! [`Entry::rule_at`]: super::Entry::rule_at
+//! [`FoundFde::rule_at`]: super::FoundFde::rule_at
 
 use super::tables::{number, search_usual};
 use crate::arch::{Dialect, Slot};

@@ -50,7 +50,7 @@ impl Index {
 pub struct EhFrameIndex {
     index: Index,
     /// The table's link-time address and size.
-    place: (u64, usize),
+    extent: (u64, usize),
 }
 
 impl EhFrameIndex {
@@ -60,28 +60,30 @@ impl EhFrameIndex {
         address: u64,
         dialect: &'static Dialect,
     ) -> Option<Candidate<'a>> {
-        let made = || side_stack::run(|| module.image().attached(|| Self::new(module, dialect)))?;
-        let this: &Self = module.image().attachment().or_else(made)?;
+        let shared = module.image().attached(|| Some(Lazy::default()))?;
+        let this = shared
+            .get(|| Self::new(module, dialect).ok_or(Fault::Exhausted))
+            .ok()?;
         this.index.nearest(
             module.link_address(address),
-            Self::table(module, this.place, dialect)?,
+            Self::table(module, this.extent, dialect)?,
             pending_bias(module),
         )
     }
 
     fn new(module: &Module, dialect: &'static Dialect) -> Option<Self> {
-        let place = match read_header(module, 0, dialect) {
+        let extent = match read_header(module, 0, dialect) {
             Some((table, _)) => (
                 module.link_address(table.address.wrapping_add(pending_bias(module))),
                 table.bytes.len(),
             ),
             None => module.section_extent(".eh_frame").ok()?.unwrap_or((0, 0)),
         };
-        let index = Self::table(module, place, dialect)
+        let index = Self::table(module, extent, dialect)
             .map(|table| Index::new(module, table, pending_bias(module)));
         Some(Self {
             index: index.unwrap_or_default(),
-            place,
+            extent,
         })
     }
 

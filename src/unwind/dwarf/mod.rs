@@ -8,4 +8,4 @@ mod tables;
 
 pub use brief::brief_at;
 pub use index::has_read_all_tables;
-pub use tables::{Entry, with_entry};
+pub use tables::{FoundFde, with_entry};

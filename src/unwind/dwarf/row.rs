@@ -3,7 +3,7 @@
 //! gimli decodes them. Its own table keeps a stack of rows that would not fit on a signal stack,
 //! and refuses sequences in hand-written assembly that libgcc accepts.
 
-use super::{Entry, expression};
+use super::{FoundFde, expression};
 use crate::arch::{Dialect, Slot};
 use crate::elf::frames::Instructions;
 use crate::unwind::rule::{Base, Kind, Recovery, Rule};
@@ -16,7 +16,7 @@ const MOST_REMEMBERED: u32 = 256;
 /// Compilers give a CIE one or two. These lie on the caller's stack.
 const MOST_INITIAL_RECOVERIES: usize = 20;
 
-impl Entry<'_> {
+impl FoundFde<'_> {
     /// Writes the rule for a run-time address, and returns the addresses that share it.
     #[inline(never)]
     pub fn rule_at(&self, address: u64, rule: &mut Rule) -> Option<Range<u64>> {

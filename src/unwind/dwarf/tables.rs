@@ -9,7 +9,7 @@ use crate::unwind::rule::Source;
 use gimli::{BaseAddresses, EhFrameHdr};
 
 /// An FDE and the tables that it and its CIE lie in.
-pub struct Entry<'a> {
+pub struct FoundFde<'a> {
     pub fde: &'a Fde<'a>,
     pub table: FrameTable<'a>,
     pub cie_table: FrameTable<'a>,
@@ -18,7 +18,7 @@ pub struct Entry<'a> {
     pub source: Source,
 }
 
-impl Entry<'_> {
+impl FoundFde<'_> {
     /// The run-time addresses that the entry covers.
     pub fn code(&self) -> Extent {
         Extent {
@@ -39,7 +39,7 @@ pub(super) struct Candidate<'a> {
 pub fn with_entry<A: Arch, R>(
     space: &mut dyn Space,
     address: u64,
-    mut accept: impl FnMut(&Entry) -> Option<R>,
+    mut accept: impl FnMut(&FoundFde) -> Option<R>,
 ) -> Option<R> {
     let mut result = None;
     offer_entries(space, address, A::DIALECT, &mut |entry| {
@@ -57,10 +57,10 @@ fn offer_entries(
     space: &mut dyn Space,
     address: u64,
     dialect: &'static Dialect,
-    offer: &mut dyn FnMut(&Entry) -> bool,
+    offer: &mut dyn FnMut(&FoundFde) -> bool,
 ) -> bool {
     // Each kind of table has a function of its own, which keeps the deepest stack shallow.
-    offer_loose(space, address, dialect, offer)
+    offer_copied(space, address, dialect, offer)
         || match offer_from_header(space, address, dialect, offer) {
             Some(true) => true,
             searched => offer_from_indexes(space, address, dialect, searched.is_some(), offer),
@@ -73,7 +73,7 @@ fn offer_from_header(
     space: &mut dyn Space,
     address: u64,
     dialect: &'static Dialect,
-    offer: &mut dyn FnMut(&Entry) -> bool,
+    offer: &mut dyn FnMut(&FoundFde) -> bool,
 ) -> Option<bool> {
     Some(search_header(&space.loaded_module(address)?, address, dialect)?.offer(offer))
 }
@@ -85,7 +85,7 @@ fn offer_from_indexes(
     address: u64,
     dialect: &'static Dialect,
     has_searched_eh_frame: bool,
-    offer: &mut dyn FnMut(&Entry) -> bool,
+    offer: &mut dyn FnMut(&FoundFde) -> bool,
 ) -> bool {
     let Some(module) = space.module(address) else {
         return false;
@@ -99,24 +99,24 @@ fn offer_from_indexes(
 }
 
 #[inline(never)]
-fn offer_loose(
+fn offer_copied(
     space: &mut dyn Space,
     address: u64,
     dialect: &'static Dialect,
-    offer: &mut dyn FnMut(&Entry) -> bool,
+    offer: &mut dyn FnMut(&FoundFde) -> bool,
 ) -> bool {
-    space.loose_fde(address).is_some_and(|loose| {
+    space.copied_fde(address).is_some_and(|copied| {
         let candidate = Candidate {
-            table: loose.fde.as_table(dialect),
+            table: copied.fde.as_table(dialect),
             offset: 0,
             bias: 0,
         };
-        candidate.offer_from(&loose.cie.as_table(dialect), Source::Registered, offer)
+        candidate.offer_from(&copied.cie.as_table(dialect), Source::Registered, offer)
     })
 }
 
 impl Candidate<'_> {
-    fn offer(&self, offer: &mut dyn FnMut(&Entry) -> bool) -> bool {
+    fn offer(&self, offer: &mut dyn FnMut(&FoundFde) -> bool) -> bool {
         let source = if self.table.is_debug_frame {
             Source::DebugFrame
         } else {
@@ -130,7 +130,7 @@ impl Candidate<'_> {
         &self,
         cie_table: &FrameTable,
         source: Source,
-        offer: &mut dyn FnMut(&Entry) -> bool,
+        offer: &mut dyn FnMut(&FoundFde) -> bool,
     ) -> bool {
         let Self {
             table,
@@ -139,7 +139,7 @@ impl Candidate<'_> {
         } = *self;
         let fde = table.fde_with(offset, |offset| cie_table.cie(offset));
         fde.as_ref().is_ok_and(|fde| {
-            offer(&Entry {
+            offer(&FoundFde {
                 fde,
                 table,
                 cie_table: *cie_table,

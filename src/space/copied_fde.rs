@@ -19,7 +19,7 @@ pub struct Record {
     pub bases: Bases,
 }
 
-pub struct LooseFde {
+pub struct CopiedFde {
     pub cie: Arc<Record>,
     pub fde: Record,
 }
@@ -79,7 +79,7 @@ impl Record {
     }
 }
 
-impl LooseFde {
+impl CopiedFde {
     pub fn parse<A: Arch>(&self) -> Option<Fde<'_>> {
         self.fde
             .as_table(A::DIALECT)
