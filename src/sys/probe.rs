@@ -56,7 +56,7 @@ fn search(first: u64, count: u64, step: i64) -> Option<Option<u64>> {
     // Filters belong to threads, so this one may be allowed an earlier method.
     (usual..usual + METHODS.len()).find_map(|index| {
         let index = index % METHODS.len();
-        let gap = search_with(METHODS[index], first, count, step)?;
+        let gap = search_with(index, first, count, step)?;
         if index != usual {
             METHOD.store(index, Relaxed);
         }
@@ -65,15 +65,14 @@ fn search(first: u64, count: u64, step: i64) -> Option<Option<u64>> {
 }
 
 /// An emulator, or a seccomp filter that may come at any time, can give one answer for every page.
-/// So answers count only if they differ, and a page of the other kind is probed if they do not.
+/// So answers count only if they differ, and the method is tested if they do not.
 #[inline]
-fn search_with(method: Method, first: u64, count: u64, step: i64) -> Option<Option<u64>> {
-    const NEVER_MAPPED: usize = !(PAGE as usize - 1);
-    let mut page = first;
+fn search_with(index: usize, first: u64, count: u64, step: i64) -> Option<Option<u64>> {
+    let (method, mut page) = (METHODS[index], first);
     for _ in 0..count {
         // To the kernel, address 0 means that there is nothing to read.
         let Ok(address @ 1..) = usize::try_from(page) else {
-            return (page == first || !method(NEVER_MAPPED)?).then_some(Some(page));
+            return (page == first || can_say_no(index)).then_some(Some(page));
         };
         if !method(address)? {
             let always_mapped = page_start((&raw const METHOD).addr() as u64) as usize;
@@ -81,16 +80,33 @@ fn search_with(method: Method, first: u64, count: u64, step: i64) -> Option<Opti
         }
         page = page.wrapping_add_signed(step);
     }
-    (!method(NEVER_MAPPED)?).then_some(None)
+    can_say_no(index).then_some(None)
 }
 
-/// qemu-user up to 6.2 rejects the action before it reads the mask.
-fn as_signal_mask(address: usize) -> Option<bool> {
+/// A probe that faults takes ten times as long as one that does not. So the usual method is given
+/// one such page, and from then on no mask at all, which only a filter objects to.
+fn can_say_no(index: usize) -> bool {
+    const NEVER_MAPPED: usize = !(PAGE as usize - 1);
+    static HAS_SAID_NO: AtomicBool = AtomicBool::new(false);
+    if index == 0 && HAS_SAID_NO.load(Relaxed) {
+        return offer_mask(0).is_ok();
+    }
+    let says_no = METHODS[index](NEVER_MAPPED) == Some(false);
+    HAS_SAID_NO.fetch_or(says_no && index == 0, Relaxed);
+    says_no
+}
+
+fn offer_mask(address: usize) -> Result<usize, Errno> {
     const NO_SUCH_ACTION: usize = !0;
     const MASK_SIZE: usize = 8;
     let arguments = [NO_SUCH_ACTION, address, 0, MASK_SIZE];
     // SAFETY: the kernel copies the mask in, or fails to, and then rejects the action.
-    match unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) } {
+    unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) }
+}
+
+/// qemu-user up to 6.2 rejects the action before it reads the mask.
+fn as_signal_mask(address: usize) -> Option<bool> {
+    match offer_mask(address) {
         Err(Errno(libc::EINVAL)) => Some(true),
         Err(Errno(libc::EFAULT)) => Some(false),
         _ => None,
