@@ -520,8 +520,8 @@ int outwards_register_code(const struct outwards_code *code,
 // async-signal-safe.
 void outwards_unregister_code(struct outwards_registration *registration);
 
-// Lists this process's modules again. With musl, or glibc before 2.35, call it after `dlopen`
-// and `dlclose`: traces know only the modules of the last list. Elsewhere it is not needed.
+// Lists this process's modules again. Only a statically linked program needs it, after its first
+// `dlopen`: in others, traces notice loads and unloads by themselves.
 // Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
 int outwards_refresh_modules(void);
 

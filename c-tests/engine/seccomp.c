@@ -35,9 +35,7 @@ static pid_t self;
 static void take_traces(void)
 {
     check_here();
-#if !defined __GLIBC__ || __GLIBC_MINOR__ >= 35 /* Older ones need a probe of a later module. */
     check_relay(relay);
-#endif
     Backtrace *trace = libdwGetBacktrace(session);
     CHECK(trace);
     backtraceFree(trace);

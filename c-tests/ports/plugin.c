@@ -1,3 +1,8 @@
+#ifdef UNBOUND
+extern int missing;
+int *unbound = &missing;
+#endif
+
 void call_back(void (*function)(void))
 {
     function();

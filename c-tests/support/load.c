@@ -3,15 +3,6 @@
 
 #include <dlfcn.h>
 
-void announce_libraries(void)
-{
-#if !defined __GLIBC__ || __GLIBC_MINOR__ < 35
-    void (*refresh)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "outwards_refresh_modules");
-    if (refresh)
-        refresh();
-#endif
-}
-
 void *load_symbol(const char *path, const char *name, void **handle_or_null)
 {
     void *handle = dlopen(path, RTLD_NOW);
@@ -19,7 +10,6 @@ void *load_symbol(const char *path, const char *name, void **handle_or_null)
     if (!address)
         say("%s", dlerror());
     REQUIRE(address);
-    announce_libraries();
     if (handle_or_null)
         *handle_or_null = handle;
     return address;

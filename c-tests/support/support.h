@@ -133,8 +133,6 @@ void join_thread(pthread_t thread);
 
 /* ---- The rest ---- */
 
-/* Tells the library of what dlopen has loaded, where the C library cannot. load_symbol does so. */
-void announce_libraries(void);
 /* Looks up a symbol in a shared object, loading it by a path such as "./relay.so". */
 void *load_symbol(const char *path, const char *name, void **handle_or_null);
 /* How often to repeat something: less often for another target, or under a slow tool. */

@@ -20,7 +20,6 @@ int main(int argc, char **argv)
     REQUIRE(argc == 2);
     struct link_map *map;
     void *handle = dlopen(argv[1], RTLD_LAZY);
-    announce_libraries();
     REQUIRE(handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0);
     for (uint64_t offset; scanf("%" SCNx64, &offset) == 1; puts("")) {
         outwards_frame frame = { .address = map->l_addr + offset, .flags = OUTWARDS_FRAME_EXACT };

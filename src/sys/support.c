@@ -45,3 +45,10 @@ void outwards_sys_unblock_on_return(ucontext_t *context, int number)
     if (sigismember(&context->uc_sigmask, number) == 1)
         sigdelset(&context->uc_sigmask, number);
 }
+
+/* A static program cannot look the loader's structure up by name, and may lack it. */
+void *outwards_sys_linked_rendezvous(void)
+{
+    extern char _r_debug[] __attribute__((weak));
+    return _r_debug;
+}

@@ -68,12 +68,20 @@ fn any_instruction_without_tables() {
 }
 
 #[test]
-fn refreshing_modules() {
+fn late_modules() {
+    let program = Build::program("ports/late_modules.c").flags(["-rdynamic", "-ldl"]);
+    let program = program.build();
     for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
-        Build::shared_object("ports/plugin.c")
-            .flag(build_id)
-            .build();
-        Build::program("ports/refresh.c").build().run().succeeds();
+        let plugin = || Build::shared_object("ports/plugin.c").flag(build_id);
+        plugin().build();
+        for (name, flag) in [
+            ("second.so", "-Dcall_back=ring_back"),
+            ("placed.so", "-Wl,-Ttext-segment=0x20000000"),
+            ("unbound.so", "-DUNBOUND"),
+        ] {
+            plugin().name(name).flag(flag).build();
+        }
+        program.run().succeeds();
     }
 }
 

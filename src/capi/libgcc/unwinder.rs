@@ -126,12 +126,7 @@ impl Unwinder {
     /// The unwinder that made `context`, which it did in one of its own frames.
     #[inline(never)]
     fn of_plugin(context: *const c_void, name: Name) -> Option<Self> {
-        // An older C library does not tell of new modules. Listing them needs only the lock that
-        // the unwinder has just taken itself, and not the one that constructors run under.
-        let maker = || owner_of(context as usize) as u64;
-        let maker = Some(maker())
-            .filter(|&maker| Local::new().loaded_module(maker).is_some())
-            .or_else(|| local::refresh().map(|()| maker()))?;
+        let maker = owner_of(context as usize) as u64;
         let slot = |bindings: &'static Bindings| &bindings.accessors;
         Self::bound_from(maker, name, slot, libc::RTLD_NOLOAD)
     }

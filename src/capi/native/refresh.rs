@@ -4,8 +4,8 @@ use super::status::{OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
 use crate::space::local;
 use core::ffi::c_int;
 
-/// Lists this process's modules again. With musl, or glibc before 2.35, call it after `dlopen`
-/// and `dlclose`: traces know only the modules of the last list. Elsewhere it is not needed.
+/// Lists this process's modules again. Only a statically linked program needs it, after its first
+/// `dlopen`: in others, traces notice loads and unloads by themselves.
 /// Returns 0 or an error. Takes the loader's lock, so it is not async-signal-safe.
 #[unsafe(no_mangle)]
 pub extern "C" fn outwards_refresh_modules() -> c_int {

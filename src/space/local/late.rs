@@ -1,23 +1,17 @@
 //! Modules that `dlopen` brought, which may be gone or replaced at any time.
 
 use super::image::Loaded;
+use super::link_map::{self, LinkMap};
 use super::loads::{Certainty, Load};
-use super::{refreshed, serial};
+use super::{generation, serial};
+use crate::space::Module;
 use crate::sys::probe::page_start;
-use crate::sys::syscall::{auxiliary, keeping_errno};
-use core::ffi::{c_char, c_int, c_void};
+use crate::sys::syscall::auxiliary;
+use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
-
-/// The public part of the loader's `struct link_map`.
-#[repr(C)]
-struct LinkMap {
-    bias: usize,
-    path: *const c_char,
-    dynamic: usize,
-}
 
 /// `struct dl_find_object`. Its later fields differ between processors.
 #[repr(C)]
@@ -35,24 +29,23 @@ static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Looks up `_dl_find_object`. Linking to it would make glibc 2.35 a requirement.
 pub fn set_up() {
-    // SAFETY: the name is terminated. A failure's message is taken so that the host never sees it.
-    let found = keeping_errno(|| unsafe {
-        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr());
-        if found.is_null() {
-            libc::dlerror();
-        }
-        found
-    });
-    FIND_OBJECT.store(found, Relaxed);
+    let found = generation::symbol(libc::RTLD_DEFAULT, c"_dl_find_object");
+    FIND_OBJECT.store(found.unwrap_or(null_mut()), Relaxed);
     if let Some((_, program)) = find_object(auxiliary(libc::AT_ENTRY) as u64) {
         // SAFETY: the entry point lies in the program.
         unsafe { serial::set_up(program.cast()) };
     }
 }
 
-#[inline]
-pub fn can_ask_loader() -> bool {
-    !FIND_OBJECT.load(Relaxed).is_null()
+/// Without that function, turns to the loader's list. `modules` are those that are loaded now.
+pub fn fall_back_on_list(modules: &[Module]) {
+    if FIND_OBJECT.load(Relaxed).is_null()
+        && let Some(first) = link_map::set_up(modules.iter().map(Module::span))
+        && generation::is_programs_list()
+    {
+        // SAFETY: that list begins with the program.
+        unsafe { serial::set_up(first.cast()) };
+    }
 }
 
 #[inline(always)]
@@ -79,11 +72,7 @@ pub fn known_load(address: u64, certainty: Certainty) -> Option<&'static Load> {
 
 #[inline]
 pub fn load(address: u64, certainty: Certainty) -> Option<&'static Load> {
-    let load = match can_ask_loader() {
-        true => Load::of(&loaded(address)?, certainty),
-        false => refreshed::load(address, certainty),
-    };
-    load.filter(|load| load.module().owns(address))
+    Load::of(&loaded(address)?, certainty).filter(|load| load.module().owns(address))
 }
 
 /// The first page and the loader's record of the module around `address`. Takes no lock.
@@ -93,7 +82,10 @@ fn find_object(address: u64) -> Option<(u64, *const LinkMap)> {
     // SAFETY: the pointer is null or that function, which fills `found` when it returns 0.
     unsafe {
         let find =
-            core::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed))?;
+            core::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed));
+        let Some(find) = find else {
+            return link_map::find(address);
+        };
         if find(usize::try_from(address).ok()?, found.as_mut_ptr()) != 0 {
             return None;
         }

@@ -1,13 +1,15 @@
 //! This process.
 
+mod generation;
 mod image;
 mod late;
+mod link_map;
 mod loads;
 mod protection;
-mod refreshed;
 mod saved;
 mod serial;
 mod snapshot;
+mod spans;
 mod startup;
 
 pub use loads::LoadId;

@@ -59,6 +59,10 @@ fn is_numbering(mut values: impl Iterator<Item = u64>) -> bool {
 /// `map` must be the `struct link_map` of a loaded module.
 #[inline]
 pub unsafe fn of(map: *const u8) -> Option<NonZeroUsize> {
+    // musl never unloads, so there the structure is the load's own for good.
+    if cfg!(target_env = "musl") {
+        return NonZeroUsize::new(map.addr());
+    }
     let offset = NonZeroUsize::new(OFFSET.load(Relaxed))?;
     // SAFETY: the structure has the field there, and it is set before the module can be found.
     NonZeroUsize::new(unsafe { map.add(offset.get()).cast::<u64>().read() } as usize)

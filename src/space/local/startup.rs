@@ -1,6 +1,6 @@
 //! The modules that the process started with. They never unload, so they need no check.
 
-use super::{late, refreshed, snapshot};
+use super::{late, snapshot};
 use crate::space::Module;
 use crate::sys::heap::try_box;
 use crate::sys::{Once, claims, stacks};
@@ -35,7 +35,6 @@ pub fn set_up() {
 
 /// Takes a snapshot, so that the modules loaded by now have their images. Not signal-safe.
 pub fn refresh() -> Option<()> {
-    let turn = refreshed::next_turn();
     let all = snapshot::take()?;
     let modules = MODULES.get_or_try_init(|| {
         let mut modules = Vec::new();
@@ -48,10 +47,8 @@ pub fn refresh() -> Option<()> {
     SEGMENTS
         .get_or_try_init(|| index(modules).and_then(try_box).ok_or(()))
         .ok()?;
-    if late::can_ask_loader() {
-        return Some(());
-    }
-    refreshed::publish(turn, all)
+    late::fall_back_on_list(&all);
+    Some(())
 }
 
 /// In the order in which the loader searches them for a symbol. This library is always among them.
