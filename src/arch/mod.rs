@@ -15,6 +15,7 @@ pub mod riscv64;
 pub mod s390x;
 mod signal;
 mod translation;
+mod vector_length;
 mod x86;
 pub mod x86_64;
 
@@ -23,6 +24,7 @@ pub use processor::Processor;
 pub(crate) use processor::with_arch;
 pub use registers::{Registers, slots_in};
 pub use signal::{Block, SignalFrame};
+pub use vector_length::VectorLength;
 
 cfg_select! {
     target_arch = "x86_64" => { pub use x86_64::{X86_64 as Host, host}; }
@@ -42,6 +44,15 @@ pub fn host_address_mask() -> u64 {
     cfg_select! {
         target_arch = "aarch64" => host::address_mask(),
         _ => u64::MAX,
+    }
+}
+
+/// The calling thread's value of [`Arch::VECTOR_LENGTH`]. Asking may turn the vector unit on, so it
+/// is for a walk that has met code that uses it.
+pub fn host_vector_length() -> Option<u64> {
+    cfg_select! {
+        any(target_arch = "aarch64", target_arch = "riscv64") => host::vector_length(),
+        _ => None,
     }
 }
 
@@ -100,6 +111,7 @@ pub trait Arch: Copy + 'static {
     const SAVES_BELOW_FP: bool = false;
     /// Whether a saved return address may carry a signature in its high bits.
     const SIGNS_RETURN_ADDRESSES: bool = false;
+    const VECTOR_LENGTH: Option<&'static VectorLength> = None;
     /// Whether modules describe their frames in `.ARM.exidx`.
     const HAS_EXIDX: bool = false;
     /// Whether common tables are known to be wrong at some instructions.

@@ -1,12 +1,13 @@
 //! `.eh_frame` and `.debug_frame` as one kind of table, read through gimli.
 
+use super::augmentation::CfiReader;
 use crate::arch::Dialect;
 use gimli::{BaseAddresses, DebugFrame, EhFrame, Reader, RunTimeEndian, UnwindSection};
 
 pub type Bytes<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
-pub type Cie<'a> = gimli::CommonInformationEntry<Bytes<'a>>;
-pub type Fde<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
-pub type Instructions<'a> = gimli::CallFrameInstructionIter<'a, Bytes<'a>>;
+pub type Cie<'a> = gimli::CommonInformationEntry<CfiReader<'a>>;
+pub type Fde<'a> = gimli::FrameDescriptionEntry<CfiReader<'a>>;
+pub type Instructions<'a> = gimli::CallFrameInstructionIter<'a, CfiReader<'a>>;
 
 #[derive(Clone, Copy)]
 pub struct FrameTable<'a> {
@@ -44,7 +45,7 @@ pub fn bytes_of<'a>(bytes: &'a [u8], dialect: &Dialect) -> Bytes<'a> {
 macro_rules! with_section {
     ($table:expr, |$section:ident, $bases:ident| $body:expr) => {{
         let dialect = $table.dialect;
-        let bytes = bytes_of($table.bytes, dialect);
+        let bytes = CfiReader(bytes_of($table.bytes, dialect));
         let $bases = &BaseAddresses::default().set_eh_frame($table.address)
             .set_text($table.bases.text)
             .set_got($table.bases.data);

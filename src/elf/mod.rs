@@ -1,6 +1,7 @@
 //! ELF files: their segments, sections and build ids, and the sessions that own them.
 
 mod attachments;
+mod augmentation;
 mod decompress;
 mod fault;
 mod file;

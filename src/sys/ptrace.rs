@@ -33,11 +33,16 @@ pub fn peek(thread: pid_t, address: u64) -> Result<[u8; size_of::<usize>()], Err
 /// The general registers of a thread that we have stopped, laid out as in a core file. Their
 /// size tells a 32-bit thread from a 64-bit one.
 pub fn general_registers(thread: pid_t, buffer: &mut [u8; 512]) -> Result<&[u8], Errno> {
+    register_set(thread, libc::NT_PRSTATUS as u32, buffer)
+}
+
+/// As much as fits of any of a stopped thread's register sets, which is named by its note's type.
+pub fn register_set(thread: pid_t, kind: u32, buffer: &mut [u8]) -> Result<&[u8], Errno> {
     let mut vector = [buffer.as_mut_ptr() as usize, buffer.len()];
     let arguments = [
         libc::PTRACE_GETREGSET as usize,
         thread as usize,
-        libc::NT_PRSTATUS as usize,
+        kind as usize,
         vector.as_mut_ptr() as usize,
     ];
     // SAFETY: the pair is an `iovec` that describes `buffer`.

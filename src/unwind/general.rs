@@ -1,5 +1,6 @@
 //! The general step, which follows any rule.
 
+use super::dwarf::vector_length;
 use super::rule::{Kind, Rule, Source, Witness};
 use super::{End, Frame, Position, cache, go, haskell, inferred, junk, reading, sources};
 use crate::arch::Arch;
@@ -123,7 +124,7 @@ pub fn step<A: Arch>(
             _ if rule.is_inferred() => return inferred::step(space, frame, caller, rule, need),
             Source::Haskell => haskell::step(space, frame, caller)?,
             Source::Go => *caller = Frame::by_record(go::step::<A>(space, here, rule)?),
-            _ => frame.unwind(rule, space, caller)?,
+            _ => vector_length::unwind(frame, rule, space, caller)?,
         }
         Ok(Step {
             kind,

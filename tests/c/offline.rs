@@ -236,6 +236,27 @@ mod with_tools {
         fs::remove_file(core).unwrap();
     }
 
+    /// qemu's cores do not say how long a vector is.
+    #[test]
+    fn a_core_with_scalable_vectors() {
+        Run::tool("aarch64-linux-gnu-gcc")
+            .args(["-O1", "-static", "-march=armv8.2-a+sve", "-o", "crash"])
+            .args(["-fomit-frame-pointer", "-mbranch-protection=pac-ret+b-key"])
+            .arg(source("offline/vector_crash.c"))
+            .succeeds();
+        let reader = example("core");
+        for length in [16, 32, 64, 256] {
+            let cpu = format!("max,sve-default-vector-length={length}");
+            let core = dump(&["qemu-aarch64", "-cpu", &cpu, "./crash"], "qemu_").unwrap();
+            let report = reader.run().arg(&core).arg("crash").succeeds();
+            let known = ["litter", "vectors", "outer", "main"];
+            let words = report.split(|it: char| !it.is_alphanumeric() && it != '_');
+            let names: Vec<_> = words.filter(|word| known.contains(word)).collect();
+            assert_eq!(names, ["vectors", "vectors", "outer", "main"], "{report}");
+            fs::remove_file(core).unwrap();
+        }
+    }
+
     #[test]
     fn layouts_of_other_linkers() {
         for flag in [

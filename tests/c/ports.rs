@@ -40,6 +40,18 @@ fn each_kind_of_code() {
     }
 }
 
+/// Only `make test-cross` has these processors.
+#[test]
+#[ignore = "needs aarch64 or RISC-V"]
+fn scalable_vectors() {
+    let cpu = match target::arch() {
+        "aarch64" => "max",
+        _ => "rv64,v=true,vext_spec=v1.0,vlen=256",
+    };
+    let program = Build::program("ports/vectors.c").build();
+    program.run().env("QEMU_CPU", cpu).succeeds();
+}
+
 #[test]
 fn without_tables() {
     processors().flags(NO_TABLES).build().run().succeeds();

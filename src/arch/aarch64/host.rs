@@ -1,7 +1,10 @@
 //! The live registers of a 64-bit Arm thread.
 
-pub use crate::arch::live::{Caller, context_offset, context_registers};
-use crate::arch::{Block, Slot};
+pub use crate::arch::live::{Caller, context_offset};
+use crate::arch::{Block, Host, Registers, Slot, live};
+use crate::sys::probe::{is_page_readable, page_start};
+use crate::sys::syscall::auxiliary;
+use core::ffi::c_void;
 
 pub const CALLER_SLOTS: [Slot; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29];
 pub const CONTEXT_REGISTERS: Block = Block::At(super::CONTEXT_X0);
@@ -49,6 +52,36 @@ pub fn address_mask() -> u64 {
     // SAFETY: `xpaclri` changes only the link register.
     unsafe { core::arch::asm!("hint #7", inout("lr") mask, options(pure, nomem, nostack)) };
     mask
+}
+
+/// VG, if the processor has SVE.
+pub fn vector_length() -> Option<u64> {
+    const HWCAP_SVE: usize = 1 << 22;
+    (auxiliary(libc::AT_HWCAP) & HWCAP_SVE != 0).then(|| {
+        let vg;
+        // SAFETY: the processor has the instruction, `cntd x0`, which changes only that register.
+        unsafe { core::arch::asm!(".inst 0x04e0e3e0", out("x0") vg, options(nomem, nostack)) };
+        vg
+    })
+}
+
+/// # Safety
+/// `context` must point to a `ucontext_t` or a `unw_context_t`.
+#[inline]
+pub unsafe fn context_registers(context: *const c_void) -> Registers<Host> {
+    /// Both have a floating-point record, up to here.
+    const SIZE: u64 = 992;
+    let start = context.expose_provenance() as u64;
+    let mut read = |address: u64| {
+        let is_near = page_start(address) <= page_start(start + SIZE - 1);
+        let is_readable = address.is_multiple_of(8) && (is_near || is_page_readable(address));
+        // SAFETY: the word is aligned, and in a page of the context or one that was just probed.
+        is_readable.then(|| unsafe { (address as *const u64).read_volatile() })
+    };
+    // SAFETY: the caller's promise.
+    let mut registers = unsafe { live::context_registers(context) };
+    registers.set(super::VG, super::vg_in_context(start, &mut read));
+    registers
 }
 
 /// The low halves of v8 to v15.

@@ -2,6 +2,7 @@
 
 pub use crate::arch::live::{Caller, context_offset, context_registers};
 use crate::arch::{Block, Slot};
+use crate::sys::syscall::auxiliary;
 
 /// s1 to s11, then s0.
 pub const CALLER_SLOTS: [Slot; 12] = [9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 8];
@@ -37,3 +38,14 @@ macro_rules! with_caller {
     };
 }
 pub(crate) use with_caller;
+
+/// vlenb, if the processor has vectors.
+pub fn vector_length() -> Option<u64> {
+    const HWCAP_V: usize = 1 << (b'V' - b'A');
+    (auxiliary(libc::AT_HWCAP) & HWCAP_V != 0).then(|| {
+        let vlenb;
+        // SAFETY: the processor has the register, and reading it changes only the output.
+        unsafe { core::arch::asm!("csrr {}, 0xc22", out(reg) vlenb, options(nomem, nostack)) };
+        vlenb
+    })
+}

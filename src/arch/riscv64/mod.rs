@@ -7,9 +7,9 @@ pub mod host;
 use super::effect::InstructionSet;
 use super::packing::SavedPair;
 use super::signal::in_order;
-use super::{Arch, Block, ShortStep, SignalFrame, Slot, runs};
+use super::{Arch, Block, ShortStep, SignalFrame, Slot, VectorLength, runs};
 
-/// The slots are pc, in the place of the zero register, and x1 to x31.
+/// The slots are pc, in the place of the zero register, x1 to x31 and vlenb.
 #[derive(Clone, Copy)]
 pub struct Riscv64;
 
@@ -17,13 +17,18 @@ pub struct Riscv64;
 const CONTEXT_PC: u16 = 176;
 const SIGINFO_SIZE: u16 = 128;
 
+/// The length of a vector register in bytes. DWARF numbers such registers from 4096.
+const VLENB: Slot = 32;
+const DWARF_VLENB: u16 = 4096 + 0xc22;
+const NT_RISCV_VECTOR: u32 = 0x901;
+
 const PACKING: SavedPair = SavedPair {
     word: 8,
     size_unit: 16,
 };
 
 impl Arch for Riscv64 {
-    type Values = [u64; 32];
+    type Values = [u64; 33];
     const ZEROS: Self::Values = [0; _];
 
     const MACHINE: object::elf::Machine = object::elf::EM_RISCV;
@@ -34,6 +39,18 @@ impl Arch for Riscv64 {
     const LINK: Option<Slot> = Some(1);
     const PRESERVED: u64 = 0x3 << 8 | 0x3ff << 18;
     const SAVES_BELOW_FP: bool = true;
+    const VECTOR_LENGTH: Option<&'static VectorLength> = Some(&VectorLength {
+        slot: VLENB,
+        dwarf: DWARF_VLENB,
+        operation: &[gimli::DW_OP_bregx.0, 0xa2, 0x38],
+        possible: &[4, 8, 16, 32, 64, 128, 256, 512, 1024],
+        register_sets: &[NT_RISCV_VECTOR],
+        // It follows vstart, vl, vtype and vcsr.
+        in_register_set: |_, bytes| {
+            Some(u64::from_le_bytes(*bytes.get(32..)?.first_chunk()?)).filter(|&it| it != 0)
+        },
+        in_signal_frame: |_, _| None,
+    });
     const FRAME_RECORD: Option<ShortStep> = Some(ShortStep {
         from_fp: true,
         size: 0,
@@ -51,7 +68,11 @@ impl Arch for Riscv64 {
     const STATUS_REGISTERS: &'static [Slot] = Self::PERF_REGISTERS;
 
     fn slot(dwarf: u16) -> Option<Slot> {
-        (1..32).contains(&dwarf).then_some(dwarf as Slot)
+        match dwarf {
+            1..32 => Some(dwarf as Slot),
+            DWARF_VLENB => Some(VLENB),
+            _ => None,
+        }
     }
 
     fn pack(step: ShortStep) -> u16 {

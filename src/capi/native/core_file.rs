@@ -7,7 +7,7 @@ use super::status::{
     self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_FILE_CORRUPT,
     OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_ERROR_NOT_CORE, OUTWARDS_OK,
 };
-use crate::arch::{Registers, with_arch};
+use crate::arch::with_arch;
 use crate::space::foreign::{BadCore, Core};
 use crate::sys::side_stack;
 use alloc::sync::Arc;
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn outwards_space_thread(
             (core.filter(|core| index < core.thread_count())).ok_or(OUTWARDS_ERROR_ARGUMENT)?;
         let found = core.thread(index).ok_or(OUTWARDS_ERROR_FILE_CORRUPT)?;
         let registers = with_arch!(core.processor(), |A| {
-            outwards_registers::new(&Registers::<A>::of_status(found.registers), !0)
+            outwards_registers::new(&found.registers::<A>(), !0)
         });
         let described = outwards_thread {
             size: size_of::<outwards_thread>(),

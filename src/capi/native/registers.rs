@@ -29,9 +29,11 @@ fn common_names<A: Arch>() -> impl Iterator<Item = (usize, Slot)> {
         (OUTWARDS_REGISTER_IP, A::IP),
     ];
     let link = A::LINK.map(|slot| (OUTWARDS_REGISTER_LINK, slot));
+    let vector_length = A::VECTOR_LENGTH.map(|it| (it.dwarf.into(), it.slot));
     always
         .into_iter()
         .chain(link)
+        .chain(vector_length.filter(|&(number, _)| number < OUTWARDS_REGISTER_LINK))
         .map(|(number, slot)| (number as usize, slot))
 }
 

@@ -2,7 +2,7 @@
 
 use super::link_map;
 use super::{Bytes, Mapped, Mappings, Memory, Root};
-use crate::arch::Processor;
+use crate::arch::{Arch, Processor, Registers, with_arch};
 use crate::elf::{Extent, Fault, Layout, Segment, WatchedMapping};
 use crate::sys::{File, side_stack};
 use alloc::vec::Vec;
@@ -44,8 +44,8 @@ pub struct Core {
     file: WatchedMapping,
     /// Its segments are in rising order.
     layout: Layout,
-    /// Where in the file each `NT_PRSTATUS` lies.
-    statuses: Vec<Range<usize>>,
+    /// Where in the file each `NT_PRSTATUS` lies, and the thread's vector length.
+    statuses: Vec<(Range<usize>, Option<u64>)>,
     mapped_files: Option<Range<usize>>,
     auxiliary: Range<usize>,
 }
@@ -53,8 +53,19 @@ pub struct Core {
 pub struct Thread<'a> {
     pub id: i32,
     pub signal: i32,
-    /// For [`crate::arch::Registers::of_status`].
-    pub registers: &'a [u8],
+    status_registers: &'a [u8],
+    vector_length: Option<u64>,
+}
+
+impl Thread<'_> {
+    /// `A` must be the core's processor.
+    pub fn registers<A: Arch>(&self) -> Registers<A> {
+        let mut registers = Registers::of_status(self.status_registers);
+        if let Some(length) = A::VECTOR_LENGTH {
+            registers.set(length.slot, self.vector_length);
+        }
+        registers
+    }
 }
 
 impl Core {
@@ -89,6 +100,7 @@ impl Core {
         }
         (layout.segments).sort_by_cached_key(|segment| segment.memory.address);
         let (mut statuses, mut mapped_files, mut auxiliary) = (Vec::new(), None, 0..0);
+        let length = with_arch!(layout.processor(), |A| A::VECTOR_LENGTH).flatten();
         // Segments that overlap could list the same notes over and over.
         let mut budget = bytes.len() as u64;
         for segment in header.program_headers(endian, bytes)? {
@@ -104,9 +116,17 @@ impl Core {
                     .wrapping_sub(bytes.as_ptr().addr());
                 let place = start..start.wrapping_add(note.desc().len());
                 match (note.name(), note.n_type(endian)) {
-                    (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => statuses.push(place),
+                    (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => statuses.push((place, None)),
                     (elf::ELF_NOTE_CORE, elf::NT_FILE) => mapped_files = Some(place),
                     (elf::ELF_NOTE_CORE, elf::NT_AUXV) => auxiliary = place,
+                    // A thread's other register sets follow its status.
+                    (elf::ELF_NOTE_LINUX, elf::NoteType(kind)) => {
+                        if let Some(length) = length.filter(|it| it.register_sets.contains(&kind))
+                            && let Some((_, value)) = statuses.last_mut()
+                        {
+                            *value = (length.in_register_set)(kind, note.desc()).or(*value);
+                        }
+                    }
                     _ => {}
                 }
             }
@@ -140,12 +160,14 @@ impl Core {
         } else {
             (24, 72)
         };
-        let (status, endian) = (self.note(self.statuses.get(index)?), self.layout.endian);
+        let &(ref place, vector_length) = self.statuses.get(index)?;
+        let (status, endian) = (self.note(place), self.layout.endian);
         let registers = status.get(registers..)?;
         Some(Thread {
             id: endian.read_i32(*status[id..].first_chunk()?),
             signal: endian.read_i16(*status[SIGNAL..].first_chunk()?).into(),
-            registers,
+            status_registers: registers,
+            vector_length,
         })
     }
 

@@ -19,7 +19,16 @@ pub fn thread_registers<A: Arch>(thread: pid_t) -> Result<Registers<A>, Errno> {
     let mut buffer = [0; _];
     let words = ptrace::general_registers(thread, &mut buffer)?;
     let is_of_this_size = words.len() == A::STATUS_REGISTERS.len() * usize::from(A::WORD);
-    (is_of_this_size.then(|| Registers::of_status(words))).ok_or(Errno(libc::EINVAL))
+    let registers = is_of_this_size.then(|| Registers::of_status(words));
+    let mut registers = registers.ok_or(Errno(libc::EINVAL))?;
+    if let Some(length) = A::VECTOR_LENGTH {
+        let value = length.register_sets.iter().rev().find_map(|&kind| {
+            let header = &mut buffer[..48];
+            (length.in_register_set)(kind, ptrace::register_set(thread, kind, header).ok()?)
+        });
+        registers.set(length.slot, value);
+    }
+    Ok(registers)
 }
 
 /// A thread that we have attached to and stopped. When this is dropped, which the same thread of

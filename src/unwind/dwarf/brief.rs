@@ -48,7 +48,11 @@ pub fn brief_at(
     let (0, mut cie) = Reader::entry(table, cie_offset, dialect)? else {
         return None;
     };
-    cie.0 = (cie.0.strip_prefix(b"\x01zR\0")).or_else(|| cie.0.strip_prefix(b"\x01zPLR\0"))?;
+    cie.0 = (cie.0.strip_prefix(b"\x01zR")).or_else(|| cie.0.strip_prefix(b"\x01zPLR"))?;
+    // aarch64's augmentations change no rule.
+    while let letter @ 1.. = cie.byte()? {
+        matches!(letter, b'B' | b'G').then_some(())?;
+    }
     let (code_scale, data_scale, returns) = (cie.unsigned()?, cie.signed()?, cie.byte()?);
     dialect.slot(gimli::Register(returns.into()))?;
     // The encoding of the FDE's addresses comes last.

@@ -5,6 +5,7 @@ pub mod expression;
 mod index;
 mod row;
 mod tables;
+pub mod vector_length;
 
 pub use brief::brief_at;
 pub use index::has_read_all_tables;
