@@ -181,3 +181,31 @@ fn map() -> Option<*mut SideStack> {
     unsafe { stack.write(SideStack { mapping, escape }) };
     Some(stack)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Barrier;
+    use std::time::Duration;
+
+    #[test]
+    fn stacks_are_given_back_after_a_burst() {
+        const THREADS: usize = 40;
+        let barrier = Barrier::new(THREADS);
+        let job = || {
+            barrier.wait();
+            psm::stack_pointer().addr() as u64
+        };
+        let used: Vec<u64> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..THREADS).map(|_| scope.spawn(|| run(job))).collect();
+            (threads.into_iter().map(|it| it.join().unwrap().unwrap())).collect()
+        });
+        let gone = used.into_iter().filter(|&sp| probe::is_page_gone(sp));
+        assert!(gone.count() >= THREADS / 2);
+        // Other tests may be using some.
+        assert!((0..6000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            IDLE[KEPT..].iter().all(|slot| slot.load(Relaxed).is_null())
+        }));
+    }
+}
