@@ -152,6 +152,8 @@ pub struct InstructionSet {
     pub word: u8,
     /// Every instruction starts at a multiple of this.
     pub alignment: u8,
+    /// False for most bytes that start no call. It is much quicker than decoding them.
+    pub may_be_call: fn(&[u8]) -> bool,
     /// No call instruction is longer.
     pub longest_call: u8,
     /// The ABI keeps the stack pointer a multiple of this at each call.

@@ -17,8 +17,13 @@ impl Budget {
     }
 
     #[inline]
+    pub fn is_limited(self) -> bool {
+        self.0 != Self::UNLIMITED.0
+    }
+
+    #[inline]
     pub fn spend(&mut self, units: u32) {
-        if self.0 != Self::UNLIMITED.0 {
+        if self.is_limited() {
             self.0 = self.0.saturating_sub(units);
         }
     }

@@ -4,7 +4,7 @@ use super::general::{self, Need, Step};
 use super::progress::Progress;
 use super::rule::{Kind, Rule};
 use super::short::{Packed, SignalCrossings};
-use super::{End, Frame, Position, frame_record, junk};
+use super::{End, Frame, Position, frame_record, inferred, junk};
 use crate::arch::Arch;
 use crate::space::{Space, return_address};
 
@@ -77,7 +77,13 @@ impl<A: Arch> Cursor<A> {
         let (caller, kind) = match packed {
             Packed::OUTERMOST => return Err(End::Outermost),
             Packed::SIGNAL => (self.crossings.cross::<A>(space, self.here), Kind::Signal),
-            Packed::GENERAL => (frame_record::verified::<A>(space, self.here), Kind::Call),
+            Packed::GENERAL => match frame_record::verified::<A>(space, self.here) {
+                None => (
+                    inferred::in_generated_code::<A>(space, self.here).transpose()?,
+                    Kind::Call,
+                ),
+                caller => (caller, Kind::Call),
+            },
             packed => (packed.apply::<A>(space, self.here), Kind::Call),
         };
         let mut rule = None;

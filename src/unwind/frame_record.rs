@@ -18,7 +18,7 @@ pub const LARGEST_FRAME: u64 = 1 << 20;
 /// Code generators keep their code together, so that short calls reach all of it.
 const GENERATED_REACH: u64 = 256 << 20;
 /// Code generators seldom make a longer function.
-const LARGEST_FUNCTION: u64 = 32 << 10;
+const LARGEST_FUNCTION: u64 = 16 << 10;
 /// No function aligns its frame to more.
 const LARGEST_ALIGNMENT: u64 = 4096;
 /// Linux maps nothing lower, and on x86 nothing higher unless a program asks for it.
@@ -99,24 +99,34 @@ pub fn nearest<A: Arch>(space: &mut dyn Space, from: Position) -> Option<Positio
     }
     let caller = follow::<A>(space, from)?;
     let is_compiled = space.loaded_module(from.instruction()).is_some();
-    // Had another function made the record, one of the words would return into it. Compilers scatter
-    // a function's parts, but a generated one runs on from its entry.
-    let entry = (!is_compiled).then(|| reading::direct_callee::<A>(space, caller.ip));
-    let suspects = match entry.flatten() {
-        Some(entry) if from.ip.wrapping_sub(entry) < LARGEST_FUNCTION => entry..from.ip,
-        _ => 0..u64::MAX,
-    };
     for slot in (from.sp..from.fp).step_by(A::WORD.into()) {
         let word = read_word::<A>(space, slot)?;
+        let is_on_top = from.is_exact && slot == from.sp;
         // After a call through a wild pointer, the frame's own address says nothing of its caller's.
-        let may_have_arrived = from.is_exact && slot == from.sp;
-        let is_suspect =
-            may_have_arrived || suspects.contains(&word) && may_be_code(space, from, word);
+        let is_suspect = is_on_top && !Fact::code_near(from.ip).is_known()
+            || may_be_code(space, from, word)
+                && (is_on_top
+                    || is_compiled
+                    || may_return_to_owner::<A>(space, from, caller, word));
         if is_suspect && follows_call::<A>(space, from, word) {
             return None;
         }
     }
     (!is_compiled || !may_be_copy::<A>(space, caller)).then_some(caller)
+}
+
+/// Had another frame made the record, some word would return into that frame's function. Compilers
+/// scatter a function's parts, but a generated one runs on from its entry.
+fn may_return_to_owner<A: Arch>(
+    space: &mut dyn Space,
+    frame: Position,
+    caller: Position,
+    word: u64,
+) -> bool {
+    reading::direct_callee::<A>(space, caller.ip).is_none_or(|entry| {
+        let may_be_within = |address: u64| address.wrapping_sub(entry) < LARGEST_FUNCTION;
+        !may_be_within(frame.ip) || may_be_within(word)
+    })
 }
 
 fn may_be_code(space: &mut dyn Space, frame: Position, word: u64) -> bool {
@@ -129,9 +139,11 @@ fn may_be_code(space: &mut dyn Space, frame: Position, word: u64) -> bool {
         }
 }
 
-/// Whether a word on the stack of a frame points just past a call.
+/// Whether a word on the stack of a frame points just past a call, or is a return address that was seen before.
 pub fn follows_call<A: Arch>(space: &mut dyn Space, frame: Position, word: u64) -> bool {
-    is_far_pointer(frame, word) && reading::follows_call::<A>(space, word) == Some(true)
+    is_far_pointer(frame, word)
+        && (Fact::return_address(word).is_known()
+            || reading::follows_call::<A>(space, word) == Some(true))
 }
 
 /// Spares most words a look at what they point to.

@@ -112,6 +112,7 @@ pub fn step<A: Arch>(
             let key = CacheKey::at(space, here);
             let is_loaded = key.load(rule);
             if is_loaded
+                && matches!(key, CacheKey::Own(_))
                 && rule.is_inferred()
                 && let Some(step) = inferred::repeat(space, frame, caller, rule)
             {

@@ -6,6 +6,10 @@ use super::rule::{Kind, Rule, Source, Witness};
 use super::{End, Frame, Position, first_frame, frame_record, go, plausible, reading, sources};
 use crate::arch::Arch;
 use crate::space::{Space, read_word};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Of so many samples that end where an earlier one did, one tries again.
+const DEAD_END_LIFETIME: usize = 64;
 
 const fn by(source: Source, keeps_registers: bool) -> Step {
     Step {
@@ -78,8 +82,52 @@ pub fn step<A: Arch>(
         _ if is_end_of_back_chain::<A>(space, here) => Err(End::Outermost),
         _ if first_frame::is_entry_code(space, here) => Err(End::Outermost),
         _ if go::is_goroutine_end::<A>(space, here) => Err(End::Outermost),
-        _ => Err(End::NoRule),
+        _ => {
+            // Where there is no code at all, the next wild call may have a caller.
+            if is_settled
+                && !is_read
+                && !is_wild
+                && may_be_dead_end(here)
+                && space.read_code(here.ip, &mut [0]) == 1
+            {
+                Fact::dead_end(here).remember();
+            }
+            Err(End::NoRule)
+        }
     }
+}
+
+/// The commonest steps from generated code that nobody has registered, which need only a position.
+/// `None` leaves the frame to the general step.
+#[inline(never)]
+pub fn in_generated_code<A: Arch>(
+    space: &mut dyn Space,
+    here: Position,
+) -> Option<Result<Position, End>> {
+    let address = here.instruction();
+    if space.calls_client()
+        || space.loaded_module(address).is_some()
+        || space.loose_fde(address).is_some()
+    {
+        return None;
+    }
+    if may_be_dead_end(here) && Fact::dead_end(here).is_known() && space.budget().is_limited() {
+        // A look at the code takes longer than the rest of a sample, but it may have been replaced.
+        static SAMPLES: AtomicUsize = AtomicUsize::new(1);
+        let is_due = SAMPLES
+            .fetch_add(1, Relaxed)
+            .is_multiple_of(DEAD_END_LIFETIME);
+        if is_due {
+            Fact::dead_end(here).forget();
+        }
+        return (!is_due).then_some(Err(End::NoRule));
+    }
+    by_own_record::<A>(space, here).map(Ok)
+}
+
+/// Whether this is a sample in code that keeps no frame pointer.
+fn may_be_dead_end(at: Position) -> bool {
+    at.is_exact && !frame_record::is_near(at)
 }
 
 #[inline(never)]
@@ -92,6 +140,7 @@ fn by_own_record<A: Arch>(space: &mut dyn Space, here: Position) -> Option<Posit
         let caller = frame_record::nearest::<A>(space, here)?;
         Rule::with_blank(|rule| plausible::is_caller::<A>(space, here, caller, rule)).then(|| {
             Fact::frame_record(here, caller).remember();
+            Fact::code_near(here.ip).remember();
             caller
         })
     })

@@ -67,8 +67,7 @@ pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
 
 /// Only what was seen counts in other walks, which may be of other spaces.
 fn remember_code(space: &mut dyn Space, address: u64) {
-    let call = address.wrapping_sub(1);
-    if space.hidden_code(call).is_none() && space.loaded_module(call).is_none() {
+    if space.hidden_code(address.wrapping_sub(1)).is_none() {
         Fact::return_address(address).remember();
     }
 }
@@ -89,6 +88,9 @@ pub fn is_caller<A: Arch>(
     if !(is_above || has_changed_stacks) || !caller.sp.is_multiple_of(A::WORD.into()) {
         return false;
     }
+    if is_above && Fact::return_address(caller.ip).is_known() {
+        return true;
+    }
     let is_caller = match evidence::<A>(space, caller.ip) {
         Evidence::NotCode => false,
         Evidence::AfterCall => is_above || chain_goes_on::<A>(space, caller),
@@ -98,7 +100,7 @@ pub fn is_caller<A: Arch>(
             Some(head) if head.kind == Kind::Signal => true,
             // A frame pointer that is none may lead to a function pointer, which looks like a
             // coroutine's end.
-            Some(head) if head.kind == Kind::Outermost => was_read,
+            Some(head) if head.kind == Kind::Outermost => return was_read,
             // Interpreters push a return address and jump.
             _ => chain_goes_on::<A>(space, caller),
         },

@@ -164,17 +164,16 @@ impl Packed {
         if let Some(rule) = key.and_then(|key| Table::current().find(key)) {
             return Self(rule);
         }
-        if let Some(packed) = Self::learn_briefly::<A>(space, at, key) {
-            return packed;
-        }
         // A rule that cannot be kept is worth finding here only if it is likely to pack.
         let mut has_tables = || {
-            space
-                .loaded_module(at.instruction())
-                .is_some_and(|module| module.layout().eh_frame_hdr.is_some())
+            let module = space.loaded_module(at.instruction());
+            module.is_some_and(|module| module.layout().eh_frame_hdr.is_some())
         };
         if key.is_none() && !has_tables() {
             return Self::GENERAL;
+        }
+        if let Some(packed) = Self::learn_briefly::<A>(space, at, key) {
+            return packed;
         }
         Rule::with_blank(|rule| Self::learn::<A>(space, at, key, rule))
     }

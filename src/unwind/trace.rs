@@ -4,7 +4,7 @@ use super::memo::Loan;
 use super::rule::Kind;
 use super::short::{Packed, SignalCrossings};
 use super::tuned::{self, Stop};
-use super::{Cursor, End, Frame, Position, frame_record, general, junk};
+use super::{Cursor, End, Frame, Position, frame_record, general, inferred, junk};
 use crate::arch::{Arch, Registers};
 use crate::space::Space;
 use core::mem::MaybeUninit;
@@ -172,6 +172,14 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
             if self.short_steps > 0 && junk::is_junk::<A>(space, self.next) {
                 self.with_cursor(space, |cursor, space| cursor.leave_junk(space));
                 return 0;
+            }
+            if let Some(result) = inferred::in_generated_code::<A>(space, self.next) {
+                into[0].write(T::of(self.next, false));
+                match result {
+                    Ok(caller) => (self.next, self.short_steps) = (caller, self.short_steps + 1),
+                    Err(end) => self.end = Some(end),
+                }
+                return 1;
             }
         }
         into[0].write(self.step(space, packed));

@@ -11,6 +11,7 @@ pub static INSTRUCTIONS: InstructionSet = InstructionSet {
     decode,
     word: 8,
     alignment: 4,
+    may_be_call: |_| true,
     longest_call: 4,
     call_alignment: 16,
     stack_pointer: SP,

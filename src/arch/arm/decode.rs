@@ -23,6 +23,7 @@ pub static THUMB: InstructionSet = InstructionSet {
     decode: thumb,
     word: 4,
     alignment: 2,
+    may_be_call: |_| true,
     longest_call: 4,
     call_alignment: 8,
     stack_pointer: SP,

@@ -19,6 +19,7 @@ pub const fn instructions<const WORD: u8, const BIG_ENDIAN: bool>() -> Instructi
         },
         word: WORD,
         alignment: 4,
+        may_be_call: |_| true,
         longest_call: 4,
         call_alignment: 16,
         stack_pointer: 1,

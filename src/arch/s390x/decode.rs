@@ -9,6 +9,7 @@ pub static INSTRUCTIONS: InstructionSet = InstructionSet {
     decode,
     word: 8,
     alignment: 2,
+    may_be_call: |_| true,
     longest_call: 6,
     call_alignment: 8,
     stack_pointer: 15,

@@ -10,7 +10,9 @@ use arrayvec::ArrayVec;
 use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::long_mode::{self, RegSpec, register_class as class};
 
-use super::effect::{Effect, Effects, Flow, Instruction, InstructionSet, Reg, SCRATCH, Sum, Width};
+use super::effect::{
+    Effect, Effects, Flow, Instruction, InstructionSet, Reg, SCRATCH, Sum, Target, Width,
+};
 use translate::Translation;
 
 pub static X86_64: InstructionSet = InstructionSet {
@@ -56,6 +58,12 @@ impl Mode {
             decode: |_, _| None,
             word: self.word,
             alignment: 1,
+            // The opcode may follow a prefix or two.
+            may_be_call: |bytes| {
+                let mut starts = bytes.array_windows().take(3);
+                starts
+                    .any(|&[opcode, next]| opcode == 0xe8 || opcode == 0xff && next & 0x38 == 0x10)
+            },
             longest_call: 9,
             call_alignment: 16,
             stack_pointer: self.number(SP),
@@ -75,6 +83,18 @@ impl Mode {
                 length,
                 effects: Effects::new(),
                 flow: Flow::Trap,
+            });
+        }
+        // Each check of a return address comes here, mostly while the decoder is out of the processor's cache.
+        if let [0xe8, a, b, c, d, ..] = *bytes
+            && let distance = i32::from_le_bytes([a, b, c, d])
+            && distance != 0
+        {
+            let callee = address.wrapping_add(5).wrapping_add_signed(distance.into());
+            return Some(Instruction {
+                length: 5,
+                effects: Effects::new(),
+                flow: Flow::Call(Target::Address(callee & u64::MAX >> (64 - 8 * self.word))),
             });
         }
         let Some((decoded, length)) = decode(bytes) else {

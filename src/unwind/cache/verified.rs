@@ -35,6 +35,16 @@ impl Fact {
         Self::of([address, 4, 0])
     }
 
+    /// Code has run within some pages of this address.
+    pub fn code_near(address: u64) -> Self {
+        Self::of([address >> 16, 5, 0])
+    }
+
+    /// A sample at or around this address had no frame pointer, and reading its code failed.
+    pub fn dead_end(at: Position) -> Self {
+        Self::of([at.ip >> 8, 6, 0])
+    }
+
     #[inline]
     fn of_step(kind: u64, callee: Position, caller: Position) -> Self {
         let size = caller.sp.wrapping_sub(callee.sp);
@@ -64,6 +74,13 @@ impl Fact {
         let is_here = |word: &AtomicU32| word.load(Relaxed) == self.fingerprint();
         SETS.get()
             .is_some_and(|sets| sets[self.set()].iter().any(is_here))
+    }
+
+    pub fn forget(self) {
+        let words = SETS.get().into_iter().flat_map(|sets| &sets[self.set()]);
+        words
+            .filter(|word| word.load(Relaxed) == self.fingerprint())
+            .for_each(|word| word.store(0, Relaxed));
     }
 
     pub fn remember(self) {

@@ -136,6 +136,7 @@ impl Before {
             .chain(DIRECT + 1..=self.count);
         lengths
             .filter(|length| length.is_multiple_of(self.set.alignment.into()))
+            .filter(|length| (self.set.may_be_call)(&self.bytes[self.count - length..self.count]))
             .any(|length| {
                 let bytes = &self.bytes[self.count - length..self.count];
                 (self.set.decode)(bytes, self.end - length as u64)

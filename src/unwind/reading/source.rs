@@ -7,7 +7,7 @@ use super::recipe::Recipe;
 use super::value::{self, Value};
 use super::{Confidence, Effort, Reader, SHORT_SEARCH, copied, entry, witness};
 use crate::arch::{Arch, Slot, slots_in};
-use crate::space::{Budget, Space};
+use crate::space::Space;
 use crate::sys::side_stack;
 use crate::unwind::Position;
 use crate::unwind::rule::{Base, Kind, MOST_EXPRESSION_BYTES, Recovery, Rule, Source};
@@ -90,7 +90,7 @@ fn read_rule<A: Arch>(
     rule: &mut Rule,
     job: &mut dyn FnMut(&mut Reader) -> Option<Recipe>,
 ) -> Option<()> {
-    let budget = Some(space.budget().left()).filter(|&left| left > 0)?;
+    let budget = Some(space.budget()).filter(|budget| budget.left() > 0)?;
     let set = A::instructions(&mut |at, into| space.read_code(at, into), at.ip)?;
     let in_module = space.loaded_module(at.instruction()).is_some();
     let effort = if in_module {
@@ -98,13 +98,13 @@ fn read_rule<A: Arch>(
     } else {
         Effort::Brief
     };
-    let allowance = budget.div_ceil(effort.price());
+    let allowance = budget.left().div_ceil(effort.price());
     let mut spent = 0;
     let mut on_side_stack = |bytes: ReadBytes| {
         side_stack::run(|| {
             let mut reader = Reader::new(set, bytes, effort);
             reader.code.allowance = allowance;
-            if effort == Effort::Brief && budget <= Budget::TRACE.left() {
+            if effort == Effort::Brief && budget.is_limited() {
                 reader.search_limit = SHORT_SEARCH;
             }
             let recipe = job(&mut reader);
