@@ -5,8 +5,8 @@
 //! frame record at its top. So the table gives a caller, and the chain of records has to agree.
 
 use super::cache::verified::Fact;
-use super::rule::{Base, Kind, Recovery, Rule, Source};
-use super::{End, Position, frame_record, general, procedure, reading};
+use super::rule::{Rule, Source};
+use super::{End, Position, dwarf, frame_record, general, procedure, reading};
 use crate::arch::Arch;
 use crate::arch::x86_64::X86_64;
 use crate::space::{Space, read_word};
@@ -20,13 +20,11 @@ fn is_supported<A: Arch>() -> bool {
     A::MACHINE == X86_64::MACHINE && A::WORD == X86_64::WORD
 }
 
-/// Whether Go wrote a table's rule. No other compiler states that the stack pointer is the CFA.
-pub fn has_written<A: Arch>(rule: &Rule) -> bool {
+/// Whether Go wrote a table's entry. Other compilers count offsets in whole words.
+pub fn has_written<A: Arch>(entry: &dwarf::FoundFde) -> bool {
     is_supported::<A>()
-        && (rule.head.kind, rule.head.source) == (Kind::Call, Source::DebugFrame)
-        && rule.head.cfa.base == Base::Register(A::SP)
-        && rule.recovery(A::SP) == Some(Recovery::value(A::SP, Base::Cfa, 0))
-        && rule.recovery(A::FP).is_none()
+        && entry.source == Source::DebugFrame
+        && entry.fde.cie().data_alignment_factor() == -4
 }
 
 /// Whether the frame is in `runtime.goexit`, which is `nop; call goexit1; nop`. Each goroutine

@@ -6,10 +6,11 @@ use super::rule::{Kind, Rule, Source, Witness};
 use super::{End, Frame, Position, first_frame, frame_record, go, plausible, reading, sources};
 use crate::arch::Arch;
 use crate::space::{Space, read_word};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::hash::BuildHasher;
+use rustc_hash::FxBuildHasher;
 
-/// Of so many samples that end where an earlier one did, one tries again.
-const DEAD_END_LIFETIME: usize = 64;
+/// Where reading fails, it fails for the instructions nearby too.
+const DEAD_END_SIZE: usize = 256;
 
 const fn by(source: Source, keeps_registers: bool) -> Step {
     Step {
@@ -60,7 +61,11 @@ pub fn step<A: Arch>(
     }
     if is_read || is_wild {
         match frame.unwind(rule, space, caller) {
-            Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
+            Ok(())
+                if (is_wild
+                    || !plausible::is_refuted_by_record::<A>(space, here, caller.position()))
+                    && plausible::is_caller::<A>(space, here, caller.position(), rule) =>
+            {
                 if !is_wild {
                     remember::<A>(space, here, caller.position());
                 }
@@ -83,14 +88,12 @@ pub fn step<A: Arch>(
         _ if first_frame::is_entry_code(space, here) => Err(End::Outermost),
         _ if go::is_goroutine_end::<A>(space, here) => Err(End::Outermost),
         _ => {
-            // Where there is no code at all, the next wild call may have a caller.
             if is_settled
                 && !is_read
                 && !is_wild
-                && may_be_dead_end(here)
-                && space.read_code(here.ip, &mut [0]) == 1
+                && let Some(fact) = dead_end(space, here)
             {
-                Fact::dead_end(here).remember();
+                fact.remember();
             }
             Err(End::NoRule)
         }
@@ -107,27 +110,23 @@ pub fn in_generated_code<A: Arch>(
     let address = here.instruction();
     if space.calls_client()
         || space.loaded_module(address).is_some()
-        || space.loose_fde(address).is_some()
+        || space.copied_fde(address).is_some()
     {
         return None;
     }
-    if may_be_dead_end(here) && Fact::dead_end(here).is_known() && space.budget().is_limited() {
-        // A look at the code takes longer than the rest of a sample, but it may have been replaced.
-        static SAMPLES: AtomicUsize = AtomicUsize::new(1);
-        let is_due = SAMPLES
-            .fetch_add(1, Relaxed)
-            .is_multiple_of(DEAD_END_LIFETIME);
-        if is_due {
-            Fact::dead_end(here).forget();
-        }
-        return (!is_due).then_some(Err(End::NoRule));
+    if dead_end(space, here).is_some_and(Fact::is_known) {
+        return Some(Err(End::NoRule));
     }
     by_own_record::<A>(space, here).map(Ok)
 }
 
-/// Whether this is a sample in code that keeps no frame pointer.
-fn may_be_dead_end(at: Position) -> bool {
-    at.is_exact && !frame_record::is_near(at)
+/// What would end a trace that has a budget at this frame, if that is a sample without a frame pointer.
+#[inline(never)]
+fn dead_end(space: &mut dyn Space, at: Position) -> Option<Fact> {
+    let (block, mut code) = (at.ip & !(DEAD_END_SIZE as u64 - 1), [0; DEAD_END_SIZE]);
+    let may_be_one = at.is_exact && !frame_record::is_near(at) && space.budget().is_limited();
+    (may_be_one && space.read_code(block, &mut code) == code.len())
+        .then(|| Fact::dead_end(block, FxBuildHasher.hash_one(code)))
 }
 
 #[inline(never)]

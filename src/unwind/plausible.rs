@@ -111,6 +111,22 @@ pub fn is_caller<A: Arch>(
     is_caller
 }
 
+/// Whether reading has put the caller's frame below a sound record, and yet found another frame
+/// pointer for it. The stack pointer was then not the frame's true one, as when HotSpot's interpreter
+/// has extended the frame for its arguments.
+pub fn is_refuted_by_record<A: Arch>(
+    space: &mut dyn Space,
+    callee: Position,
+    caller: Position,
+) -> bool {
+    A::LINK.is_none()
+        && caller.fp != callee.fp
+        && caller.sp < callee.fp.wrapping_add(2 * u64::from(A::WORD))
+        && frame_record::is_near(callee)
+        && space.loaded_module(callee.instruction()).is_none()
+        && chain_goes_on::<A>(space, callee)
+}
+
 /// Whether the frame has a record just above it, with code for a return address.
 pub fn chain_goes_on<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
     let caller = frame_record::is_near(at).then(|| frame_record::follow::<A>(space, at));

@@ -1,6 +1,6 @@
 //! Asks the sources of rules in their order of trust.
 
-use super::rule::{Brief, Kind, Rule, Source};
+use super::rule::{Base, Brief, Kind, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
 use crate::arch::Arch;
 use crate::space::{Hidden, Space};
@@ -164,6 +164,9 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
     let address = at.instruction();
     let (code, is_blank) = dwarf::with_entry::<A, _>(space, address, |entry| {
         let row = entry.rule_at(address, rule)?;
+        if go::has_written::<A>(entry) && rule.head.cfa.base == Base::Register(A::SP) {
+            rule.head.source = Source::Go;
+        }
         Some((
             entry.code(),
             row.end.wrapping_sub(row.start) == entry.code().size,
@@ -177,8 +180,7 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
     {
         return Some(());
     }
-    if go::has_written::<A>(rule) {
-        rule.head.source = Source::Go;
+    if rule.head.source == Source::Go {
         return Some(());
     }
     if is_blank && reading::is_rule_of_entry::<A>(rule) {

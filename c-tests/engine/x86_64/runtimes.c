@@ -158,6 +158,25 @@ static void a_function_without_a_record_keeps_its_caller(void)
     run(outer, check_frames, NULL);
 }
 
+/* The caller of an interpreted function finds its stack pointer lowered, above a stale return address. */
+static void a_frame_that_its_callee_has_extended(void)
+{
+    char *interpreted = new_arena();
+    EMIT(ENTER);
+    expected[0] = emit_call(NULL);
+    EMIT("\xc9\xc2\x20\0"); /* leave; ret $32 */
+    char *adapter = next_code;
+    /* pop %rax; push %rax, five times; jmp interpreted */
+    EMIT("\x58\x50\x50\x50\x50\x50");
+    emit_call(interpreted)[-5] = '\xe9';
+    char *compiled = next_code;
+    EMIT(ENTER "\x48\x83\xec\x10"); /* sub $16,%rsp */
+    expected[1] = emit_call(adapter);
+    EMIT("\x48\x83\xc4\x10\x5d\xc3"); /* add $16,%rsp; pop %rbp; ret */
+    expected_count = 2;
+    run(compiled, check_frames, NULL);
+}
+
 /* Each version returns to the same address. */
 static void replace_in_place(char *code)
 {
@@ -293,6 +312,7 @@ static void a_trace_stops_reading_when_its_budget_is_spent(void)
 }
 
 MAIN(CASE(a_chain_of_frame_records_is_crossed_without_reading_it), CASE(return_addresses_that_were_pushed),
-     CASE(a_function_without_a_record_keeps_its_caller), CASE(code_that_is_replaced_in_place),
+     CASE(a_function_without_a_record_keeps_its_caller), CASE(a_frame_that_its_callee_has_extended),
+     CASE(code_that_is_replaced_in_place),
      CASE(code_that_cannot_be_read), CASE(junk_from_a_wrong_table),
      CASE(data_is_no_caller_even_on_a_sound_chain), CASE(a_trace_stops_reading_when_its_budget_is_spent))

@@ -10,8 +10,7 @@ use core::sync::atomic::{AtomicUsize, fence};
 const WAYS: usize = 4;
 const WORD: usize = size_of::<usize>();
 
-/// Most programs have few such rules. The first that finds no room here brings in `LARGE`,
-/// where the others are worked out again.
+/// Most programs have few such rules. The first that finds no room here brings in `LARGE`.
 // SAFETY: the slots are made of atomic numbers.
 static SMALL: OnDemand<[[Slot; WAYS]; 64]> = unsafe { OnDemand::zeroed() };
 // SAFETY: likewise.
@@ -113,7 +112,9 @@ fn slot_for(key: Key) -> Option<&'static Slot> {
 /// Returns whether `rule` now is the key's. If not, its contents mean nothing.
 #[inline(never)]
 pub fn load(key: Key, rule: &mut Rule) -> bool {
-    let mut ways = ways(key).into_iter().flatten();
+    // What was stored before the large table came is still in the small one.
+    let earlier = LARGE.get().and(SMALL.get()).map(|sets| set_of(sets, key));
+    let mut ways = ways(key).into_iter().chain(earlier).flatten();
     ways.any(|slot| slot.has(key) && slot.read(key, rule).is_some())
 }
 

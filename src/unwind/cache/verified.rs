@@ -40,9 +40,9 @@ impl Fact {
         Self::of([address >> 16, 5, 0])
     }
 
-    /// A sample at or around this address had no frame pointer, and reading its code failed.
-    pub fn dead_end(at: Position) -> Self {
-        Self::of([at.ip >> 8, 6, 0])
+    /// A sample in a block of code with this hash had no frame pointer, and reading there failed.
+    pub fn dead_end(block: u64, hash: u64) -> Self {
+        Self::of([block, 6, hash])
     }
 
     #[inline]
@@ -74,13 +74,6 @@ impl Fact {
         let is_here = |word: &AtomicU32| word.load(Relaxed) == self.fingerprint();
         SETS.get()
             .is_some_and(|sets| sets[self.set()].iter().any(is_here))
-    }
-
-    pub fn forget(self) {
-        let words = SETS.get().into_iter().flat_map(|sets| &sets[self.set()]);
-        words
-            .filter(|word| word.load(Relaxed) == self.fingerprint())
-            .for_each(|word| word.store(0, Relaxed));
     }
 
     pub fn remember(self) {

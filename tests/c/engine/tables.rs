@@ -142,7 +142,18 @@ fn no_table() {
             .flags(NO_EH_FRAME)
             .flag("-fno-omit-frame-pointer"),
     ];
-    check_libraries("instructions", libraries.map(|l| l.flag("-g0").build()));
+    let [without, with] = libraries.map(|library| library.flag("-g0").build());
+    check_libraries("instructions", [without]);
+    // Only where calls push their return address does the stack show whose a frame record is.
+    let is_x86 = matches!(target::arch(), "x86_64" | "i686");
+    check_libraries(
+        if is_x86 {
+            "frame pointer"
+        } else {
+            "instructions"
+        },
+        [with],
+    );
 }
 
 #[cfg(feature = "all-tests")]
