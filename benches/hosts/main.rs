@@ -90,8 +90,15 @@ fn traces(host: &Host) -> String {
     let log = scratch().join("times");
     let mode = stopwatch(&log).env("STOPWATCH_PEER", "libunwind.so.8");
     // libunwind can fault on a bad frame pointer, or deadlock. The traces until then still count.
-    let is_lost = |_: &_| catch_unwind(AssertUnwindSafe(|| seconds(host, &mode))).is_err();
-    let lost = (0..ROUNDS).filter(is_lost).count();
+    let mut lost = 0;
+    for _ in 0..ROUNDS {
+        if catch_unwind(AssertUnwindSafe(|| seconds(host, &mode))).is_err() {
+            let unfinished =
+                fs::read(scratch().join(mode.name).join("varying/unfinished")).unwrap();
+            assert!(unfinished[1] > 0, "not libunwind's fault: {unfinished:?}");
+            lost += 1;
+        }
+    }
 
     let (mut times, mut frames) = ([vec![], vec![]], [0, 0]);
     for line in fs::read_to_string(log).unwrap().lines() {
@@ -109,7 +116,10 @@ fn traces(host: &Host) -> String {
         pair(2, &|i| times[i][times[i].len() / 2]),
         pair(0, &|i| times[i][times[i].len() - 1]),
     ];
-    format!("{}{lost} of {ROUNDS} runs lost", columns.concat())
+    format!(
+        "{}{lost} of {ROUNDS} runs lost in libunwind",
+        columns.concat()
+    )
 }
 
 fn heaptrack(host: &Host) -> String {
