@@ -60,7 +60,7 @@ archive: $(OUT)/liboutwards.a
 # The compiled dependencies are shared, but the unfinished archive lands in a folder of its own.
 $(STATICLIB): shared FORCE
 	CARGO_BUILD_BUILD_DIR=$(abspath $(CARGO_TARGET_DIR)) \
-	    $(CARGO) rustc --profile $(PROFILE) --lib --crate-type staticlib --no-default-features \
+	    $(CARGO) rustc --profile $(PROFILE) --package outwards-capi --lib --crate-type staticlib --no-default-features \
 	    --features dwfl --target-dir $(STATICLIB_DIR)
 
 $(OUT)/liboutwards.a: $(STATICLIB) scripts/finish-archive
@@ -158,7 +158,7 @@ lint:
 	shellcheck .ci/run $(wildcard scripts/*)
 
 # After `make`, installing runs no cargo, which `sudo` would seldom find.
-$(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src -type f)
+$(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src engine -type f)
 	$(MAKE) all
 
 export DESTDIR PREFIX LIBDIR INCLUDEDIR MANDIR

@@ -1,26 +1,25 @@
-//! Fast, signal-safe stack traces for Linux, behind the C interfaces that programs already call.
-//!
-//! The public interface is the C headers in `include/`. Each module below imports only those
-//! listed after it, and `unwind` and `symbols` do not know each other.
+//! The C libraries: every exported symbol, one module for each interface. These check and convert
+//! arguments, and hold no algorithm. The headers are in `include/`.
 #![cfg_attr(not(test), no_std)]
-// Some of the engine serves only interfaces that other processors lack.
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
-#![cfg_attr(not(feature = "libgcc"), allow(dead_code, unused_imports))]
 
 extern crate alloc;
 
-mod capi;
+use outwards::internals::{arch, elf, report, space, symbols, sys, unwind};
 
-mod report;
-
-mod unwind;
-
-mod symbols;
-
-mod space;
-
-mod elf;
-
-mod arch;
-
-mod sys;
+mod allocator;
+#[cfg(feature = "dwfl")]
+mod dwfl;
+mod execinfo;
+mod flat;
+mod libdw;
+#[cfg(feature = "libgcc")]
+mod libgcc;
+#[cfg(has_libunwind)]
+mod libunwind;
+mod load;
+mod loader;
+mod native;
+#[cfg(panic = "abort")]
+mod panics;
+mod start;
+mod trampoline;

@@ -39,11 +39,11 @@ fn check(header: &str, module: &str, includes: &[&str]) {
 #[test]
 fn native_header_is_fresh() {
     let includes = ["stdbool.h", "stddef.h", "stdint.h"];
-    check("outwards.h", "src/capi/native/mod.rs", &includes);
+    check("outwards.h", "src/native/mod.rs", &includes);
 }
 
 #[test]
 fn libdw_header_is_fresh() {
     let includes = ["stddef.h", "stdint.h", "stdio.h"];
-    check("outwards/libdw.h", "src/capi/libdw/mod.rs", &includes);
+    check("outwards/libdw.h", "src/libdw/mod.rs", &includes);
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// Highest first. A layer may import only those of later rows.
 const LAYERS: [&[&str]; 7] = [
-    &["capi"],
+    &["api"],
     &["report"],
     &["unwind", "symbols"],
     &["space"],
@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 7] = [
 ];
 
 fn src() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("engine/src")
 }
 
 /// Each Rust file below `folder`, and its code without comments and unit tests.
@@ -40,7 +40,10 @@ fn every_folder_is_a_layer() {
     for entry in fs::read_dir(src()).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
         let is_layer = LAYERS.concat().contains(&&*name);
-        assert!(is_layer || name == "lib.rs", "{name}");
+        assert!(
+            is_layer || name == "lib.rs" || name == "internals.rs",
+            "{name}"
+        );
     }
 }
 

@@ -3,24 +3,7 @@
 //! Inputs go in through the C interface. libgcc's and libunwind's names are left out.
 #![allow(dead_code, unused_imports, unused_macros, unexpected_cfgs)]
 
-extern crate alloc;
-
-#[path = "../../src/arch/mod.rs"]
-mod arch;
-#[path = "../../src/capi/mod.rs"]
-mod capi;
-#[path = "../../src/elf/mod.rs"]
-mod elf;
-#[path = "../../src/report/mod.rs"]
-mod report;
-#[path = "../../src/space/mod.rs"]
-mod space;
-#[path = "../../src/symbols/mod.rs"]
-mod symbols;
-#[path = "../../src/sys/mod.rs"]
-mod sys;
-#[path = "../../src/unwind/mod.rs"]
-mod unwind;
+use outwards::internals::{elf, report, symbols};
 
 mod client;
 mod code;

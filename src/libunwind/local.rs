@@ -1,0 +1,198 @@
+//! The accessors of this process. Their argument is a context.
+
+use super::abi::{
+    Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
+    UNSPECIFIED, Word, code,
+};
+use super::address_space::THIS_PROCESS;
+use super::names::naming_accessor;
+use super::target::Target;
+use super::walk::Walk;
+use super::{dynamic, names, procedures, processor, tables};
+use crate::arch::Host;
+use crate::space::{Local, generated, local, read_word};
+use crate::trampoline;
+use crate::unwind::rule::{Rule, Source};
+use crate::unwind::{Position, rule_at};
+use core::ffi::{c_int, c_void};
+
+pub const ACCESSORS: Accessors = Accessors {
+    find_proc_info: Some(find_proc_info),
+    put_unwind_info: Some(put_unwind_info),
+    get_dyn_info_list_addr: Some(get_dyn_info_list_addr),
+    access_mem: Some(access_mem),
+    access_reg: Some(access_reg),
+    access_fpreg: Some(access_fpreg),
+    resume: Some(resume),
+    get_proc_name: Some(get_proc_name),
+};
+
+type VisitModule = unsafe extern "C" fn(&libc::dl_phdr_info, usize, *mut Search) -> c_int;
+/// A function like `dl_iterate_phdr`.
+pub type IterateModules = unsafe extern "C" fn(VisitModule, *mut Search) -> c_int;
+
+/// For the `.eh_frame_hdr` of the module around an address.
+pub struct Search {
+    address: u64,
+    header: Option<u64>,
+}
+
+unsafe extern "C" fn visit_module(
+    module: &libc::dl_phdr_info,
+    _: usize,
+    search: *mut Search,
+) -> c_int {
+    if module.dlpi_phdr.is_null() {
+        return 0;
+    }
+    // SAFETY: the client passes our argument on, with a module's program headers.
+    let (search, headers) = unsafe {
+        (
+            &mut *search,
+            core::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()),
+        )
+    };
+    let segments = |kind| {
+        let of_kind = headers.iter().filter(move |header| header.p_type == kind);
+        of_kind.map(|header| {
+            (
+                module.dlpi_addr.wrapping_add(header.p_vaddr) as Word,
+                header.p_memsz as Word,
+            )
+        })
+    };
+    let is_owner = segments(libc::PT_LOAD)
+        .any(|(start, size)| (search.address as Word).wrapping_sub(start) < size);
+    if is_owner {
+        search.header = segments(libc::PT_GNU_EH_FRAME)
+            .next()
+            .map(|(start, _)| start as u64);
+    }
+    is_owner.into()
+}
+
+/// Looks among the modules that the client lists, which may come from a loader of its own.
+#[inline(never)]
+fn listed_procedure(target: &Target, address: u64, needs_rules: bool) -> Outcome<ProcedureInfo> {
+    let iterate = target
+        .space
+        .iterate_modules()
+        .or(THIS_PROCESS.iterate_modules());
+    let mut search = Search {
+        address,
+        header: None,
+    };
+    // SAFETY: the client gave this function for such calls.
+    unsafe { iterate.ok_or(NO_INFO)?(visit_module, &mut search) };
+    tables::search_header(target, search.header.ok_or(NO_INFO)?, address, needs_rules)
+}
+
+unsafe extern "C" fn find_proc_info(
+    space: Handle,
+    ip: Word,
+    info: *mut ProcedureInfo,
+    needs_rules: c_int,
+    context: Argument,
+) -> c_int {
+    let (address, needs_rules) = (ip as u64, needs_rules != 0);
+    // SAFETY: the client's promises.
+    unsafe {
+        let found =
+            procedures::describe(&mut Local::new(), address, needs_rules).or_else(|missing| {
+                let target = Target::new(space, context).or(Err(missing))?;
+                listed_procedure(&target, address, needs_rules)
+            });
+        procedures::deliver(found, info)
+    }
+}
+
+/// A description owns nothing.
+extern "C" fn put_unwind_info(_: Handle, _: *mut ProcedureInfo, _: Argument) {}
+
+unsafe extern "C" fn get_dyn_info_list_addr(_: Handle, address: *mut Word, _: Argument) -> c_int {
+    // SAFETY: the client's promise.
+    unsafe { address.write(dynamic::_U_dyn_info_list_addr()) };
+    0
+}
+
+unsafe extern "C" fn access_mem(
+    _: Handle,
+    address: Word,
+    value: *mut Word,
+    is_write: c_int,
+    _: Argument,
+) -> c_int {
+    let Some(old) = read_word::<Host>(&mut Local::new(), address as u64) else {
+        return UNSPECIFIED;
+    };
+    // SAFETY: the client gives a word, and asks to write only where it may.
+    unsafe {
+        match is_write {
+            0 => value.write(old as Word),
+            _ => (address as *mut Word).write_unaligned(value.read()),
+        }
+    }
+    0
+}
+
+unsafe extern "C" fn access_reg(
+    _: Handle,
+    number: c_int,
+    value: *mut Word,
+    is_write: c_int,
+    context: Argument,
+) -> c_int {
+    let offset = processor::slot(number).and_then(processor::context_offset);
+    // SAFETY: the client gives a word and a context.
+    code(
+        offset
+            .filter(|_| !context.is_null())
+            .ok_or(BAD_REGISTER)
+            .map(|offset| unsafe {
+                let register = context.byte_add(offset).cast::<Word>();
+                match is_write {
+                    0 => value.write(register.read_unaligned()),
+                    _ => register.write_unaligned(value.read()),
+                }
+            }),
+    )
+}
+
+extern "C" fn access_fpreg(_: Handle, _: c_int, _: *mut c_void, _: c_int, _: Argument) -> c_int {
+    BAD_REGISTER
+}
+
+/// A frame beyond a signal handler is resumed by the kernel, which also restores the signal mask
+/// and the registers that no walk follows.
+unsafe extern "C" fn resume(_: Handle, walk: *mut Walk, _: Argument) -> c_int {
+    // SAFETY: the client gives a cursor or NULL.
+    let Some(walk) = (unsafe { walk.as_mut() }) else {
+        return INVALID;
+    };
+    let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(at));
+    // SAFETY: the client asks to abandon the frames in between, and we hold nothing.
+    unsafe { processor::resume(walk, trampoline) }
+}
+
+/// A table can mark any frame as a signal frame.
+#[inline(never)]
+fn is_kernel_frame(at: Position) -> bool {
+    let mut rule = Rule::blank();
+    rule_at::<Host>(&mut Local::new(), at, &mut rule).is_some()
+        && rule.head.source == Source::SignalTrampoline
+}
+
+naming_accessor! {
+    fn get_proc_name(address, _) {
+        generated::name(address)
+            .map(|(code, name)| (name, address - code.address))
+            .or_else(|| names::function(local::module(address)?, address))
+            .or_else(|| Some((trampoline::name(address)?, 0)))
+    }
+}
+
+naming_accessor! {
+    fn get_elf_filename(address, _) {
+        local::module(address).and_then(|module| names::file(module, address))
+    }
+}

@@ -1,0 +1,191 @@
+//! The names of procedures and of their files.
+
+use super::abi::{Argument, GetName, NO_INFO, NO_MEMORY, Space as Handle, Word};
+use super::target::Target;
+use super::walk::{Given, Walk};
+use super::{local, ptrace};
+use crate::space::Module;
+use crate::start::buffer;
+use crate::symbols;
+use crate::trampoline;
+use core::ffi::{CStr, c_char, c_int};
+
+/// A name, and an address's offset from the start of what it names.
+pub type Named<'a> = Option<(&'a CStr, u64)>;
+
+pub fn function(module: &Module, address: u64) -> Named<'_> {
+    symbols::function(module, address)
+        .map(|symbol| (symbol.name, address.wrapping_sub(symbol.start)))
+}
+
+pub fn file(module: &Module, address: u64) -> Named<'_> {
+    let address = module.link_address(address);
+    let segment = module.layout().segment_at(address)?;
+    let offset = segment
+        .file_offset
+        .wrapping_add(address - segment.memory.address);
+    Some((module.path(), offset))
+}
+
+/// Defines an accessor of the type [`GetName`], whose name for an address is `$find`.
+macro_rules! naming_accessor {
+    ($(#[$attribute:meta])* fn $name:ident($address:ident, $argument:pat) $find:block) => {
+        $(#[$attribute])*
+        pub unsafe extern "C" fn $name(
+            _: Handle,
+            ip: Word,
+            text: *mut core::ffi::c_char,
+            size: usize,
+            offset: *mut Word,
+            $argument: Argument,
+        ) -> c_int {
+            let $address = ip as u64;
+            let named: names::Named = $find;
+            // SAFETY: the client gives room for the text, and a place for the offset or NULL.
+            unsafe { names::deliver(named, text, size, offset) }
+        }
+    };
+}
+pub(super) use naming_accessor;
+
+/// Stores as much of a name as fits, always terminated, and an offset, and returns the code for it.
+///
+/// # Safety
+/// `text` must be null or have room for `size` bytes, and `offset` be null or writable.
+pub unsafe fn deliver(named: Named, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+    // SAFETY: the caller's promise.
+    let text = unsafe { buffer(text.cast::<u8>(), size) };
+    let name = named.map_or(&[][..], |(name, _)| name.to_bytes());
+    if let Some(room) = text.len().checked_sub(1) {
+        let kept = &name[..name.len().min(room)];
+        text[..kept.len()].write_copy_of_slice(kept);
+        text[kept.len()].write(0);
+    }
+    if !offset.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { offset.write(named.map_or(0, |(_, distance)| distance as Word)) };
+    }
+    if named.is_none() {
+        NO_INFO
+    } else if name.len() < text.len() {
+        0
+    } else {
+        NO_MEMORY
+    }
+}
+
+/// A client's wish for a name. The pointers are as for [`deliver`].
+struct Request {
+    accessor: fn(&Target) -> Option<GetName>,
+    /// What a signal trampoline goes by if the accessor has no name for it.
+    trampoline: Option<&'static CStr>,
+    text: *mut c_char,
+    size: usize,
+    offset: *mut Word,
+}
+
+fn function_accessor(target: &Target) -> Option<GetName> {
+    target.accessors().get_proc_name
+}
+
+/// A table of release 1.6 has none, but ours goes with our accessor for functions.
+fn file_accessor(target: &Target) -> Option<GetName> {
+    if let Some(accessor) = target.space.file_accessor() {
+        return Some(accessor);
+    }
+    let accessor = target.accessors().get_proc_name? as usize;
+    if accessor == ptrace::_UPT_get_proc_name as GetName as usize {
+        return Some(ptrace::_UPT_get_elf_filename);
+    }
+    let is_local = accessor == local::get_proc_name as GetName as usize;
+    is_local.then_some(local::get_elf_filename)
+}
+
+impl Request {
+    unsafe fn at(&self, target: Option<Target>, address: u64) -> c_int {
+        let &Self {
+            text, size, offset, ..
+        } = self;
+        // A client's accessor need not terminate the text when it fails, nor accept a null offset.
+        let mut unwanted = 0;
+        let offset = if offset.is_null() {
+            &raw mut unwanted
+        } else {
+            offset
+        };
+        // SAFETY: the client's promises.
+        unsafe {
+            let unnamed = deliver(None, text, size, offset);
+            match target.and_then(|target| Some((target, (self.accessor)(&target)?))) {
+                Some((target, get)) => get(
+                    target.space,
+                    address as Word,
+                    text,
+                    size,
+                    offset,
+                    target.argument,
+                ),
+                None => unnamed,
+            }
+        }
+    }
+
+    unsafe fn of_address(&self, space: Handle, ip: Word, argument: Argument) -> c_int {
+        // SAFETY: the client's promises.
+        unsafe { self.at(Target::new(space, argument).ok(), ip as u64) }
+    }
+
+    /// A return address is looked up within its call, but the offset is its own. No call comes
+    /// before a signal trampoline.
+    unsafe fn of_frame(&self, walk: &mut Walk) -> c_int {
+        let position = walk.cursor.position();
+        let is_trampoline = !walk.has_ended
+            && walk.with_space(|cursor, mut space| cursor.is_at_signal_trampoline(&mut space));
+        let is_exact = position.is_exact || is_trampoline;
+        let address = position.ip.wrapping_sub((!is_exact).into());
+        // SAFETY: the client's promises.
+        unsafe {
+            let code = walk.consult(|target| self.at((!walk.has_ended).then_some(target), address));
+            if let (NO_INFO, true, Some(name)) = (code, is_trampoline, self.trampoline) {
+                return deliver(Some((name, 0)), self.text, self.size, self.offset);
+            }
+            if !is_exact && matches!(code, 0 | NO_MEMORY) && !self.offset.is_null() {
+                self.offset.write(self.offset.read().wrapping_add(1));
+            }
+            code
+        }
+    }
+}
+
+macro_rules! export_names {
+    ($of_frame:ident, $of_address:ident, $accessor:ident, $trampoline:expr) => {
+        export! {
+            ["_U", "_UL"] fn $of_frame(cursor: Given, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+                let request = Request { accessor: $accessor, trampoline: $trampoline, text, size, offset };
+                // SAFETY: the client's promise.
+                cursor.with(|walk| unsafe { request.of_frame(walk) })
+            }
+        }
+        export! {
+            ["_U", "_UL"] fn $of_address(
+                space: Handle, ip: Word, text: *mut c_char, size: usize, offset: *mut Word, argument: Argument,
+            ) -> c_int {
+                // SAFETY: the client's promise.
+                unsafe { Request { accessor: $accessor, trampoline: $trampoline, text, size, offset }.of_address(space, ip, argument) }
+            }
+        }
+    };
+}
+
+export_names!(
+    get_proc_name,
+    get_proc_name_by_ip,
+    function_accessor,
+    Some(trampoline::NAME)
+);
+export_names!(
+    get_elf_filename,
+    get_elf_filename_by_ip,
+    file_accessor,
+    None
+);
