@@ -23,6 +23,10 @@ type Order = (u64, u64);
 
 /// A node is split when it is full, and removed when it is empty.
 #[derive(Clone)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "leaves are most nodes, and a box would cost a load"
+)]
 enum Node<T> {
     Leaf(ArrayVec<Interval<T>, WIDTH>),
     Branch(ArrayVec<Child<T>, WIDTH>),

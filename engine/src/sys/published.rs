@@ -30,6 +30,12 @@ struct Readers(AtomicUsize);
 // SAFETY: readers share values, and whichever writer comes next drops them.
 unsafe impl<T: Send + Sync> Sync for Published<T> {}
 
+impl<T: Clone + Default> Default for Published<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T: Clone + Default> Published<T> {
     pub const fn new() -> Self {
         Self {

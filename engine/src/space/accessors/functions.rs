@@ -55,6 +55,12 @@ struct Kept {
     functions: Intervals<Function>,
 }
 
+impl Default for Functions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Functions {
     pub const fn new() -> Self {
         Self {
