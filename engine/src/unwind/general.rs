@@ -125,7 +125,7 @@ pub fn step<A: Arch>(
             _ if rule.is_inferred() => return inferred::step(space, frame, caller, rule, need),
             Source::Haskell => haskell::step(space, frame, caller)?,
             Source::Go => *caller = Frame::by_record(go::step::<A>(space, here, rule)?),
-            _ => vector_length::unwind(frame, rule, space, caller)?,
+            _ => vector_length::unwind(frame, rule, space, caller, need)?,
         }
         Ok(Step {
             kind,

@@ -6,6 +6,7 @@
 use super::with_entry;
 use crate::arch::{Arch, VectorLength, host_vector_length};
 use crate::space::{Space, read_word};
+use crate::unwind::general::Need;
 use crate::unwind::rule::{Kind, Rule};
 use crate::unwind::{End, Frame, general, reading};
 
@@ -20,13 +21,18 @@ pub fn unwind<A: Arch>(
     rule: &Rule,
     space: &mut dyn Space,
     caller: &mut Frame<A>,
+    need: Need,
 ) -> Result<(), End> {
     let Some(length) = A::VECTOR_LENGTH else {
         return frame.unwind(rule, space, caller);
     };
     let mut operations = rule.expressions.windows(length.operation.len());
     if frame.registers.get(length.slot).is_none() && operations.any(|it| it == length.operation) {
-        return unwind_without(length, frame, rule, space, caller);
+        return match need {
+            // The frame that has all its registers may have this one too.
+            Need::Position => Err(End::UnknownRegister),
+            Need::Registers => unwind_without(length, frame, rule, space, caller),
+        };
     }
     frame.unwind(rule, space, caller)?;
     if rule.head.kind == Kind::Signal {
