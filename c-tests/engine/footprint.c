@@ -59,7 +59,7 @@ static void reports_and_traces_take_little(void)
     for (int i = 0; i < 1000; i++)
         check_here();
     say("%ld KiB", status_kb("VmSize:") - before);
-    CHECK(status_kb("VmSize:") - before <= 3072);
+    CHECK(status_kb("VmSize:") - before <= 2560);
 }
 
 /* Leaves the process 128 KiB more to lock. The limit does not bind root. */

@@ -8,8 +8,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 use libc::stack_t;
 
-/// The program's own handlers come to run here too. Pages cost nothing until they are touched.
-const SIZE: usize = 1 << 20;
+/// The program's own handlers come to run here too. It counts against the limit of `mlockall`.
+const SIZE: usize = 512 << 10;
 const GUARD: usize = Mapping::STACK_GUARD;
 
 const NONE: stack_t = stack_t {
