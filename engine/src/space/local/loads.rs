@@ -44,6 +44,8 @@ impl LoadId {
 static LOADS: HashTrie<Load, 64> = HashTrie::new();
 /// The load that was last seen at each first page. It is checked at every use.
 static LATEST: HashTrie<(u64, AtomicPtr<Load>), 256> = HashTrie::new();
+/// The last few loads by their serial numbers, which spares most traces the trie.
+static NEWEST: [AtomicPtr<Load>; 64] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
 
 fn place(module: &Module) -> (usize, u64) {
     (module.origin().id(), module.bias())
@@ -60,6 +62,13 @@ impl Load {
     /// Like [`Load::of`], if `loaded` is plainly what was last seen at its address.
     #[inline(always)]
     pub fn known(loaded: &Loaded, certainty: Certainty) -> Option<&'static Self> {
+        if let Some(serial) = loaded.serial.map(usize::from)
+            // SAFETY: the pointer is null, or to an item of `LOADS`.
+            && let Some(load) = unsafe { NEWEST[serial % NEWEST.len()].load(Acquire).as_ref() }
+            && load.serial.load(Relaxed) == serial
+        {
+            return Some(load);
+        }
         let (_, latest) =
             LATEST.find(hash_of(loaded.start), |(start, _)| *start == loaded.start)?;
         // SAFETY: the pointer is always to an item of `LOADS`.
@@ -113,6 +122,9 @@ impl Load {
         let add = || LATEST.insert(hash, (loaded.start, pointer.into()), |a, b| a.0 == b.0);
         if let Some((_, latest)) = latest.or_else(add) {
             latest.store(pointer, Release);
+        }
+        if let Some(serial) = loaded.serial {
+            NEWEST[serial.get() % NEWEST.len()].store(pointer, Release);
         }
         Some(load)
     }
