@@ -276,6 +276,7 @@ typedef struct outwards_location {
   uint64_t start;
   // The source file.
   const char *file;
+  // 0 also for code that the compiler has merged from several lines of `file`.
   uint32_t line;
   uint32_t column;
   // The path under which the program or library was loaded.
@@ -430,6 +431,18 @@ int outwards_lookup(const struct outwards_space *space,
                     const struct outwards_frame *frame,
                     size_t depth,
                     struct outwards_location *location);
+
+// Describes all functions that are active in `frame_count` frames. The locations follow the order
+// of the frames: for each, its inlined calls, innermost first, and then one whose `inlined` is
+// false. Stores the first `capacity` of them, and sets `*count` to how many there are in all, which
+// may be more. Set `locations[0].size` first, unless `capacity` is 0; it serves for every element.
+// Returns 0 or an error. Async-signal-safe for this process, the first call included.
+int outwards_lookup_frames(const struct outwards_space *space,
+                           const struct outwards_frame *frames,
+                           size_t frame_count,
+                           struct outwards_location *locations,
+                           size_t capacity,
+                           size_t *count);
 
 // Names `count` frames and prints them to a file descriptor. `end` is what the walk returned, so
 // that a short trace says so, or 0 if that is unknown. Writing waits and raises signals as

@@ -24,11 +24,17 @@ int main(int argc, char **argv)
     for (uint64_t offset; scanf("%" SCNx64, &offset) == 1; puts("")) {
         outwards_frame frame = { .address = map->l_addr + offset, .flags = OUTWARDS_FRAME_EXACT };
         outwards_location at = { .size = sizeof at, .inlined = true };
-        for (size_t depth = 0; at.inlined; depth++) {
+        outwards_location all[128] = { { .size = sizeof *all } };
+        size_t count, depth;
+        REQUIRE(outwards_lookup_frames(NULL, &frame, 1, all, 128, &count) == OUTWARDS_OK && count <= 128);
+        for (depth = 0; at.inlined; depth++) {
             CHECK_EQ(outwards_lookup(NULL, &frame, depth, &at), OUTWARDS_OK);
             CHECK_EQ(at.offset, offset);
             printf("%s\t%s\t%s:%u:%u\n", known(at.symbol), known(at.function), known(at.file), at.line, at.column);
+            REQUIRE(depth < count);
+            CHECK(all[depth].function == at.function && all[depth].file == at.file && all[depth].line == at.line);
         }
+        CHECK_EQ(depth, count);
     }
     return 0;
 }

@@ -4,13 +4,19 @@
  *   load PATH | remove PATH | rename FROM TO | overwrite FROM TO | chdir PATH | unload
  *   run       prints "functions=N lines=N inlined=N", and the problem if there is one
  *   starved   the same without free descriptors
+ *   unprivileged   gives up root's right to enter any folder
+ *   orphan    goes on in another thread, once the main one has exited
  *   begin     looks up the first visit only
  *   survive   runs the sample, and accepts any answer */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <outwards.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "sample.h"
 #include "support.h"
@@ -105,7 +111,27 @@ static void visit_first_only(const struct place *place UNUSED)
     done = true;
 }
 
-int main(int argc UNUSED, char **argv)
+static void drop_capabilities(void)
+{
+    enum { VERSION_3 = 0x20080522 };
+    uint32_t header[2] = { VERSION_3, 0 }, none[6] = { 0 };
+    REQUIRE(syscall(SYS_capset, header, none) == 0);
+}
+
+static pthread_t main_thread;
+static void take_steps(char **argv);
+
+static void *outlive_main_thread(void *argv)
+{
+    REQUIRE(pthread_join(main_thread, NULL) == 0);
+    /* The kernel wakes this thread before it lets go of the other's program. */
+    for (int tries = 0; tries < 200 && access("/proc/self/exe", F_OK) == 0; tries++)
+        usleep(1000);
+    take_steps(argv);
+    exit(0);
+}
+
+static void take_steps(char **argv)
 {
     void (*sample)(visitor *) = sample_run;
     void *handle = NULL;
@@ -124,10 +150,22 @@ int main(int argc UNUSED, char **argv)
             overwrite(argv[1], argv[2]), argv += 2;
         else if (!strcmp(step, "starved"))
             run_starved(sample);
-        else if (!strcmp(step, "begin"))
+        else if (!strcmp(step, "unprivileged"))
+            drop_capabilities();
+        else if (!strcmp(step, "orphan")) {
+            pthread_t other;
+            main_thread = pthread_self();
+            REQUIRE(pthread_create(&other, NULL, outlive_main_thread, argv) == 0);
+            syscall(SYS_exit, 0);
+        } else if (!strcmp(step, "begin"))
             sample(visit_first_only);
         else
             any_answer = !strcmp(step, "survive"), run(sample);
     }
+}
+
+int main(int argc UNUSED, char **argv)
+{
+    take_steps(argv);
     return 0;
 }

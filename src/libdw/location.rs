@@ -3,8 +3,8 @@
 use super::session::LibdwSession;
 use super::trace::{Backtrace, each_frame};
 use crate::report::escape::Printable;
-use crate::space::{generated, local};
-use crate::symbols::{self, Line};
+use crate::space::local;
+use crate::symbols::{self, Detail, Line, Process};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::fmt::{self, Write};
 use libc::FILE;
@@ -34,14 +34,13 @@ impl Names {
             return Self::default();
         }
         let address = pc.addr() as u64;
-        let registered = generated::name(address).map(|(_, name)| name);
         let module = local::module(address);
+        let calls = symbols::lookup(Process::This, module, address, Detail::Line);
         Self {
             object: module.map(|module| module.path()),
-            function: registered
-                .or_else(|| Some(symbols::function(module?, address)?.name))
+            function: (calls.symbol().map(|symbol| symbol.name))
                 .or_else(|| crate::trampoline::name(address)),
-            line: module.and_then(|module| symbols::line(module, address)),
+            line: calls.line(),
         }
     }
 }

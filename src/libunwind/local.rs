@@ -10,7 +10,8 @@ use super::target::Target;
 use super::walk::Walk;
 use super::{dynamic, names, procedures, processor, tables};
 use crate::arch::Host;
-use crate::space::{Local, generated, local, read_word};
+use crate::space::{Local, local, read_word};
+use crate::symbols::Process;
 use crate::trampoline;
 use crate::unwind::rule::{Rule, Source};
 use crate::unwind::{Position, rule_at};
@@ -184,9 +185,7 @@ fn is_kernel_frame(at: Position) -> bool {
 
 naming_accessor! {
     fn get_proc_name(address, _) {
-        generated::name(address)
-            .map(|(code, name)| (name, address - code.address))
-            .or_else(|| names::function(local::module(address)?, address))
+        names::function(Process::This, local::module(address), address)
             .or_else(|| Some((trampoline::name(address)?, 0)))
     }
 }

@@ -6,15 +6,16 @@ use super::walk::{Given, Walk};
 use super::{local, ptrace};
 use crate::space::Module;
 use crate::start::buffer;
-use crate::symbols;
+use crate::symbols::{self, Detail, Process};
 use crate::trampoline;
 use core::ffi::{CStr, c_char, c_int};
 
 /// A name, and an address's offset from the start of what it names.
 pub type Named<'a> = Option<(&'a CStr, u64)>;
 
-pub fn function(module: &Module, address: u64) -> Named<'_> {
-    symbols::function(module, address)
+pub fn function(process: Process, module: Option<&Module>, address: u64) -> Named<'_> {
+    symbols::lookup(process, module, address, Detail::Symbol)
+        .symbol()
         .map(|symbol| (symbol.name, address.wrapping_sub(symbol.start)))
 }
 

@@ -11,6 +11,7 @@ use crate::arch::{Arch, Host, Registers};
 use crate::elf::Session;
 use crate::space::Module;
 use crate::space::foreign::{Process, Remote, Root};
+use crate::symbols;
 use crate::sys::heap::try_box;
 use crate::sys::ptrace;
 use alloc::boxed::Box;
@@ -243,7 +244,7 @@ naming_accessor! {
     #[unsafe(no_mangle)]
     fn _UPT_get_proc_name(address, traced) {
         // SAFETY: the client's promise.
-        unsafe { module(traced, address) }.and_then(|module| names::function(module, address))
+        unsafe { module(traced, address) }.and_then(|module| names::function(symbols::Process::Other, Some(module), address))
     }
 }
 

@@ -114,7 +114,7 @@ pub(super) fn of_end(end: End) -> c_int {
 pub(super) fn of_fault(fault: Fault) -> c_int {
     match fault {
         Fault::Exhausted => OUTWARDS_ERROR_NO_MEMORY,
-        Fault::Missing => OUTWARDS_ERROR_FILE_MISSING,
+        Fault::Missing | Fault::WithoutCode => OUTWARDS_ERROR_FILE_MISSING,
         Fault::Corrupt | Fault::Changed => OUTWARDS_ERROR_FILE_CORRUPT,
         Fault::Mismatched => OUTWARDS_ERROR_FILE_MISMATCH,
         Fault::OtherProcessor => OUTWARDS_ERROR_FILE_ARCH,

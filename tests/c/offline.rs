@@ -181,6 +181,39 @@ mod with_tools {
     }
 
     #[test]
+    fn code_that_is_not_mapped_from_a_file_on_disk() {
+        let library = Build::shared_object("offline/moved_code.c").name("library.so");
+        library.link(Link::None).build();
+        for flags in [&["-pie"][..], &["-no-pie", "-Wl,-z,noseparate-code"]] {
+            let program = Build::program("offline/moved_code.c").flags(flags);
+            let program = program.link(Link::None).build();
+            let cores = [
+                Some(dump_with_gdb(&program)),
+                dump(&["./moved_code"], "core"),
+            ];
+            for core in cores.into_iter().flatten() {
+                let report = example("core").run().arg(&core).succeeds();
+                for name in ["crashes", "passes_on", "main", "moved_code.c:"] {
+                    assert!(report.contains(name), "{core:?} {flags:?}: {report}");
+                }
+                fs::remove_file(core).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn a_debug_file_is_not_taken_for_a_missing_program() {
+        let program = crasher().flag("-g").build();
+        let core = dump_with_gdb(&program);
+        let objcopy = Run::tool("objcopy").arg("--only-keep-debug");
+        objcopy.arg(&program).arg("only-debug").succeeds();
+        let reader = example("core").run().arg(&core);
+        let report = reader.arg("only-debug").succeeds();
+        assert!(report.contains("holds only debug information"), "{report}");
+        assert!(report.contains("crash.c:"), "{report}");
+    }
+
+    #[test]
     fn damaged_cores_give_errors_or_shorter_traces() {
         let program = crasher().build();
         let test = Build::program("offline/damaged_cores.c").build();

@@ -5,10 +5,12 @@ use std::fs;
 use std::path::Path;
 
 mod bad_input;
+mod compressed;
 mod demangling;
 mod forms;
 #[cfg(feature = "all-tests")]
 mod llvm;
+mod optimised;
 
 // What `tally` prints for the sample.
 const EVERYTHING: &str = "functions=6 lines=6 inlined=4";
@@ -129,6 +131,22 @@ fn functions_of(object: &Path) -> Vec<(u64, u64, String)> {
         _ => None,
     };
     table.lines().filter_map(function).collect()
+}
+
+#[test]
+fn names_outlast_the_main_thread() {
+    sample("-Wl,--build-id=none").build();
+    expect(tally("orphan load ./sample.so chdir / run"), EVERYTHING, "");
+    Build::program("symbols/tally.c")
+        .source("symbols/sample.c")
+        .source("symbols/sample_other.c")
+        .build();
+    expect(tally("orphan remove tally run"), EVERYTHING, "");
+}
+
+#[test]
+fn many_frames_are_named_at_once() {
+    Build::program("symbols/frames.c").build().run().succeeds();
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
-use zlib_rs::{Inflate, InflateFlush, Status};
 
 use super::Fault;
+use super::inflate::{Inflater, State};
 
 /// No section may decompress to more than this.
 const MAX_SECTION_SIZE: u64 = 4 << 30;
@@ -15,7 +16,7 @@ const MAX_RATIO: u64 = 1100;
 /// Bounds both the contents of an xz stream and the dictionary that it asks for.
 const MAX_XZ_SIZE: usize = 256 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Compression {
     Zlib,
     Zstd,
@@ -24,74 +25,84 @@ pub enum Compression {
 /// Checks the size that `input` claims to decompress to against the limits.
 pub fn allowed_size(input: &[u8], claimed: u64) -> Result<usize, Fault> {
     let limit = MAX_SECTION_SIZE.min((input.len() as u64).saturating_mul(MAX_RATIO));
-    usize::try_from(claimed)
+    isize::try_from(claimed)
         .ok()
         .filter(|_| claimed <= limit)
+        .map(isize::cast_unsigned)
         .ok_or(Fault::TooLarge)
 }
 
-/// Decompresses one section a piece at a time.
-pub struct Decoder {
-    input: &'static [u8],
-    state: State,
-}
-
-enum State {
-    Zlib(Inflate),
-    Zstd(Box<FrameDecoder>),
+/// Decompresses one section a piece at a time. Its input is a row of zlib streams or zstd frames.
+pub enum Decoder {
+    Zlib(Box<Inflater>),
+    Zstd {
+        frame: Box<FrameDecoder>,
+        consumed: usize,
+    },
 }
 
 impl Decoder {
-    pub fn new(compression: Compression, input: &'static [u8]) -> Self {
-        let state = match compression {
-            Compression::Zlib => State::Zlib(Inflate::new(true, 15)),
-            Compression::Zstd => State::Zstd(Box::default()),
+    pub fn new(compression: Compression) -> Option<Self> {
+        Some(match compression {
+            Compression::Zlib => Self::Zlib(Inflater::resume(&State::START)?),
+            Compression::Zstd => Self::Zstd {
+                frame: Box::default(),
+                consumed: 0,
+            },
+        })
+    }
+
+    /// How much of the input has been read.
+    pub fn consumed(&self) -> usize {
+        match self {
+            Self::Zlib(inflater) => inflater.state().consumed(),
+            Self::Zstd { consumed, .. } => *consumed,
+        }
+    }
+
+    /// Whether a stream or frame has just ended, and any checksum that it has was right.
+    pub fn is_at_end(&self) -> bool {
+        match self {
+            Self::Zlib(inflater) => inflater.state().is_at_end(),
+            Self::Zstd { frame, .. } => frame.is_finished() && frame.can_collect() == 0,
+        }
+    }
+
+    /// Makes some progress, and returns how far the output then reaches. `None` if the input is
+    /// damaged or used up.
+    ///
+    /// # Safety
+    /// As for [`Inflater::inflate`].
+    pub unsafe fn advance(
+        &mut self,
+        input: &[u8],
+        output: *mut u8,
+        wanted: Range<usize>,
+    ) -> Option<usize> {
+        let was_at_end = self.is_at_end();
+        let (frame, consumed) = match self {
+            // SAFETY: the caller's promise.
+            Self::Zlib(inflater) => return unsafe { inflater.inflate(input, output, wanted) },
+            Self::Zstd { frame, consumed } => (frame, consumed),
         };
-        Self { input, state }
-    }
-
-    /// Fills `output` with the next bytes.
-    pub fn fill(&mut self, mut output: &mut [u8]) -> Result<(), Fault> {
-        while !output.is_empty() {
-            let before = self.input.len();
-            let written = match &mut self.state {
-                State::Zlib(state) => inflate(state, &mut self.input, output),
-                State::Zstd(state) => unzstd(state, &mut self.input, output),
-            };
-            let progress = written.filter(|&written| written > 0 || self.input.len() < before);
-            output = progress
-                .and_then(|written| output.get_mut(written..))
-                .ok_or(Fault::Corrupt)?;
+        let mut rest = &input[*consumed..];
+        if was_at_end {
+            frame.init(&mut rest).ok()?;
         }
-        Ok(())
-    }
-}
-
-fn inflate(state: &mut Inflate, input: &mut &[u8], output: &mut [u8]) -> Option<usize> {
-    let (read, written) = (state.total_in(), state.total_out());
-    let status = state
-        .decompress(input, output, InflateFlush::NoFlush)
-        .ok()?;
-    *input = input.get((state.total_in() - read) as usize..)?;
-    let written = (state.total_out() - written) as usize;
-    if status == Status::StreamEnd {
-        // `ld -r` joins compressed sections by putting their streams end to end.
-        state.reset(true);
-    }
-    Some(written)
-}
-
-fn unzstd(state: &mut FrameDecoder, input: &mut &[u8], output: &mut [u8]) -> Option<usize> {
-    if state.can_collect() == 0 {
-        // lld compresses in parallel, and so writes several frames.
-        if state.is_finished() {
-            state.init(&mut *input).ok()?;
+        if frame.can_collect() == 0 {
+            (frame.decode_blocks(&mut rest, BlockDecodingStrategy::UptoBlocks(1))).ok()?;
         }
-        state
-            .decode_blocks(input, BlockDecodingStrategy::UptoBlocks(1))
-            .ok()?;
+        *consumed = input.len() - rest.len();
+        // SAFETY: the caller's promise.
+        let room =
+            unsafe { core::slice::from_raw_parts_mut(output.add(wanted.start), wanted.len()) };
+        let written = ruzstd::io::Read::read(&mut **frame, room).ok()?;
+        let expected = frame.get_checksum_from_data();
+        let is_wrong = expected.is_some()
+            && frame.can_collect() == 0
+            && expected != frame.get_calculated_checksum();
+        (!is_wrong).then_some(wanted.start + written)
     }
-    ruzstd::io::Read::read(state, output).ok()
 }
 
 /// The contents of an xz stream.

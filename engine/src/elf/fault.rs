@@ -17,6 +17,8 @@ pub enum Fault {
     /// It belongs to another build.
     Mismatched,
     OtherProcessor,
+    /// It is a debug file, where the program or library itself is needed.
+    WithoutCode,
     TooLarge,
     /// It is compressed in a way that is not known here.
     Unsupported,
@@ -40,6 +42,7 @@ impl Fault {
             Self::Corrupt => "is truncated or corrupt",
             Self::Mismatched => "belongs to another build",
             Self::OtherProcessor => "is for another processor",
+            Self::WithoutCode => "holds only debug information, and no code",
             Self::TooLarge => "is past the limit on decompressed size",
             Self::Unsupported => "uses an unknown compression",
         }

@@ -195,6 +195,20 @@ impl ElfFile {
             .map(|header| header.addresses.clone())
     }
 
+    /// Whether gold, lld or mold has made the file. GNU ld cannot fold equal functions into one.
+    pub fn is_from_folding_linker(&self) -> bool {
+        let comment = self.plain_section(".comment").unwrap_or_default();
+        let mut words = comment.split(|byte| !byte.is_ascii_alphabetic());
+        self.has_section(".note.gnu.gold-version") || words.any(|it| it == b"LLD" || it == b"mold")
+    }
+
+    /// Takes a part of the file's bytes out of the process's resident memory, until it is read again.
+    pub fn release(&self, part: &[u8]) {
+        if let Contents::Mapped(mapping) = &self.contents {
+            mapping.release(part);
+        }
+    }
+
     /// False for a debug file, whose sections of code are empty.
     pub fn has_code(&self) -> bool {
         let mut headers = self.headers().iter();
@@ -265,6 +279,11 @@ impl ElfFile {
             } else {
                 compressed::<elf::CompressionHeader32<_>>(stored, self.format.endian)?
             };
+            let source = Compressed::new(
+                self,
+                source,
+                header.name.ends_with(b"str") || header.name.ends_with(b"str.dwo"),
+            )?;
             Ok(Section::Compressed(source, &header.decompressed))
         });
         contents.unwrap_or_else(Section::Lost)
@@ -305,6 +324,10 @@ fn read_headers<Elf: FileHeader>(
     /// No section that is looked up by name has a longer one.
     const LONGEST_NAME: usize = 32;
     let table = file.sections(endian, bytes)?;
+    // A download may reserve the file's whole size, and the table comes last.
+    if table.len() > 1 && table.iter().all(|it| it.sh_type(endian) == elf::SHT_NULL) {
+        return Err(Fault::Corrupt);
+    }
     let read = |section: &Elf::SectionHeader| {
         let name = table.section_name(endian, section).ok();
         let address: u64 = section.sh_addr(endian).into();
@@ -355,25 +378,17 @@ fn find_build_id<Elf: FileHeader>(bytes: &[u8]) -> Option<&[u8]> {
 fn compressed<Chdr: CompressionHeader>(
     stored: &[u8],
     endian: Chdr::Endian,
-) -> Result<Compressed<'_>, Fault> {
+) -> Result<(Compression, &[u8], u64), Fault> {
     let (header, input) = object::from_bytes::<Chdr>(stored).map_err(|()| Fault::Corrupt)?;
     let compression = match header.ch_type(endian) {
         elf::ELFCOMPRESS_ZLIB => Compression::Zlib,
         elf::ELFCOMPRESS_ZSTD => Compression::Zstd,
         _ => return Err(Fault::Unsupported),
     };
-    Ok(Compressed {
-        compression,
-        input,
-        size: header.ch_size(endian).into(),
-    })
+    Ok((compression, input, header.ch_size(endian).into()))
 }
 
-fn gnu_compressed(stored: &[u8]) -> Option<Compressed<'_>> {
+fn gnu_compressed(stored: &[u8]) -> Option<(Compression, &[u8], u64)> {
     let (size, input) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-    Some(Compressed {
-        compression: Compression::Zlib,
-        input,
-        size: u64::from_be_bytes(*size),
-    })
+    Some((Compression::Zlib, input, u64::from_be_bytes(*size)))
 }

@@ -68,6 +68,13 @@ impl WatchedMapping {
         self.mapping.bytes()
     }
 
+    /// Lets the kernel take back the pages that hold `part` of the bytes.
+    pub fn release(&self, part: &[u8]) {
+        let start = (part.as_ptr().addr()).wrapping_sub(self.bytes().as_ptr().addr());
+        // SAFETY: the mapping is of a file, and read-only.
+        unsafe { self.mapping.release(start..start.wrapping_add(part.len())) }
+    }
+
     /// Whether a check has failed. None succeeds after that.
     #[inline]
     pub fn has_changed(&self) -> bool {

@@ -2,14 +2,17 @@
 
 mod attachments;
 mod augmentation;
+mod checkpoints;
 mod decompress;
 mod fault;
 mod file;
 pub mod frames;
 mod image;
+mod inflate;
 mod layout;
 mod lazy;
 mod mapped;
+mod prefix;
 mod problems;
 pub mod search;
 mod section;

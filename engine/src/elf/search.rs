@@ -5,7 +5,9 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 
 use super::{Fault, FoundFile, Problems, Session};
+use crate::sys::Stamp;
 use crate::sys::environment::variable;
+use crate::sys::syscall::Errno;
 
 /// Joins the non-empty parts with slashes.
 pub fn join(parts: &[&[u8]]) -> Vec<u8> {
@@ -121,7 +123,11 @@ impl<'a> Search<'a> {
         ];
         for (name, below) in caches {
             if let Some(folder) = variable(name).filter(|folder| !folder.is_empty()) {
-                self.add(&[&folder, below, hex, kind]);
+                // An empty file records that the servers had none.
+                let path = CString::new(join(&[&folder, below, hex, kind])).unwrap_or_default();
+                if !Stamp::of(&path).is_ok_and(|stamp| stamp.size() == 0) {
+                    self.add(&[path.as_bytes()]);
+                }
             }
         }
     }
@@ -175,6 +181,7 @@ impl<'a> Search<'a> {
                 Ok(found) => return Ok(found),
                 Err(Fault::Exhausted) => return Err(Fault::Exhausted),
                 Err(Fault::Missing) => {}
+                Err(Fault::Unreadable) if is_out_of_sight(&path) => {}
                 Err(fault) => refused.push((fault, path)),
             }
         }
@@ -183,6 +190,11 @@ impl<'a> Search<'a> {
             .map(|(fault, path)| problems.note(*fault, kind, path.to_bytes()));
         Err(noted.reduce(|first, _| first).unwrap_or(Fault::Missing))
     }
+}
+
+/// Whether a folder on the way may not be entered. Then nothing says that the file exists.
+pub fn is_out_of_sight(path: &CStr) -> bool {
+    matches!(Stamp::of(path), Err(Errno(libc::EACCES)))
 }
 
 /// A build id in hexadecimal, and as `.build-id/XX/YYYY`.

@@ -1,19 +1,22 @@
 //! The contents of a section, decompressed only as far as they are read.
 
+use alloc::borrow::Cow;
 use alloc::vec::Vec;
-use core::cell::UnsafeCell;
 use core::ffi::CStr;
-use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::ops::Range;
 
-use super::decompress::{Compression, Decoder, allowed_size};
-use super::{Fault, Lazy};
-use crate::sys::{Mapping, side_stack};
+use super::checkpoints::Checkpoints;
+use super::decompress::{Compression, allowed_size};
+use super::prefix::{Prefix, SharedPrefix};
+use super::{ElfFile, Fault, Lazy};
 
-/// Decompression advances by at least this much, so small sections get their checksum tested.
-const STEP: usize = 128 << 10;
+/// Only the checksum at its end shows that a compressed section is intact. A section that is stored
+/// in at most this many bytes is checked before any of it is used, which takes a few milliseconds.
+const CHECKED_FIRST: usize = 1 << 20;
+/// Of a larger zlib section, only the parts that are read are kept.
+const KEPT_WHOLE: usize = 8 << 20;
 
-/// A handle on a section's contents.
+/// A handle on a section's contents. Reading a compressed one allocates.
 #[derive(Clone, Copy)]
 pub enum Section<'a> {
     Plain(&'a [u8]),
@@ -24,9 +27,45 @@ pub enum Section<'a> {
 /// A compressed section as it lies in its file.
 #[derive(Clone, Copy)]
 pub struct Compressed<'a> {
+    file: &'a ElfFile,
     pub(super) compression: Compression,
     pub(super) input: &'a [u8],
-    pub(super) size: u64,
+    pub(super) size: usize,
+    holds_strings: bool,
+}
+
+impl<'a> Compressed<'a> {
+    pub(super) fn new(
+        file: &'a ElfFile,
+        (compression, input, size): (Compression, &'a [u8], u64),
+        holds_strings: bool,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            file,
+            compression,
+            input,
+            size: allowed_size(input, size)?,
+            holds_strings,
+        })
+    }
+
+    /// Whether to go on to the checksum before the bytes up to `end` are used. Damage leaves strings
+    /// as plausible as ever, and a read from the second half has done most of the work.
+    pub(super) fn needs_check(&self, end: usize) -> bool {
+        self.holds_strings || self.input.len() <= CHECKED_FIRST || end > self.size / 2
+    }
+
+    /// Takes input that has been decompressed out of the process's resident memory.
+    pub(super) fn release(&self, input: Range<usize>) {
+        self.file.release(self.input.get(input).unwrap_or_default());
+    }
+}
+
+/// What has been decompressed of one section.
+#[derive(Default)]
+pub struct Decompressed {
+    prefix: SharedPrefix,
+    checkpoints: Lazy<Checkpoints>,
 }
 
 impl<'a> Section<'a> {
@@ -34,174 +73,100 @@ impl<'a> Section<'a> {
         matches!(self, Self::Lost(Fault::Missing))
     }
 
-    pub fn is_compressed(&self) -> bool {
-        matches!(self, Self::Compressed(..))
-    }
-
     /// The size after decompression.
     pub fn size(&self) -> usize {
         match self {
             Self::Plain(bytes) => bytes.len(),
-            Self::Compressed(source, _) => source.size.try_into().unwrap_or(usize::MAX),
+            Self::Compressed(source, _) => source.size,
             Self::Lost(_) => 0,
         }
     }
 
-    /// At least the first `length` bytes, or all of a section that is shorter.
     #[inline]
-    pub fn prefix(&self, length: usize) -> Result<&'a [u8], Fault> {
+    pub fn all(&self) -> Result<&'a [u8], Fault> {
         match self {
             Self::Plain(bytes) => Ok(bytes),
-            Self::Compressed(source, cache) => cache.prefix(source, length.min(self.size())),
+            Self::Compressed(source, kept) => kept.prefix.through(source, source.size),
             Self::Lost(fault) => Err(*fault),
         }
-    }
-
-    pub fn all(&self) -> Result<&'a [u8], Fault> {
-        self.prefix(usize::MAX)
     }
 
     /// All of the contents, for an owner that must outlast changes of the file. Allocates.
     pub fn to_vec(self) -> Result<Vec<u8>, Fault> {
         match self {
-            Self::Compressed(source, _) => {
-                let stream = Stream::new(&source)?;
-                stream.try_extend(usize::MAX);
-                let bytes = Some(stream.filled()).filter(|bytes| bytes.len() == stream.size);
-                Ok(bytes.ok_or(Fault::Corrupt)?.into())
-            }
+            Self::Compressed(source, _) => Ok(Prefix::whole(&source)?.bytes()?.into()),
             _ => Ok(self.all()?.into()),
         }
     }
 
+    /// The bytes from `offset` on: at least `length` of them, or as many as there are.
+    #[inline]
+    fn read_from(&self, offset: usize, length: usize) -> Result<Cow<'a, [u8]>, Fault> {
+        let bytes = match self {
+            Self::Compressed(source, kept) if offset <= source.size => {
+                let end = offset.saturating_add(length).min(source.size);
+                if source.compression == Compression::Zlib && source.size > KEPT_WHOLE {
+                    let checkpoints = kept.checkpoints.get(|| Ok(Checkpoints::new(source)))?;
+                    if !checkpoints.are_wasteful(source) {
+                        return checkpoints.read(source, offset..end).map(Cow::Owned);
+                    }
+                }
+                kept.prefix.through(source, end)?
+            }
+            Self::Compressed(..) => return Err(Fault::Corrupt),
+            _ => self.all()?,
+        };
+        bytes.get(offset..).map(Cow::Borrowed).ok_or(Fault::Corrupt)
+    }
+
     /// Exactly `length` bytes from `offset`.
-    pub fn range(&self, offset: usize, length: usize) -> Result<&'a [u8], Fault> {
-        let end = offset.checked_add(length).ok_or(Fault::Corrupt)?;
-        self.prefix(end)?.get(offset..end).ok_or(Fault::Corrupt)
+    pub fn range(&self, offset: usize, length: usize) -> Result<Cow<'a, [u8]>, Fault> {
+        if length > self.size().saturating_sub(offset) {
+            return Err(self.all_lost().unwrap_or(Fault::Corrupt));
+        }
+        Ok(truncated(self.read_from(offset, length)?, length))
+    }
+
+    fn all_lost(&self) -> Option<Fault> {
+        match self {
+            Self::Lost(fault) => Some(*fault),
+            _ => None,
+        }
     }
 
     /// Reads something of unknown length at `offset`: `parse` gets more bytes until it succeeds.
+    /// Returns its result and the bytes that it got.
+    #[inline]
     pub fn parse_at<T>(
         &self,
         offset: usize,
-        parse: impl Fn(&'a [u8]) -> Option<T>,
-    ) -> Result<T, Fault> {
-        let mut wanted = offset.saturating_add(1);
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<(T, Cow<'a, [u8]>), Fault> {
+        let mut length = 4096;
         loop {
-            let available = self.prefix(wanted)?;
-            let rest = available.get(offset..).ok_or(Fault::Corrupt)?;
-            match parse(rest) {
-                Some(value) => return Ok(value),
-                None if available.len() >= self.size() => return Err(Fault::Corrupt),
-                None => wanted = available.len().saturating_add(rest.len()),
+            let bytes = self.read_from(offset, length)?;
+            match parse(&bytes) {
+                Some(value) => return Ok((value, bytes)),
+                None if offset + bytes.len() >= self.size() => return Err(Fault::Corrupt),
+                None => length = bytes.len().saturating_mul(4),
             }
         }
     }
 
     /// The string at `offset`, without its terminator.
-    pub fn string_at(&self, offset: usize) -> Result<&'a [u8], Fault> {
-        self.parse_at(offset, |rest| {
-            Some(CStr::from_bytes_until_nul(rest).ok()?.to_bytes())
-        })
+    pub fn string_at(&self, offset: usize) -> Result<Cow<'a, [u8]>, Fault> {
+        let length = |rest: &[u8]| Some(CStr::from_bytes_until_nul(rest).ok()?.count_bytes());
+        let (length, bytes) = self.parse_at(offset, length)?;
+        Ok(truncated(bytes, length))
     }
 }
 
-/// What has been decompressed of one section.
-#[derive(Default)]
-pub struct Decompressed {
-    /// Grows on demand, by one thread at a time.
-    shared: Lazy<Stream>,
-    /// Made whole, in private, by whoever finds `shared` busy. So there are two copies at most.
-    spare: Lazy<Stream>,
-}
-
-impl Decompressed {
-    fn prefix(&self, source: &Compressed, length: usize) -> Result<&[u8], Fault> {
-        let shared = self.shared.get(|| Stream::new(source))?;
-        let done = |stream: &Stream| stream.filled().len() >= length;
-        let stream = if done(shared)
-            || self.spare.peek().is_none()
-                && side_stack::run(|| shared.try_extend(length)).ok_or(Fault::Exhausted)?
-        {
-            shared
-        } else {
-            self.spare.get(|| {
-                let private = Stream::new(source)?;
-                private.try_extend(usize::MAX);
-                Ok(private)
-            })?
-        };
-        if done(stream) {
-            Ok(stream.filled())
-        } else {
-            Err(Fault::Corrupt)
+fn truncated(bytes: Cow<[u8]>, length: usize) -> Cow<[u8]> {
+    match bytes {
+        Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[..length]),
+        Cow::Owned(mut bytes) => {
+            bytes.truncate(length);
+            Cow::Owned(bytes)
         }
-    }
-}
-
-struct Stream {
-    /// As large as the whole section; pages cost nothing until they are written.
-    buffer: Mapping,
-    size: usize,
-    /// Bytes below this never change again.
-    filled: AtomicUsize,
-    /// Guards `decoder` and the bytes above `filled`. An abandoned job leaves it set for good.
-    busy: AtomicBool,
-    /// `None` after the last byte or the first error.
-    decoder: UnsafeCell<Option<Decoder>>,
-}
-
-// SAFETY: `busy` admits one thread at a time to everything that is written.
-unsafe impl Sync for Stream {}
-// SAFETY: the decoder's pointers lead to its own heap blocks and to its file.
-unsafe impl Send for Stream {}
-
-impl Stream {
-    fn new(source: &Compressed) -> Result<Self, Fault> {
-        let size = allowed_size(source.input, source.size)?;
-        // SAFETY: a stream belongs to the file that has the input, or lasts for one call.
-        let input = unsafe { &*core::ptr::from_ref(source.input) };
-        let decoder = UnsafeCell::new(Some(Decoder::new(source.compression, input)));
-        let buffer = Mapping::anonymous(size.max(1)).map_err(|_| Fault::Exhausted)?;
-        Ok(Self {
-            buffer,
-            size,
-            filled: AtomicUsize::new(0),
-            busy: AtomicBool::new(false),
-            decoder,
-        })
-    }
-
-    fn filled(&self) -> &[u8] {
-        // SAFETY: `filled` is within the buffer, and is raised only after the bytes are written.
-        unsafe { core::slice::from_raw_parts(self.buffer.start(), self.filled.load(Acquire)) }
-    }
-
-    /// Decompresses up to `length`, or to the damage. False if another thread is at it.
-    fn try_extend(&self, length: usize) -> bool {
-        if self.busy.swap(true, Acquire) {
-            return false;
-        }
-        // SAFETY: this thread set `busy`.
-        let slot = unsafe { &mut *self.decoder.get() };
-        let mut filled = self.filled.load(Acquire);
-        while filled < length
-            && let Some(decoder) = slot
-        {
-            let step = STEP.min(self.size - filled);
-            // SAFETY: the range is within the buffer and above `filled`, where nobody reads.
-            let output =
-                unsafe { core::slice::from_raw_parts_mut(self.buffer.start().add(filled), step) };
-            let intact = decoder.fill(output).is_ok();
-            if intact {
-                filled += step;
-                self.filled.store(filled, Release);
-            }
-            if !intact || filled == self.size {
-                *slot = None;
-            }
-        }
-        self.busy.store(false, Release);
-        true
     }
 }

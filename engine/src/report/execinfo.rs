@@ -96,7 +96,8 @@ impl Entries {
             // The line within the function that is named, and not within one that it inlined.
             entry.line = symbols::calls(module, instruction)
                 .last()
-                .and_then(|call| call.line);
+                .and_then(|call| call.line)
+                .filter(|line| line.line != 0);
         }
         if let Some(symbol) = symbol {
             (entry.name, entry.base) = (symbol.name.to_bytes(), symbol.start);

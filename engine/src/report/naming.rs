@@ -3,8 +3,8 @@
 
 use super::model::{Call, Frame, Place, Report};
 use super::start_up;
-use crate::space::{Backing, Module, generated, local};
-use crate::symbols;
+use crate::space::{Module, local};
+use crate::symbols::{self, Detail, Process};
 use crate::sys::side_stack::attempt;
 use core::ffi::CStr;
 
@@ -62,22 +62,25 @@ fn name<'a>(frame: &mut Frame<'a>, modules: Modules<'a>) {
         build_id: module.build_id().unwrap_or_default(),
         offset: module.link_address(address),
     });
-    let is_loaded = module.is_none_or(|module| module.backing() == Backing::Memory);
-    let registered =
-        (matches!(modules, Modules::Local) && is_loaded).then(|| generated::name(address));
-    if let Some((_, name)) = registered.flatten() {
-        (frame.call.function, frame.call.symbol) = (name.to_bytes(), name.to_bytes());
-    } else if let Some(module) = module {
-        name_in(frame, module, address);
-    }
+    let process = match modules {
+        Modules::Local => Process::This,
+        _ => Process::Other,
+    };
+    name_in(frame, process, module, address);
 }
 
-pub fn name_in<'a>(frame: &mut Frame<'a>, module: &'a Module, address: u64) {
+pub fn name_in<'a>(
+    frame: &mut Frame<'a>,
+    process: Process,
+    module: Option<&'a Module>,
+    address: u64,
+) {
     let text = |text: Option<&'a CStr>| text.unwrap_or_default().to_bytes();
+    let lookup = |detail| symbols::lookup(process, module, address, detail);
     // Symbol tables are small, so this much is kept even if the debug information proves too much.
-    let symbol = text(symbols::function(module, address).map(|symbol| symbol.name));
+    let symbol = text(lookup(Detail::Symbol).symbol().map(|symbol| symbol.name));
     (frame.call.function, frame.call.symbol) = (symbol, symbol);
-    for found in symbols::calls(module, address) {
+    for found in lookup(Detail::Calls) {
         let call = Call {
             function: text(found.name),
             symbol: text(found.raw_name),
@@ -93,10 +96,14 @@ pub fn name_in<'a>(frame: &mut Frame<'a>, module: &'a Module, address: u64) {
     }
 }
 
-/// Notes what is missing or unreadable, if the address lacks a name, a line or its inlined calls.
+/// Notes what is missing or unreadable, if the address lacks its code, a name, a line or its inlined
+/// calls.
 pub fn explain<'a>(report: &mut Report<'a>, module: &'a Module, address: u64) {
     let mut calls = symbols::calls(module, address);
-    if !calls.is_complete() || calls.any(|call| call.name.is_none() || call.line.is_none()) {
+    if module.origin().fault().is_some()
+        || !calls.is_complete()
+        || calls.any(|call| call.name.is_none() || call.line.is_none())
+    {
         symbols::problems(module).for_each(|problem| report.note(problem.message.to_bytes()));
     }
 }

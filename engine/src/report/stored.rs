@@ -9,6 +9,7 @@ use super::{naming, start_up};
 use crate::elf::{Fault, Session};
 use crate::space::Module;
 use crate::space::foreign::{Root, module_of_file};
+use crate::symbols::Process;
 use crate::sys::tasks;
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -211,7 +212,7 @@ fn complete<'a>(report: &mut Report<'a>, document: &'a Value, sources: &'a Sourc
                     inlined: Vec::new(),
                     ..frame.clone()
                 };
-                naming::name_in(&mut named, module, offset);
+                naming::name_in(&mut named, Process::Other, Some(module), offset);
                 if knowledge(&named) > knowledge(frame) {
                     *frame = named;
                 }

@@ -43,8 +43,12 @@ impl Module {
 
     fn debug_file(&self) -> Result<&FoundFile, Fault> {
         let find = || {
+            let mut search = self.search();
+            if self.origin().fault() == Some(Fault::WithoutCode) {
+                search.add(&[self.path().to_bytes()]);
+            }
             search::debug_file(
-                self.search(),
+                search,
                 self.origin().session(),
                 self.path().to_bytes(),
                 self.build_id(),

@@ -90,7 +90,7 @@ impl ModuleFile {
 
     /// Why there are no bytes, if this is a stand-in for a file that cannot be had.
     #[inline]
-    pub(super) fn fault(&self) -> Option<Fault> {
+    pub fn fault(&self) -> Option<Fault> {
         match self.origin {
             Origin::Loaded { .. } => None,
             Origin::Foreign { fault, .. } => fault,

@@ -8,6 +8,7 @@ use crate::sys::syscall::{Errno, auxiliary};
 use crate::sys::{File, read_link};
 use alloc::ffi::CString;
 use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
@@ -72,7 +73,12 @@ fn find_loaded(module: &Module) -> Result<FoundFile, Fault> {
             Route::Name => open_if(module, module.path(), |found| {
                 is_loaded_file(module, found, is_deleted)
             }),
-            Route::Program => open_if(module, c"/proc/self/exe", |_| true),
+            Route::Program => {
+                open_if(module, c"/proc/self/exe", |_| true).or_else(|fault| match fault {
+                    Fault::Missing => open_if(module, c"/proc/thread-self/exe", |_| true),
+                    _ => Err(fault),
+                })
+            }
             Route::Maps => mapped_path(module).and_then(|(link, path)| {
                 is_deleted = path.ends_with(DELETED);
                 // Only a privileged process may open the link.
@@ -133,12 +139,25 @@ fn terminated(path: Vec<u8>) -> CString {
     CString::new(path).unwrap_or_default()
 }
 
+/// This process's folder in `/proc`. Once the main thread has exited, its own is empty; the one that
+/// goes by another thread's id still has everything.
+fn process_folder(buffer: &mut [u8]) -> String {
+    let has_main_thread = read_link(c"/proc/self/exe", buffer).is_ok();
+    // The link reads `PID/task/TID`.
+    let thread = read_link(c"/proc/thread-self", buffer)
+        .ok()
+        .filter(|_| !has_main_thread);
+    let id = thread.and_then(|link| str::from_utf8(link).ok()?.rsplit('/').next());
+    format!("/proc/{}", id.unwrap_or("self"))
+}
+
 /// The kernel's link to the file of the module's first mapping, and the path that it stands for.
 fn mapped_path(module: &Module) -> Result<(CString, Vec<u8>), Fault> {
-    let link = |start: u64, end: u64| {
-        terminated(format!("/proc/self/map_files/{start:x}-{end:x}").into_bytes())
-    };
     let mut buffer = [0; 2 * libc::PATH_MAX as usize];
+    let folder = process_folder(&mut buffer);
+    let link = |start: u64, end: u64| {
+        terminated(format!("{folder}/map_files/{start:x}-{end:x}").into_bytes())
+    };
     let first = module.layout().segments.first().ok_or(Fault::Missing)?;
     let (start, page) = (module.span().address, auxiliary(libc::AT_PAGESZ) as u64);
     // The mapping is mostly just the segment, which spares reading all the others.
@@ -149,15 +168,19 @@ fn mapped_path(module: &Module) -> Result<(CString, Vec<u8>), Fault> {
     if let Ok(path) = read_link(&likely, &mut buffer) {
         return Ok((likely, path.into()));
     }
-    let line = maps_line(start, &mut buffer)?.ok_or(Fault::Missing)?;
+    let maps = terminated(format!("{folder}/maps").into_bytes());
+    let line = maps_line(&maps, start, &mut buffer)?.ok_or(Fault::Missing)?;
     let Mapped { extent, path, .. } = parse_mapping(line).ok_or(Fault::Missing)?;
     Ok((link(extent.address, extent.end()), path.into()))
 }
 
-/// The line of `/proc/self/maps` for `address`. Allocates nothing, since it holds a descriptor.
-fn maps_line(address: u64, buffer: &mut [u8]) -> Result<Option<&[u8]>, Errno> {
-    const MAPS: &CStr = c"/proc/self/maps";
-    let maps = File::open(MAPS)?;
+/// The line of `maps` for `address`. Allocates nothing, since it holds a descriptor.
+fn maps_line<'a>(
+    maps: &CStr,
+    address: u64,
+    buffer: &'a mut [u8],
+) -> Result<Option<&'a [u8]>, Errno> {
+    let maps = File::open(maps)?;
     let (mut start, mut filled) = (0, 0);
     loop {
         let Some(length) = buffer[start..filled].iter().position(|&byte| byte == b'\n') else {

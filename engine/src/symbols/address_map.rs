@@ -5,17 +5,30 @@ use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-/// Each step's value holds from its address up to the next step's.
+use crate::sys::prefetch;
+
+/// Maps with fewer steps are searched whole.
+const SMALL: usize = 32;
+const STEPS_PER_BUCKET: u64 = 4;
+
+/// A value that holds from its address up to the next step's. Line tables have millions.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub struct Step<T> {
+    pub address: u64,
+    pub value: T,
+}
+
 pub struct AddressMap<T> {
-    steps: Box<[(u64, T)]>,
-    /// Bucket `n` holds the steps from `buckets[n]` up to `buckets[n + 1]`, which leaves one or
-    /// two to search. The first and the last bucket take in everything further out.
+    steps: Box<[Step<T>]>,
+    /// Bucket `n` holds the steps from `buckets[n]` up to `buckets[n + 1]`, which leaves a few to
+    /// search. The first and the last bucket take in everything further out.
     buckets: Box<[u32]>,
     grid: Grid,
 }
 
 /// Divides addresses into buckets of one width.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Grid {
     origin: u64,
     shift: u32,
@@ -24,11 +37,11 @@ struct Grid {
 
 impl Grid {
     /// Fits the middle half of the steps, so that cold code far away does not widen the buckets.
-    fn fit<T>(steps: &[(u64, T)]) -> Self {
-        let count = steps.len() as u64;
-        let quartile = |n: u64| steps.get((count * n / 4) as usize).map_or(0, |step| step.0);
-        let spacing = quartile(3).saturating_sub(quartile(1)) / (count / 2 + 1);
-        let shift = spacing.checked_ilog2().map_or(0, |log| log + 1).min(63);
+    fn fit<T>(steps: &[Step<T>]) -> Self {
+        let quartile = |n: usize| steps[steps.len() / 4 * n].address;
+        let count = steps.len() as u64 / STEPS_PER_BUCKET;
+        let width = quartile(3).saturating_sub(quartile(1)) / (count / 2 + 1);
+        let shift = width.checked_ilog2().map_or(0, |log| log + 1).min(63);
         let origin = quartile(2).saturating_sub((count / 2).saturating_mul(1 << shift));
         Self {
             origin,
@@ -43,19 +56,22 @@ impl Grid {
     }
 }
 
-impl<T> AddressMap<T> {
+impl<T: Copy> AddressMap<T> {
     /// `steps` are in order of address. Among equal addresses the last one counts.
-    pub fn new(mut steps: Vec<(u64, T)>) -> Self {
+    pub fn new(mut steps: Vec<Step<T>>) -> Self {
         steps.truncate(u32::MAX as usize);
-        let grid = Grid::fit(&steps);
-        let mut buckets = alloc::vec![0; steps.len() + 2];
-        for (address, _) in &steps {
-            buckets[grid.bucket(*address) + 1] += 1;
-        }
-        let mut below = 0;
-        for count in &mut buckets {
-            below += *count;
-            *count = below;
+        let (mut grid, mut buckets) = (Grid::default(), Vec::new());
+        if steps.len() >= SMALL {
+            grid = Grid::fit(&steps);
+            buckets = alloc::vec![0; grid.last as usize + 2];
+            for (index, step) in (1..).zip(&steps) {
+                buckets[grid.bucket(step.address) + 1] = index;
+            }
+            let mut below = 0;
+            for end in &mut buckets {
+                below = below.max(*end);
+                *end = below;
+            }
         }
         Self {
             steps: steps.into(),
@@ -65,35 +81,54 @@ impl<T> AddressMap<T> {
     }
 
     #[inline]
-    pub fn get(&self, address: u64) -> Option<&T> {
-        self.step(address).map(|(_, value)| value)
+    pub fn get(&self, address: u64) -> Option<T> {
+        self.step(address).map(|step| step.value)
+    }
+
+    /// The first of the steps to search, and their end.
+    #[inline]
+    fn bucket(&self, address: u64) -> [usize; 2] {
+        let ends = self
+            .buckets
+            .get(self.grid.bucket(address)..)
+            .and_then(<[_]>::first_chunk);
+        ends.map_or([0, self.steps.len()], |ends| ends.map(|n| n as usize))
+    }
+
+    /// Starts to bring the steps around `address` into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, address: u64) {
+        let [from, to] = self.bucket(address);
+        for index in [from, from.midpoint(to), to] {
+            self.steps
+                .get(index.wrapping_sub(1))
+                .inspect(|&step| prefetch(step));
+        }
     }
 
     /// The value at `address`, and where it begins.
     #[inline]
-    pub fn step(&self, address: u64) -> Option<&(u64, T)> {
-        let [from, to] = self
-            .buckets
-            .get(self.grid.bucket(address)..)?
-            .first_chunk()?
-            .map(|n| n as usize);
-        let passed = from
-            + self
-                .steps
-                .get(from..to)?
-                .partition_point(|step| step.0 <= address);
-        self.steps.get(passed.checked_sub(1)?)
+    pub fn step(&self, address: u64) -> Option<Step<T>> {
+        let [from, to] = self.bucket(address);
+        let passed = (self.steps.get(from..to)?).partition_point(|step| step.address <= address);
+        self.steps.get((from + passed).checked_sub(1)?).copied()
     }
 }
 
+pub fn sort_by_start(ranges: &mut [(Range<u64>, u32)]) {
+    ranges.sort_unstable_by_key(|(range, _)| range.start);
+}
+
 /// Tells which of a list of ranges, which may overlap, holds an address.
-pub struct RangeMap(AddressMap<Option<u32>>);
+pub struct RangeMap(AddressMap<u32>);
 
 impl RangeMap {
+    const GAP: u32 = u32::MAX;
+
     /// Where ranges overlap, the one whose number has the greatest `priority` wins.
     pub fn new<P: Ord>(mut ranges: Vec<(Range<u64>, u32)>, priority: impl Fn(u32) -> P) -> Self {
-        ranges.sort_by_cached_key(|(range, _)| range.start);
-        let mut steps: Vec<(u64, Option<u32>)> = Vec::with_capacity(2 * ranges.len());
+        sort_by_start(&mut ranges);
+        let mut steps: Vec<Step<u32>> = Vec::with_capacity(2 * ranges.len());
         let mut waiting = ranges.into_iter().peekable();
         let mut open: BinaryHeap<(P, u32, u64)> = BinaryHeap::new();
         loop {
@@ -111,16 +146,17 @@ impl RangeMap {
                     open.push((priority(number), number, range.end));
                 }
             }
-            let winner = open.peek().map(|&(_, number, _)| number);
-            if steps.last().and_then(|step| step.1) != winner {
-                steps.push((address, winner));
+            let value = open.peek().map_or(Self::GAP, |&(_, number, _)| number);
+            if steps.last().map_or(Self::GAP, |step| step.value) != value {
+                steps.push(Step { address, value });
             }
         }
     }
 
     #[inline]
     pub fn get(&self, address: u64) -> Option<usize> {
-        self.0.get(address)?.map(|number| number as usize)
+        let number = self.0.get(address)?;
+        (number != Self::GAP).then_some(number as usize)
     }
 }
 
@@ -135,6 +171,7 @@ impl Code {
     }
 
     /// The end of the section that holds `address`.
+    #[inline]
     pub fn end_from(&self, address: u64) -> Option<u64> {
         let passed = self.0.partition_point(|range| range.start <= address);
         Some(self.0.get(passed.checked_sub(1)?)?.end).filter(|&end| address < end)
@@ -144,6 +181,14 @@ impl Code {
     /// ranges of discarded code behind, starting at 0, at 1 or near the last address.
     pub fn is_live(&self, range: &Range<u64>) -> bool {
         !range.is_empty() && self.end_from(range.start).is_some()
+    }
+
+    /// Whether a range of discarded code ends so near the first live code that the next function of
+    /// its section would lie over that.
+    pub fn is_reached_by(&self, range: &Range<u64>) -> bool {
+        const PADDING: u64 = 64;
+        let reaches = |first: u64| range.start < first && range.end.saturating_add(PADDING) > first;
+        self.0.first().is_some_and(|section| reaches(section.start))
     }
 }
 

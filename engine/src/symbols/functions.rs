@@ -7,12 +7,15 @@ use core::ops::Range;
 
 use object::elf;
 
+use super::access::Access;
 use super::address_map::{Code, RangeMap};
+use super::dwarf::Scope;
 use super::haskell;
 use super::name::{Name, Named};
 use super::scans::Scans;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, RawSymbol, SymbolTable};
 use crate::space::Module;
+use crate::sys::prefetch;
 
 /// An image's symbol for some code.
 struct Function {
@@ -22,7 +25,35 @@ struct Function {
     kind_and_section: (elf::SymbolType, elf::SymbolSection),
     is_dynamic: bool,
     name_offset: u32,
-    name: Lazy<Name>,
+    symbol: Lazy<FunctionSymbol>,
+}
+
+/// A symbol whose name has been read, at its link-time address.
+pub struct FunctionSymbol {
+    pub name: Name,
+    start: u64,
+    size: u64,
+    /// Whether its table has other symbols at that address.
+    pub has_aliases: bool,
+    chosen_alias: Lazy<&'static Self>,
+}
+
+impl FunctionSymbol {
+    #[inline]
+    pub fn named(&'static self) -> Named {
+        Named {
+            name: &self.name,
+            start: self.start,
+            size: self.size,
+        }
+    }
+}
+
+/// The symbols that start where number `index` does, itself included.
+fn aliases(functions: &[Function], index: usize) -> Range<usize> {
+    let start = functions[index].start;
+    functions.partition_point(|it| it.start < start)
+        ..functions.partition_point(|it| it.start <= start)
 }
 
 impl Function {
@@ -47,7 +78,7 @@ pub struct Functions {
     /// needed, because the image may have been loaded anew since.
     full: Option<(&'static ElfFile, SymbolTable<'static>)>,
     code: Code,
-    scans: Scans<Option<Function>>,
+    scans: Scans<Box<[Function]>>,
     index: Lazy<(RangeMap, Box<[Function]>)>,
     is_haskell: Lazy<bool>,
 }
@@ -82,13 +113,62 @@ impl Functions {
         self.full.is_some_and(|(file, _)| file.has_changed())
     }
 
-    pub fn named(&'static self, module: &Module, address: u64) -> Result<Named, Fault> {
-        let function = self.find(module, address)?;
-        Ok(Named {
-            name: self.name(module, function)?,
-            start: function.start,
-            size: function.size,
-        })
+    /// Starts to bring the symbol at `address` into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, address: u64) {
+        if let Some((map, functions)) = self.index.peek()
+            && let Some(number) = map.get(address)
+        {
+            prefetch(&functions[number]);
+        }
+    }
+
+    #[inline]
+    pub fn symbol(
+        &'static self,
+        module: &Module,
+        address: u64,
+        access: &Access,
+    ) -> Result<&'static FunctionSymbol, Fault> {
+        let (functions, best) = self.find(module, address, access)?;
+        self.read(module, functions, best, access)
+    }
+
+    /// Of the symbols at one address, the one for the `function` that DWARF has there. Where equal
+    /// functions were folded into one, another's name would not go with the lines.
+    #[inline(never)]
+    pub fn symbol_of_function(
+        &'static self,
+        module: &Module,
+        address: u64,
+        function: impl FnOnce() -> Result<Scope, Fault>,
+        access: &Access,
+    ) -> Result<&'static FunctionSymbol, Fault> {
+        let (functions, best) = self.find(module, address, access)?;
+        let usual = self.read(module, functions, best, access)?;
+        let chosen = access.get(&usual.chosen_alias, || {
+            let function = function()?;
+            // Compilers fold only functions of one binding. Other aliases are the author's, and
+            // then the public name is the one that callers know.
+            let may_be_folded = function.may_be_folded();
+            let is_rival =
+                |alias: &Function| may_be_folded || alias.binding == functions[best].binding;
+            let (name, mut chosen) = (function.name(access)?, None);
+            let is_internal = !may_be_folded && name.raw().to_bytes().starts_with(b"__");
+            if is_internal || usual.name.is_symbol_of(name) {
+                return Ok(usual);
+            }
+            for alias in aliases(functions, best).filter(|&alias| is_rival(&functions[alias])) {
+                let symbol = self.read(module, functions, alias, access)?;
+                if symbol.name.raw() == name.raw()
+                    || chosen.is_none() && symbol.name.is_symbol_of(name)
+                {
+                    chosen = Some(symbol);
+                }
+            }
+            Ok(chosen.unwrap_or(usual))
+        });
+        Ok(chosen.optional()?.copied().unwrap_or(usual))
     }
 
     pub fn entry(
@@ -96,11 +176,14 @@ impl Functions {
         module: &Module,
         address: u64,
     ) -> Result<super::verbatim::Entry<'static>, Fault> {
-        let function = self.find(module, address)?;
+        let (functions, best) = Access::with(|access| self.find(module, address, access))?;
+        let function = &functions[best];
         let in_file = || self.full().ok()??.terminated_name(function.name_offset);
         let name = match (!function.is_dynamic).then(in_file).flatten() {
             Some(versioned) if versioned.to_bytes().contains(&b'@') => versioned,
-            _ => self.name(module, function)?.raw(),
+            _ => Access::with(|access| self.read(module, functions, best, access))?
+                .name
+                .raw(),
         };
         let (kind, section) = function.kind_and_section;
         let symbol = RawSymbol {
@@ -114,33 +197,52 @@ impl Functions {
         Ok(super::verbatim::Entry { name, symbol })
     }
 
-    fn find(&self, module: &Module, address: u64) -> Result<&Function, Fault> {
+    /// Symbols in the order of their addresses, and which of them is best for `address`.
+    #[inline]
+    fn find(
+        &self,
+        module: &Module,
+        address: u64,
+        access: &Access,
+    ) -> Result<(&[Function], usize), Fault> {
         let entries = self.full.map_or(0, |(_, table)| table.count());
         if self.index.peek().is_none()
-            && let Some(Some(function)) = self
-                .scans
-                .get(entries, address, || self.scan(module, address))?
+            && let Some(found) =
+                (self.scans).get(entries, address, access, || self.scan(module, address))?
+            && !found.is_empty()
         {
-            return Ok(function);
+            return Ok((found, 0));
         }
-        let (map, functions) = self.index.get(|| self.sort(module))?;
-        map.get(address)
-            .and_then(|number| functions.get(number))
-            .ok_or(Fault::Missing)
+        let (map, functions) = access.get(&self.index, || self.sort(module))?;
+        Ok((functions, map.get(address).ok_or(Fault::Missing)?))
     }
 
-    /// The name without any `@VERSION`, which the linker adds to some names in `.symtab`.
-    fn name<'a>(&self, module: &Module, function: &'a Function) -> Result<&'a Name, Fault> {
-        function.name.get(|| {
-            let table = if function.is_dynamic {
-                module.dynamic_symbols().optional()?
-            } else {
-                self.full()?
+    /// The name is without any `@VERSION`, which the linker adds to some names in `.symtab`.
+    #[inline]
+    fn read(
+        &self,
+        module: &Module,
+        functions: &'static [Function],
+        index: usize,
+        access: &Access,
+    ) -> Result<&'static FunctionSymbol, Fault> {
+        let function = &functions[index];
+        access.get(&function.symbol, || {
+            let table = match self.full.filter(|_| !function.is_dynamic) {
+                Some((file, table)) => access.check(file).map(|()| Some(table))?,
+                None => module.dynamic_symbols().optional()?,
             };
-            let name = table
-                .and_then(|table| table.name(function.name_offset))
-                .ok_or(Fault::Corrupt)?;
-            Name::new(name.split(|&byte| byte == b'@').next().unwrap_or(name))
+            let name = table.and_then(|table| table.name(function.name_offset));
+            let name = name.ok_or(Fault::Corrupt)?;
+            let is_alias =
+                |other: usize| other != index && functions[other].is_dynamic == function.is_dynamic;
+            Ok(FunctionSymbol {
+                name: Name::new(name.split(|&byte| byte == b'@').next().unwrap_or(name))?,
+                start: function.start,
+                size: function.size,
+                has_aliases: aliases(functions, index).any(is_alias),
+                chosen_alias: Lazy::default(),
+            })
         })
     }
 
@@ -184,7 +286,7 @@ impl Functions {
                         kind_and_section: (symbol.kind, symbol.section),
                         is_dynamic,
                         name_offset: name,
-                        name: Lazy::default(),
+                        symbol: Lazy::default(),
                     });
                 }
             });
@@ -214,34 +316,37 @@ impl Functions {
         (!is_mark).then_some(start)
     }
 
-    /// Finds only symbols with a size; the others are known by their neighbours.
-    fn scan(&self, module: &Module, address: u64) -> Result<Option<Function>, Fault> {
-        let mut best: Option<Function> = None;
+    /// Finds only symbols with a size, best first; the others are known by their neighbours.
+    fn scan(&self, module: &Module, address: u64) -> Result<Box<[Function]>, Fault> {
+        let mut found: Vec<Function> = Vec::new();
         let is_indirect = module.has_descriptors();
         let near = |symbol: &RawSymbol| {
             address.wrapping_sub(symbol.value & !1) <= symbol.size || is_indirect
         };
         self.for_each(module, near, |function| {
-            if function.range().contains(&address)
-                && best
-                    .as_ref()
-                    .is_none_or(|best| function.priority() > best.priority())
-            {
-                best = Some(function);
+            if function.range().contains(&address) {
+                let is_best = found
+                    .first()
+                    .is_none_or(|best| function.priority() > best.priority());
+                found.push(function);
+                let last = found.len() - 1;
+                found.swap(if is_best { 0 } else { last }, last);
             }
         })?;
-        Ok(best)
+        let start = found.first().map(|best| best.start);
+        found.retain(|function| Some(function.start) == start);
+        Ok(found.into())
     }
 
     fn sort(&self, module: &Module) -> Result<(RangeMap, Box<[Function]>), Fault> {
         let mut functions = Vec::with_capacity(self.full.map_or(0, |(_, table)| table.count()));
         self.for_each(module, |_| true, |function| functions.push(function))?;
+        functions.sort_by_cached_key(|function| function.start);
         let mut ranges: Vec<_> = functions
             .iter()
             .map(Function::range)
             .zip(0..u32::MAX)
             .collect();
-        ranges.sort_by_cached_key(|(range, _)| range.start);
 
         // A symbol without a size reaches to the next one, unless local symbols have been
         // stripped: then the code after it is as likely a nameless neighbour's.

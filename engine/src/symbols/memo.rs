@@ -1,72 +1,141 @@
-//! Answers that have been given before.
+//! Recent answers: a shortcut past the tables, whose pointers take some forty loads in a row to
+//! follow. It also spares a client that asks for one depth at a time from searching at each.
 
-use core::hash::BuildHasher;
+use core::ptr::{from_ref, null_mut};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize, fence};
 
-use rustc_hash::FxBuildHasher;
+use alloc::ffi::CString;
 
-use crate::elf::Fault;
+use super::Detail;
+use super::dwarf::{Body, Scope, SourceLine};
+use super::functions::FunctionSymbol;
+use super::tables::Answer;
 use crate::space::Module;
-use crate::sys::heap::try_box;
-use crate::sys::{OnDemand, Once};
+use crate::sys::{OnDemand, hash_of};
 
-const SLOTS: usize = 4096;
-/// How many slots, from the one that it hashes to, an address may take.
-const WAYS: usize = 4;
+const SETS: usize = 4096;
 
-/// The id of a module's file, and a link-time address. An answer is valid while that file exists.
-type Key = (usize, u64);
-type Slot<T> = Once<(Key, Result<T, Fault>)>;
+// SAFETY: a slot of zeros is valid, and matches no lookup.
+static MEMO: OnDemand<[[Slot; 2]; SETS]> = unsafe { OnDemand::zeroed() };
 
-/// A shortcut past the tables, whose pointers take some forty loads in a row to follow.
-///
-/// Slots are written once, so threads share them without contention and the memory is bounded.
-/// The addresses that a program asks about most tend to come first; later ones take the tables.
-pub struct Memo<T>(OnDemand<[Slot<T>; SLOTS + WAYS]>);
+/// Readers never write or wait: they miss if `sequence` was odd or has changed.
+#[repr(align(64))]
+struct Slot {
+    sequence: AtomicU32,
+    /// One more than the [`Detail`].
+    detail: AtomicU8,
+    /// The id of the module's origin, which is never used again.
+    origin: AtomicUsize,
+    address: [AtomicU32; 2],
+    symbol: AtomicPtr<FunctionSymbol>,
+    file: AtomicPtr<CString>,
+    body: AtomicPtr<Body>,
+    scope: AtomicU32,
+    line: AtomicU32,
+    column: AtomicU32,
+}
 
-impl<T: Copy> Memo<T> {
-    pub const fn new() -> Self {
-        // SAFETY: an empty slot is a null pointer.
-        Self(unsafe { OnDemand::zeroed() })
+#[derive(Clone, Copy, PartialEq)]
+pub struct Key {
+    origin: usize,
+    address: [u32; 2],
+}
+
+impl Key {
+    /// For a link-time address.
+    #[inline]
+    pub fn new(module: &Module, address: u64) -> Self {
+        Self {
+            origin: module.origin().id(),
+            address: [address as u32, (address >> 32) as u32],
+        }
     }
 
     #[inline]
-    pub fn get(
-        &self,
-        module: &Module,
-        address: u64,
-        find: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        let key = (module.origin().id(), address);
-        let first = FxBuildHasher.hash_one(key) as usize % SLOTS;
-        let mut free = None;
-        let slots = self.0.get_or_map();
-        for slot in slots.map_or(&[][..], |slots| &slots[first..first + WAYS]) {
-            match slot.get() {
-                Some((held, answer)) if *held == key => return *answer,
-                Some(_) => {}
-                None => {
-                    free = Some(slot);
-                    break;
-                }
-            }
+    fn set(self) -> usize {
+        hash_of((self.origin, self.address[0])) as usize % SETS
+    }
+}
+
+impl Slot {
+    #[inline]
+    fn key(&self) -> Key {
+        Key {
+            origin: self.origin.load(Relaxed),
+            address: self.address.each_ref().map(|half| half.load(Relaxed)),
         }
-        Self::find_and_keep(free, key, find)
     }
 
-    #[inline(never)]
-    fn find_and_keep(
-        slot: Option<&Slot<T>>,
-        key: Key,
-        find: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        let answer = find();
-        if let Some(slot) = slot
-            && !matches!(answer, Err(fault) if fault.passes())
-            && let Some(entry) = try_box((key, answer))
-        {
-            // Losing a race for the slot only means that the answer is not kept.
-            let _ = slot.set(entry);
+    #[inline]
+    fn read(&self, key: Key, detail: Detail) -> Option<Answer> {
+        let sequence = self.sequence.load(Acquire);
+        if self.key() != key || self.detail.load(Relaxed) <= detail as u8 {
+            return None;
         }
-        answer
+        let (symbol, file) = (self.symbol.load(Relaxed), self.file.load(Relaxed));
+        let (line, column) = (self.line.load(Relaxed), self.column.load(Relaxed));
+        let (body, index) = (self.body.load(Relaxed), self.scope.load(Relaxed));
+        fence(Acquire);
+        if sequence % 2 == 1 || self.sequence.load(Relaxed) != sequence {
+            return None;
+        }
+        // SAFETY: the pointers were stored together for this key, so they lead into the session of
+        // the module that the key was made from.
+        let (symbol, file, body) = unsafe { (symbol.as_ref(), file.as_ref(), body.as_ref()) };
+        Some(Answer {
+            symbol,
+            line: file.map(|file| SourceLine { file, line, column }),
+            scope: body.map(|body| Scope { body, index }),
+        })
     }
+
+    fn write(&self, key: Key, detail: Detail, answer: &Answer) {
+        fn pointer<T>(reference: Option<&T>) -> *mut T {
+            reference.map_or(null_mut(), |it| from_ref(it).cast_mut())
+        }
+        let even = self.sequence.load(Relaxed) & !1;
+        if (self
+            .sequence
+            .compare_exchange(even, even + 1, Acquire, Relaxed))
+        .is_err()
+        {
+            return;
+        }
+        fence(Release);
+        let Answer {
+            symbol,
+            line,
+            scope,
+        } = *answer;
+        self.detail.store(detail as u8 + 1, Relaxed);
+        self.origin.store(key.origin, Relaxed);
+        self.address[0].store(key.address[0], Relaxed);
+        self.address[1].store(key.address[1], Relaxed);
+        self.symbol.store(pointer(symbol), Relaxed);
+        self.file.store(pointer(line.map(|it| it.file)), Relaxed);
+        self.line.store(line.map_or(0, |it| it.line), Relaxed);
+        self.column.store(line.map_or(0, |it| it.column), Relaxed);
+        self.body.store(pointer(scope.map(|it| it.body)), Relaxed);
+        self.scope.store(scope.map_or(0, |it| it.index), Relaxed);
+        self.sequence.store(even.wrapping_add(2), Release);
+    }
+}
+
+/// An answer with at least this detail.
+#[inline]
+pub fn get(key: Key, detail: Detail) -> Option<Answer> {
+    let [first, second] = &MEMO.get()?[key.set()];
+    (first.read(key, detail)).or_else(|| second.read(key, detail))
+}
+
+pub fn store(key: Key, detail: Detail, answer: &Answer) {
+    let Some(sets) = MEMO.get_or_map() else {
+        return;
+    };
+    let [first, second] = &sets[key.set()];
+    // The two take turns.
+    let is_second = first.sequence.load(Relaxed) > second.sequence.load(Relaxed);
+    let is_second = second.key() == key || first.key() != key && is_second;
+    (if is_second { second } else { first }).write(key, detail, answer);
 }

@@ -6,7 +6,9 @@
 //! no system call and allocates nothing. Strings are copies, and last as long as the module's
 //! session.
 
+mod access;
 mod address_map;
+mod calls;
 mod demangle;
 mod dwarf;
 mod exported;
@@ -16,18 +18,19 @@ mod memo;
 mod name;
 mod scans;
 mod sources;
+mod tables;
 pub mod verbatim;
 
 use core::ffi::CStr;
 
+use self::calls::Source;
+pub use self::calls::{Call, Calls};
 pub use self::demangle::demangle;
-use self::dwarf::{LineTable, ScopeRef};
-use self::memo::Memo;
-use self::name::{Name, Named};
-use self::sources::{exports, loaded_functions, with_dwarf, with_functions};
+use self::name::Named;
+use self::sources::exports;
 use crate::elf::Fault;
 pub use crate::elf::Problem;
-use crate::space::Module;
+use crate::space::{Backing, Module, generated};
 
 /// An entry of a symbol table.
 #[derive(Clone, Copy)]
@@ -55,65 +58,63 @@ impl<'a> Symbol<'a> {
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub file: &'a CStr,
-    /// Never 0.
+    /// 0 for code that the compiler has merged from several lines of the file.
     pub line: u32,
     /// 0 if unknown.
     pub column: u32,
 }
 
-/// One function that is active at an address, and where in it.
-#[derive(Clone, Copy)]
-pub struct Call<'a> {
-    /// The name as the linker knows it.
-    pub raw_name: Option<&'a CStr>,
-    /// The name demangled: C++, Rust or Haskell. Otherwise the same as `raw_name`.
-    pub name: Option<&'a CStr>,
-    /// The run-time address of the function's symbol.
-    pub start: Option<u64>,
-    pub line: Option<Line<'a>>,
-    /// Whether this function was inlined into the next. False for the last, and only the last.
-    pub inlined: bool,
+/// How much a lookup finds out. Each level reads more than the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    /// Only [`Calls::symbol`], from the symbol tables alone.
+    Symbol,
+    /// Also [`Calls::line`]: for inlined code, that is in the inlined function.
+    Line,
+    Calls,
 }
 
-/// Runs a lookup on the link-time form of `address`.
+/// Whose address is looked up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Process {
+    This,
+    Other,
+}
+
+/// Names the code at `address`, which lies in `module` if there is one. Every interface names frames
+/// through this, and each source of names has its turn here.
 #[inline]
-fn look_up<T>(
-    module: &Module,
+pub fn lookup(
+    process: Process,
+    module: Option<&Module>,
     address: u64,
-    lookup: impl FnOnce(u64) -> Result<T, Fault>,
-) -> Option<T> {
-    match lookup(module.link_address(address)) {
-        Err(Fault::Exhausted) => module.problems().note_exhaustion(),
-        result => return result.ok(),
+    detail: Detail,
+) -> Calls<'_> {
+    // What is registered at the address of an unloaded module came later.
+    if process == Process::This
+        && module.is_none_or(|module| module.backing() == Backing::Memory)
+        && let Some((code, name)) = generated::name(address)
+    {
+        let (start, size) = (code.address, code.end() - code.address);
+        return Calls::new(Source::Registered(Symbol { name, start, size }));
     }
-    None
+    Calls::new(module.map_or(Source::Nothing, |module| {
+        Source::Tables(
+            module,
+            tables::answer(module, module.link_address(address), detail),
+        )
+    }))
 }
 
-#[inline]
-fn named_function(module: &Module, address: u64) -> Option<Named> {
-    static MEMO: Memo<Named> = Memo::new();
-    look_up(module, address, |address| {
-        match MEMO.get(module, address, || {
-            with_functions(module, |functions| functions.named(module, address))
-        }) {
-            Err(fault) if fault.passes() => named_without_files(module, address, fault),
-            answer => answer,
-        }
-    })
-}
-
-#[cold]
-fn named_without_files(module: &Module, address: u64, fault: Fault) -> Result<Named, Fault> {
-    if fault == Fault::Exhausted {
-        module.problems().note_exhaustion();
-    }
-    loaded_functions(module)?.named(module, address)
-}
-
-/// The function that holds `address`, by the symbol tables alone.
+/// The function that holds `address`, by the module's symbol tables alone.
 #[inline]
 pub fn function(module: &Module, address: u64) -> Option<Symbol<'_>> {
-    Some(Symbol::new(module, named_function(module, address)?))
+    lookup(Process::Other, Some(module), address, Detail::Symbol).symbol()
+}
+
+/// The calls that the module's own tables have at `address`.
+pub fn calls(module: &Module, address: u64) -> Calls<'_> {
+    lookup(Process::Other, Some(module), address, Detail::Calls)
 }
 
 /// What `dladdr` says of `address`. Reads no file when the module is loaded in this process.
@@ -126,89 +127,22 @@ pub fn exported(module: &Module, address: u64) -> Option<Symbol<'_>> {
     })
 }
 
-/// The line of the instruction at `address`. For inlined code, that is in the inlined function.
+/// Runs a lookup on the link-time form of `address`.
 #[inline]
-pub fn line(module: &Module, address: u64) -> Option<Line<'_>> {
-    static MEMO: Memo<Line> = Memo::new();
-    look_up(module, address, |address| {
-        MEMO.get(module, address, || {
-            with_dwarf(module, |dwarf| dwarf.lines(address)?.line(address))
-        })
-    })
-}
-
-/// The calls that are active at `address`, innermost first: any inlined ones, and then always
-/// the function that holds them, even if nothing is known of it.
-pub fn calls(module: &Module, address: u64) -> Calls<'_> {
-    let scope = look_up(module, address, |address| {
-        with_dwarf(module, |dwarf| dwarf.scope(module, address))
-    });
-    let lines = look_up(module, address, |address| {
-        with_dwarf(module, |dwarf| dwarf.lines(address))
-    });
-    Calls {
-        module,
-        address,
-        lines,
-        next: Some((scope, line(module, address))),
-    }
-}
-
-/// See [`calls`].
-#[derive(Clone)]
-pub struct Calls<'a> {
-    module: &'a Module,
+fn look_up<T>(
+    module: &Module,
     address: u64,
-    lines: Option<&'static LineTable>,
-    next: Option<(Option<ScopeRef>, Option<Line<'a>>)>,
+    lookup: impl FnOnce(u64) -> Result<T, Fault>,
+) -> Option<T> {
+    noting_exhaustion(module, lookup(module.link_address(address)))
 }
 
-impl Calls<'_> {
-    /// Whether debug information describes the function, so that no inlined call is left out.
-    pub fn is_complete(&self) -> bool {
-        matches!(self.next, Some((Some(_), _)))
+#[inline]
+fn noting_exhaustion<T>(module: &Module, outcome: Result<T, Fault>) -> Option<T> {
+    if let Err(Fault::Exhausted) = outcome {
+        module.problems().note_exhaustion();
     }
-}
-
-impl<'a> Iterator for Calls<'a> {
-    type Item = Call<'a>;
-
-    fn next(&mut self) -> Option<Call<'a>> {
-        let Self {
-            module,
-            address,
-            lines,
-            ..
-        } = *self;
-        let (scope, line) = self.next.take()?;
-        self.next = scope.and_then(ScopeRef::caller).map(|(caller, position)| {
-            (
-                Some(caller),
-                look_up(module, address, |_| {
-                    lines.ok_or(Fault::Missing)?.resolve(position)
-                }),
-            )
-        });
-        let inlined = self.next.is_some();
-        // A symbol says more than DWARF: it has a static function's scope, and marks a `.cold` part.
-        let symbol = if inlined {
-            None
-        } else {
-            named_function(module, address)
-        };
-        let name = symbol
-            .map(|symbol| symbol.name)
-            .or_else(|| look_up(module, address, |_| scope.ok_or(Fault::Missing)?.name()));
-        Some(Call {
-            raw_name: name.map(Name::raw),
-            name: name.map(|name| {
-                name.readable(|| with_functions(module, |functions| functions.is_haskell(module)))
-            }),
-            start: symbol.map(|symbol| Symbol::new(module, symbol).start),
-            line,
-            inlined,
-        })
-    }
+    outcome.ok()
 }
 
 /// What lookups in this module have found missing or unreadable so far.

@@ -1,5 +1,6 @@
 //! Puts off the sorting of a large table until enough addresses have been asked for.
 
+use super::access::Access;
 use crate::elf::{Fault, Lazy};
 
 /// Tables with fewer entries are sorted at once.
@@ -23,11 +24,12 @@ impl<T> Scans<T> {
         &self,
         entries: usize,
         address: u64,
+        access: &Access,
         scan: impl Fn() -> Result<T, Fault>,
     ) -> Result<Option<&T>, Fault> {
         if entries >= SMALL_TABLE {
             for slot in &self.0 {
-                let (held, answer) = slot.get(|| Ok((address, scan()?)))?;
+                let (held, answer) = access.get(slot, || Ok((address, scan()?)))?;
                 if *held == address {
                     return Ok(Some(answer));
                 }

@@ -85,6 +85,16 @@ pub(super) fn with_dwarf<R>(
     (sources(module)?.dwarf).read(|| dwarf::of(module), ModuleDwarf::is_stale, read)
 }
 
+/// A lookup mostly waits for memory. This lets it wait for the rows, the function's body and the
+/// symbol at a link-time address together, and not in turn.
+#[inline]
+pub(super) fn prefetch(module: &Module, address: u64) -> Option<()> {
+    let sources = module.origin().attachments().get::<Sources>()?;
+    sources.dwarf.newest()?.prefetch(address);
+    sources.functions.newest()?.prefetch(address);
+    Some(())
+}
+
 /// The damage that has been met in the module's DWARF.
 pub(super) fn dwarf_problems(module: &Module) -> impl Iterator<Item = &Problems> {
     let sources = module.origin().attachments().get::<Sources>();

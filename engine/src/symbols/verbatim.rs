@@ -5,6 +5,7 @@ use core::ffi::CStr;
 
 use object::elf;
 
+use super::access::Access;
 use super::look_up;
 use super::sources::{with_dwarf, with_functions};
 use crate::elf::{Fault, RawSymbol, SymbolTable};
@@ -85,7 +86,10 @@ fn object_at(table: &SymbolTable, address: u64) -> Option<RawSymbol> {
 
 pub fn row(module: &Module, address: u64) -> Option<Row<'_>> {
     look_up(module, address, |address| {
-        with_dwarf(module, |dwarf| dwarf.lines(address)?.row(address))
+        Access::with(|access| {
+            let unit = with_dwarf(module, |dwarf| dwarf.locate(address, access))?;
+            unit.row.ok_or(Fault::Missing)?.0.row(address, access)
+        })
     })
 }
 

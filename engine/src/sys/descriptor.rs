@@ -84,7 +84,7 @@ impl Descriptor {
     /// Then it opens the file again, and closing that drops the process's record locks on it.
     pub fn read_at(self, offset: u64, into: &mut [u8]) -> Option<&[u8]> {
         let mut link = arrayvec::ArrayString::<32>::new();
-        write!(link, "/proc/self/fd/{}\0", self.0).ok()?;
+        write!(link, "/proc/thread-self/fd/{}\0", self.0).ok()?;
         let link = CStr::from_bytes_with_nul(link.as_bytes()).ok()?;
         let reopened = self.is_write_only().then(|| File::open(link).ok());
         let readable = reopened.as_ref().and_then(Option::as_ref);

@@ -45,7 +45,7 @@ impl File {
     /// The file's absolute path without symbolic links, if `/proc` is there to tell.
     pub fn path<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a CStr> {
         let mut link = arrayvec::ArrayString::<32>::new();
-        write!(link, "/proc/self/fd/{}\0", self.0).ok()?;
+        write!(link, "/proc/thread-self/fd/{}\0", self.0).ok()?;
         let path = read_link(CStr::from_bytes_until_nul(link.as_bytes()).ok()?, buffer).ok()?;
         let length = path.strip_suffix(b" (deleted)").unwrap_or(path).len();
         *buffer.get_mut(length)? = 0;

@@ -89,6 +89,19 @@ impl Mapping {
         unsafe { syscall(libc::SYS_madvise, [start, part.len(), advice as usize]) }
     }
 
+    /// Unmaps the pages around `part`, which come back when they are read. A small part is left.
+    ///
+    /// # Safety
+    /// The mapping must be of a file, and never have been written to.
+    pub unsafe fn release(&self, part: Range<usize>) {
+        /// The kernel maps as much around each fault. A whole number of pages on every processor.
+        const CLUSTER: usize = 64 << 10;
+        if part.len() >= CLUSTER && part.end <= self.length {
+            let start = part.start - part.start % CLUSTER;
+            let _ = self.advise(start..part.end, libc::MADV_DONTNEED);
+        }
+    }
+
     /// Gives back the memory of an anonymous mapping, which then reads as zeros, but not its
     /// addresses.
     pub fn retire(self) {

@@ -19,7 +19,7 @@ fn place_of(section: &str, file: &[u8]) -> Range<usize> {
 }
 
 /// Changes the stored bytes of one section of `sample.so`.
-fn damage(section: &str, change: impl FnOnce(&mut [u8])) {
+pub(super) fn damage(section: &str, change: impl FnOnce(&mut [u8])) {
     let mut file = read("sample.so");
     let place = place_of(section, &file);
     change(&mut file[place]);
@@ -66,6 +66,41 @@ fn debug_file_cut_short_or_not_a_file() {
         tools(&format!("rm sample.debug\n{maker} sample.debug"));
         expect(tally_sample(), EXPORTED_ONLY, "sample.debug cannot be read");
     }
+}
+
+#[test]
+fn debug_file_whose_end_has_not_arrived() {
+    sample("").build();
+    separate();
+    let mut file = read("sample.debug");
+    let half = file.len() / 2;
+    file[half..].fill(0);
+    write("sample.debug", &file);
+    expect(tally_sample(), EXPORTED_ONLY, "sample.debug is truncated");
+}
+
+#[test]
+fn a_miss_in_the_debuginfod_cache_is_no_damage() {
+    sample("-Wl,--build-id=0x0123abcd").build();
+    separate();
+    write("sample.debug", b"");
+    move_to(
+        "sample.debug",
+        ".cache/debuginfod_client/0123abcd/debuginfo",
+    );
+    expect(tally_sample(), EXPORTED_ONLY, "sample.so is missing");
+}
+
+#[test]
+fn a_closed_folder_is_not_said_to_hold_files() {
+    use std::os::unix::fs::PermissionsExt;
+    sample("-s").build();
+    let closed = scratch().join("closed");
+    fs::create_dir(&closed).unwrap();
+    fs::set_permissions(&closed, fs::Permissions::from_mode(0o000)).unwrap();
+    let run = tally("unprivileged load ./sample.so run").env("OUTWARDS_DEBUG_PATH", &closed);
+    expect(run, EXPORTED_ONLY, "sample.so is missing");
+    fs::remove_dir(&closed).unwrap();
 }
 
 #[test]

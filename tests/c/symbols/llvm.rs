@@ -4,10 +4,9 @@ use super::*;
 use crate::harness::source;
 use std::path::{Component, PathBuf};
 
-/// A position without `.`, and `??` for one that has no line.
+/// A position without `.`.
 fn plain(position: &str) -> PathBuf {
-    let has_line = position.rsplit(':').nth(1) != Some("0");
-    let parts = Path::new(if has_line { position } else { "??" }).components();
+    let parts = Path::new(position).components();
     parts.filter(|part| *part != Component::CurDir).collect()
 }
 
@@ -50,7 +49,9 @@ fn agrees(object: &Path) {
         let same_call = |([symbol, _, position], call): (&[String; 3], &[&str])| {
             let same_function = symbol == call[0]
                 || start_of(symbol).is_some_and(|start| start_of(call[0]) == Some(start));
-            same_function && plain(position) == plain(call[1])
+            // For code without a row, llvm-symbolizer gives the name of the object file.
+            let has_no_row = position == "??:0:0" && !call[1].contains('/');
+            same_function && (has_no_row || plain(position) == plain(call[1]))
         };
         let same =
             2 * ours.len() == theirs.len() && ours.iter().zip(theirs.chunks(2)).all(same_call);

@@ -17,7 +17,7 @@ pub struct Source(ArrayVec<u8, LONGEST_LINE>);
 impl Source {
     /// Allocates.
     pub fn read(call: &Call) -> Option<Self> {
-        let path = CString::new(call.file).ok()?;
+        let path = CString::new(call.file).ok().filter(|_| call.line != 0)?;
         // Reading a pipe or a terminal would take the program's input, and neither has a size.
         Stamp::of(&path)
             .ok()

@@ -253,6 +253,9 @@ fn line(
             }
         });
         write!(out, "{:padding$}  at {}", "", look.paint(FILE, place))?;
+    } else if !call.file.is_empty() {
+        let file = look.paint(FILE, Printable(call.file));
+        write!(out, "{:padding$}  at {file}", "")?;
     } else if let Some(place) = frame.place.filter(|_| !frame.is_trampoline) {
         write!(
             out,

@@ -235,9 +235,16 @@ impl Core {
                     ..Mapped::default()
                 }),
         );
-        for file in &files {
+        // Code that is in no file may have been moved out of one.
+        let code = (self.layout.segments.iter()).filter(|segment| segment.executable);
+        let anonymous = code.map(|segment| Mapped {
+            extent: segment.memory,
+            executable: Some(true),
+            ..Mapped::default()
+        });
+        for file in anonymous.chain(files) {
             // A range that makes no sense holds no code.
-            let _ = mappings.replace(file);
+            let _ = mappings.replace(&file);
         }
         Ok(mappings)
     }

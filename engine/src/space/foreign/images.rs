@@ -4,7 +4,7 @@
 use super::copy::{self, Headers};
 use super::{Mapped, Memory, Root};
 use crate::arch::Processor;
-use crate::elf::search::{Search, join, split};
+use crate::elf::search::{Search, is_out_of_sight, join, split};
 use crate::elf::{ElfFile, Extent, Fault, FoundFile, Image, Layout, Optional, Segment};
 use crate::space::module_file::Origin;
 use crate::space::{Module, ModuleFile};
@@ -13,11 +13,19 @@ use alloc::ffi::CString;
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use object::{Endianness, elf};
 
 const VDSO: &[u8] = b"[vdso]";
 /// Memory that the kernel lists under a path, though no file is there.
 const UNBACKED: [&[u8]; 5] = [b"//", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"];
+
+/// Whether the kernel's name for a mapping is not that of a file on disk.
+pub(super) fn is_anonymous(path: &[u8]) -> bool {
+    path.is_empty()
+        || (path.starts_with(b"[") && path != VDSO)
+        || UNBACKED.iter().any(|start| path.starts_with(start))
+}
 
 /// The module of a file at its link-time addresses. With a build id, its debug file will do.
 pub fn module_of_file(path: &[u8], build_id: &[u8], root: &Root) -> Result<Module, Fault> {
@@ -59,9 +67,7 @@ impl Wanted<'_> {
         let headers = headers.as_ref();
         let build_id = headers.and_then(Headers::build_id);
         let build_id = build_id.unwrap_or(self.mapped.build_id);
-        let is_anonymous = path.is_empty()
-            || (path.starts_with(b"[") && path != VDSO)
-            || UNBACKED.iter().any(|start| path.starts_with(start));
+        let is_anonymous = is_anonymous(path);
         let found = match contents {
             Some(bytes) => self.of_bytes(bytes, build_id),
             None if is_anonymous && headers.is_none() && build_id.is_empty() => return Ok(None),
@@ -87,7 +93,7 @@ impl Wanted<'_> {
 
     /// The first file that suits. If none does, the most telling fault.
     fn search(&self, build_id: &[u8], headers: Option<&Headers>) -> Result<Module, Fault> {
-        let mut outcome = Fault::Missing;
+        let outcome = Cell::new(Fault::Missing);
         let accept = |file: &ElfFile| {
             let image = self.check(file, build_id)?;
             match headers {
@@ -97,11 +103,11 @@ impl Wanted<'_> {
                 _ => Ok(()),
             }
         };
-        let mut attempt = |path: &[u8], root: &[u8], inode: u64| {
+        let attempt = |path: &[u8], root: &[u8], inode: u64| {
             let found = self.of_file(path, root, inode, &accept);
             match found {
                 Ok(_) | Err(Fault::Exhausted) => return Some(found),
-                Err(fault) if outcome == Fault::Missing => outcome = fault,
+                Err(fault) if outcome.get() == Fault::Missing => outcome.set(fault),
                 Err(_) => {}
             }
             None
@@ -142,9 +148,20 @@ impl Wanted<'_> {
             search.add_code_by_build_id(build_id);
             search.add_build_id(build_id);
             search.add_debug_link(path, &[name, b".debug"].concat());
-            found = search.paths().find_map(|path| attempt(path, root, 0));
+            let mut guesses = search
+                .paths()
+                .filter(|it| !is_out_of_sight(&terminated(it)));
+            let before = outcome.get();
+            found = guesses.find_map(|guess| {
+                let found = attempt(guess, root, 0);
+                // The debug file is no fault of the module's.
+                if outcome.get() == Fault::WithoutCode {
+                    outcome.set(before);
+                }
+                found
+            });
         }
-        found.unwrap_or(Err(outcome))
+        found.unwrap_or(Err(outcome.get()))
     }
 
     /// The image of `file`, if that suits.
@@ -166,7 +183,7 @@ impl Wanted<'_> {
             segment.file_size == 0 || segment.file_offset.saturating_add(segment.file_size) <= size
         };
         if !file.has_code() {
-            Err(Fault::Missing)
+            Err(Fault::WithoutCode)
         } else if !image.layout().segments.iter().all(is_whole) {
             Err(Fault::Corrupt)
         } else {

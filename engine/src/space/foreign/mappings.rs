@@ -1,6 +1,6 @@
 //! What another process has mapped, and the modules that follow from it.
 
-use super::images::Wanted;
+use super::images::{Wanted, is_anonymous};
 use super::{Memory, Root, placement};
 use crate::arch::Processor;
 use crate::elf::{Extent, Fault};
@@ -312,19 +312,23 @@ impl Mappings {
         Some(place)
     }
 
-    fn locate(
+    /// The mappings around the one that ends at `end`: that one and those below it, nearest first,
+    /// and those above.
+    fn around(&self, end: u64) -> [impl Iterator<Item = (&u64, &Region)>; 2] {
+        let below = self.entries.range(..=end).rev().take(NEIGHBOURS + 1);
+        let above = self.entries.range(end..).skip(1).take(NEIGHBOURS);
+        [below.collect::<Vec<_>>(), above.collect()].map(Vec::into_iter)
+    }
+
+    /// The module of a mapping's file at its link-time addresses, and at those of the mapping.
+    fn modules_of<'a>(
         &self,
         end: u64,
-        entry: &Region,
+        entry: &'a Region,
         memory: Option<&dyn Memory>,
-    ) -> Result<Resolved, Fault> {
-        let (mapped, memory) = (
-            entry.mapped(end),
-            memory.filter(|memory| memory.is_intact()),
-        );
-        let before = self.entries.range(..=end).rev().take(NEIGHBOURS + 1);
-        let after = self.entries.range(end..).skip(1).take(NEIGHBOURS);
-        let neighbours: Vec<_> = (before.chain(after))
+    ) -> Result<(Option<&'a Module>, Option<Module>), Fault> {
+        let mapped = entry.mapped(end);
+        let neighbours: Vec<_> = (self.around(end).into_iter().flatten())
             .map(|(&end, other)| other.mapped(end))
             .filter(|other| (other.path, other.inode) == (mapped.path, mapped.inode))
             .collect();
@@ -333,12 +337,57 @@ impl Mappings {
             let live = memory.map(|memory| (memory, start));
             self.wanted(mapped, live).module().map(Box::new)
         })?;
-        let module = unplaced.as_ref().and_then(|module| {
+        let placed = unplaced.as_ref().and_then(|module| {
             Some(module.placed_at(placement::bias(module.layout(), &mapped, &neighbours)?))
         });
+        Ok((unplaced.as_ref(), placed))
+    }
+
+    /// The module whose code has been moved to other memory at `extent`, as to huge pages. The rest
+    /// of its file is still mapped next to that.
+    fn owner_of_moved_code(
+        &self,
+        extent: Extent,
+        memory: Option<&dyn Memory>,
+    ) -> Result<Option<Module>, Fault> {
+        for mut side in self.around(extent.end()) {
+            let is_file = |(end, other): &(&u64, &Region)| {
+                **end != extent.end() && !is_anonymous(&other.file.path)
+            };
+            if let Some((&end, other)) = side.find(is_file)
+                && let (_, Some(module)) = self.modules_of(end, other, memory)?
+                && has_moved_code(&module, extent, memory)
+            {
+                return Ok(Some(module));
+            }
+        }
+        Ok(None)
+    }
+
+    fn locate(
+        &self,
+        end: u64,
+        entry: &Region,
+        memory: Option<&dyn Memory>,
+    ) -> Result<Resolved, Fault> {
+        let mapped = entry.mapped(end);
+        let memory = memory.filter(|memory| memory.is_intact());
+        // libhugetlbfs moves code to files that it deletes at once.
+        let may_be_copy = is_anonymous(mapped.path) || mapped.path.ends_with(b" (deleted)");
+        let (mut unplaced, mut module) = self.modules_of(end, entry, memory)?;
+        let is_named_by_file = |module: &Module| module.origin().stamp.is_some();
+        let owner = match may_be_copy && mapped.executable == Some(true) {
+            true if !module.as_ref().is_some_and(is_named_by_file) => {
+                self.owner_of_moved_code(mapped.extent, memory)?
+            }
+            _ => None,
+        };
+        if owner.is_some() {
+            (unplaced, module) = (owner.as_ref(), owner.clone());
+        }
         let fault = match (unplaced, &module) {
             (Some(_), None) if mapped.executable != Some(false) => Some(Fault::Mismatched),
-            _ => unplaced.as_ref().and_then(|module| module.origin().fault()),
+            _ => unplaced.and_then(|module| module.origin().fault()),
         };
         let usable = module.as_ref().filter(|_| fault.is_none());
         let keys = usable.and_then(|module| KeyRange::of_code_in(module, mapped.extent));
@@ -350,6 +399,27 @@ impl Mappings {
             processor: module.as_ref().map(|module| module.layout().processor()),
             module,
         })
+    }
+}
+
+/// Whether the memory at `extent` holds code of `module`, and not code that was generated there
+/// after the module had gone.
+fn has_moved_code(module: &Module, extent: Extent, memory: Option<&dyn Memory>) -> bool {
+    let mut code = (module.layout().segments.iter()).filter(|segment| segment.executable);
+    let first = code.find_map(|segment| {
+        let start = segment.memory.address.wrapping_add(module.bias());
+        let first = start.max(extent.address);
+        (extent.contains(first) && first - start < segment.memory.size).then_some(first)
+    });
+    let Some(first) = first.filter(|_| module.own_file().is_ok()) else {
+        return false;
+    };
+    let mut found = [0; 64];
+    match memory.map_or(0, |memory| memory.read(first, &mut found)) {
+        // A program never goes.
+        0 => module.layout().is_program || module.layout().has_interpreter,
+        count => (module.bytes_at(module.link_address(first)))
+            .is_some_and(|own| own.iter().zip(&found[..count]).all(|(a, b)| a == b)),
     }
 }
 

@@ -18,6 +18,8 @@ const BLOCK_COUNT: usize = 8;
 /// A live process, known by any of its threads. What may have changed while it ran is checked
 /// again after each [`Process::has_run`]; its images, rules and symbols stay.
 pub struct Process {
+    pid: pid_t,
+    /// Through `pid`, or through another thread if that one has exited.
     memory: Live,
     mappings: Mappings,
     /// The text that `mappings` was made from.
@@ -81,6 +83,7 @@ impl Process {
     /// [`Process::set_processor`] says otherwise.
     pub fn new(pid: pid_t, root: Root) -> Self {
         Self {
+            pid,
             memory: Live(pid),
             mappings: Mappings::new(Host::PROCESSOR, root),
             maps: Vec::new(),
@@ -92,7 +95,23 @@ impl Process {
     }
 
     pub fn pid(&self) -> pid_t {
-        self.memory.0
+        self.pid
+    }
+
+    /// A main thread that has exited has no memory or mappings, though its process lives on.
+    fn maps_of_live_thread(&mut self) -> Result<Vec<u8>, Errno> {
+        let usual = proc::read_maps(self.memory.0);
+        if usual.as_ref().is_ok_and(|maps| !maps.is_empty()) {
+            return usual;
+        }
+        for thread in super::threads::threads(self.pid).unwrap_or_default() {
+            if let Some(maps) = proc::read_maps(thread).ok().filter(|maps| !maps.is_empty()) {
+                self.memory = Live(thread);
+                self.forget_memory();
+                return Ok(maps);
+            }
+        }
+        usual
     }
 
     /// For a 32-bit program under a 64-bit kernel.
@@ -135,7 +154,7 @@ impl Process {
     /// With `must_reopen`, files are looked at again even if the text is as it was.
     fn read_maps(&mut self, must_reopen: bool) -> Result<(), Errno> {
         self.freshness = Freshness::Compared;
-        let maps = proc::read_maps(self.pid()).inspect_err(|&error| {
+        let maps = self.maps_of_live_thread().inspect_err(|&error| {
             if matches!(error, Errno(libc::ENOENT | libc::ESRCH)) {
                 self.forget_mappings();
             }

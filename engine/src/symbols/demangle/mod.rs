@@ -18,10 +18,17 @@ const MAX_SYMBOL_LENGTH: usize = 64 << 10;
 /// Back-references let a short symbol stand for an exponentially long name.
 const MAX_NAME_LENGTH: usize = 1 << 20;
 
+pub fn may_be_mangled(symbol: &[u8]) -> bool {
+    matches!(
+        symbol,
+        [b'_', b'Z' | b'R' | b'G', ..] | [b'_', b'_', b'_', b'Z', ..]
+    )
+}
+
 /// `None` for a symbol that is not mangled, is malformed or is past a limit. Allocates, and takes
 /// up to 512 KiB of stack.
 pub fn demangle(symbol: &[u8]) -> Option<Vec<u8>> {
-    if symbol.len() > MAX_SYMBOL_LENGTH || !symbol.starts_with(b"_") {
+    if symbol.len() > MAX_SYMBOL_LENGTH || !may_be_mangled(symbol) {
         return None;
     }
     rust(symbol).or_else(|| cpp(symbol))

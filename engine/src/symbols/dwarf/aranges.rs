@@ -10,6 +10,7 @@ use gimli::{ArangeHeader, DebugAranges};
 use super::DwarfFile;
 use super::sections::Slice;
 use crate::elf::{Fault, Lazy, Optional};
+use crate::symbols::access::Access;
 use crate::symbols::address_map::RangeMap;
 use crate::symbols::scans::Scans;
 
@@ -21,6 +22,7 @@ pub struct Aranges {
     entries: usize,
     scans: Scans<Option<usize>>,
     map: Lazy<RangeMap>,
+    discarded_reaches_code: Lazy<bool>,
 }
 
 impl Aranges {
@@ -41,6 +43,7 @@ impl Aranges {
             entries,
             scans: Scans::default(),
             map: Lazy::default(),
+            discarded_reaches_code: Lazy::default(),
         })
     }
 
@@ -55,8 +58,8 @@ impl Aranges {
             .filter_map(|sets| Some(sets.first()?.debug_info_offset().0))
     }
 
-    fn ranges(&self) -> Result<impl Iterator<Item = (Range<u64>, u32)>, Fault> {
-        self.file.elf.check_unchanged()?;
+    fn ranges(&self, access: &Access) -> Result<impl Iterator<Item = (Range<u64>, u32)>, Fault> {
+        access.check(self.file.elf)?;
         Ok(self.units().zip(0..u32::MAX).flat_map(|(sets, number)| {
             let entries = sets
                 .iter()
@@ -66,27 +69,43 @@ impl Aranges {
         }))
     }
 
-    /// The number of the unit that has code at `address`.
+    /// The units that claim `address`, by a scan of the table.
+    fn units_at(
+        &self,
+        address: u64,
+        access: &Access,
+    ) -> Result<impl Iterator<Item = usize>, Fault> {
+        let holds =
+            move |range: &Range<u64>| range.contains(&address) && self.file.code.is_live(range);
+        Ok((self.ranges(access)?)
+            .filter_map(move |(range, unit)| holds(&range).then_some(unit as usize)))
+    }
+
+    /// The number of the first unit that claims `address`.
     #[inline]
-    pub fn unit_at(&self, address: u64) -> Result<Option<usize>, Fault> {
-        let is_live = |(range, _): &(Range<u64>, u32)| self.file.code.is_live(range);
-        let scan = || {
-            let found = self
-                .ranges()?
-                .find(|entry| entry.0.contains(&address) && is_live(entry));
-            Ok(found.map(|(_, number)| number as usize))
-        };
+    pub fn unit_at(&self, address: u64, access: &Access) -> Result<Option<usize>, Fault> {
+        let scan = || Ok(self.units_at(address, access)?.next());
         if self.map.peek().is_none()
-            && let Some(&found) = self.scans.get(self.entries, address, scan)?
+            && let Some(&found) = self.scans.get(self.entries, address, access, scan)?
         {
             return Ok(found);
         }
-        let map = self.map.get(|| {
-            Ok(RangeMap::new(
-                self.ranges()?.filter(is_live).collect(),
-                Reverse,
-            ))
+        let map = access.get(&self.map, || {
+            let live = (self.ranges(access)?).filter(|(range, _)| self.file.code.is_live(range));
+            Ok(RangeMap::new(live.collect(), Reverse))
         })?;
         Ok(map.get(address))
+    }
+
+    /// The other units that claim `address`, where the first one's claim may be for discarded code.
+    #[cold]
+    pub fn rivals_at(&self, address: u64, access: &Access) -> Result<Vec<usize>, Fault> {
+        let reaches_code = access.get(&self.discarded_reaches_code, || {
+            Ok((self.ranges(access)?).any(|(range, _)| self.file.code.is_reached_by(&range)))
+        })?;
+        match reaches_code {
+            true => Ok(self.units_at(address, access)?.skip(1).collect()),
+            false => Ok(Vec::new()),
+        }
     }
 }

@@ -5,13 +5,14 @@ use alloc::sync::Arc;
 
 use gimli::{DebugCuIndex, DwoId, IndexSectionId, Reader};
 
-use super::index::Dwarf;
+use super::index::{Dwarf, Located};
 use super::sections::{Section, Sections};
 use super::unit::Unit;
-use super::{DwarfFile, LineTable, ScopeRef};
+use super::{DwarfFile, Scope};
 use crate::elf::search::{join, split};
 use crate::elf::{ElfFile, Fault, FoundFile, Lazy, Optional, Problems};
 use crate::space::Module;
+use crate::symbols::access::Access;
 use crate::symbols::sources::{attached, for_session};
 use crate::sys::{Chain, HashTrie, hash_of};
 
@@ -71,16 +72,27 @@ impl ModuleDwarf {
         self.dwarf.file.problems
     }
 
-    /// The line table of the unit that holds `address`.
     #[inline]
-    pub fn lines(&self, address: u64) -> Result<&'static LineTable, Fault> {
-        self.dwarf.lines(address)
+    pub fn prefetch(&self, address: u64) {
+        self.dwarf.prefetch(address);
+    }
+
+    /// The unit that has code at `address`.
+    #[inline]
+    pub fn locate(&self, address: u64, access: &Access) -> Result<Located, Fault> {
+        self.dwarf.locate(address, access)
     }
 
     /// The innermost function or inlined call at `address`.
     #[inline]
-    pub fn scope(&self, module: &Module, address: u64) -> Result<ScopeRef, Fault> {
-        self.dwarf.scope(address, |skeleton, place| {
+    pub fn scope(
+        &self,
+        module: &Module,
+        unit: Located,
+        address: u64,
+        access: &Access,
+    ) -> Result<Scope, Fault> {
+        self.dwarf.scope(unit, address, access, |skeleton, place| {
             self.search_once(module, skeleton, place)
         })
     }
@@ -110,7 +122,7 @@ impl ModuleDwarf {
         skeleton: &'static Unit,
     ) -> Result<SplitUnit, Fault> {
         skeleton.file.elf.check_unchanged()?;
-        let id = skeleton.split_id().ok_or(Fault::Missing)?;
+        let id = skeleton.root.split_id.ok_or(Fault::Missing)?;
         let packaged = self
             .package
             .get(|| find_package(module))
@@ -206,12 +218,11 @@ fn find_package(module: &Module) -> Result<&'static ElfFile, Fault> {
 
 fn find_in_dwo(module: &Module, skeleton: &'static Unit) -> Result<SplitUnit, Fault> {
     const KIND: &str = "split debug file";
-    let name = skeleton.attribute(&[gimli::DW_AT_dwo_name, gimli::DW_AT_GNU_dwo_name]);
-    let name = skeleton.string(name.ok_or(Fault::Corrupt)?)?;
+    let name = &*skeleton.string(skeleton.root.split_name)?;
     let recorded = if name.starts_with(b"/") {
         name.into()
     } else {
-        join(&[skeleton.folder()?, name])
+        join(&[&skeleton.folder()?, name])
     };
     let beside = split(module.file_path()?).0;
     let mut search = module.search();
@@ -265,7 +276,9 @@ fn packaged_sections(package: &'static ElfFile, id: DwoId) -> Result<Sections, F
             _ => continue,
         };
         if share.size > 0 {
-            *section = Section::Plain(section.range(share.offset as usize, share.size as usize)?);
+            let rest = section.all()?.get(share.offset as usize..);
+            let bytes = rest.and_then(|rest| rest.get(..share.size as usize));
+            *section = Section::Plain(bytes.ok_or(Fault::Corrupt)?);
         }
     }
     Ok(sections)
@@ -282,7 +295,7 @@ fn find_unit(
     let file = unsafe { for_session(&*owned) };
     for offset in sections.pieces(sections.info) {
         let unit = Unit::new(file, offset?, Some(skeleton))?;
-        if unit.split_id() == skeleton.split_id() {
+        if unit.root.split_id == skeleton.root.split_id {
             return Ok(SplitUnit { unit, _file: owned });
         }
     }

@@ -7,31 +7,30 @@ use core::cmp::Reverse;
 use super::DwarfFile;
 use super::aranges::Aranges;
 use super::companions::SplitUnit;
-use super::lines::{LineTable, Program};
-use super::scopes::{Functions, ScopeRef};
+use super::functions::Functions;
+use super::line_program::{LineProgram, Position};
+use super::lines::{LineTable, Rows};
+use super::scopes::Scope;
 use super::sections::Sections;
 use super::unit::Unit;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, Problems};
+use crate::symbols::access::Access;
 use crate::symbols::address_map::RangeMap;
-
-/// How many line programs are tried before `.debug_info` is decompressed after all.
-const MAX_GUESSES: usize = 24;
 
 /// The DWARF of one file.
 pub struct Dwarf {
     pub(super) file: DwarfFile,
     /// The units that `.debug_aranges` lists.
-    listed: Lazy<(Aranges, Box<[Slot]>)>,
+    listed: Lazy<(Aranges, Box<[UnitTables]>)>,
     /// The others, which takes a visit to each: made when an address is in none of the first.
-    unlisted: Lazy<(RangeMap, Box<[Slot]>)>,
-    line_programs: Lazy<Box<[usize]>>,
+    unlisted: Lazy<(RangeMap, Box<[UnitTables]>)>,
 }
 
 #[derive(Default)]
-struct Slot {
+struct UnitTables {
     offset: usize,
-    lines: Lazy<LineTable>,
     unit: Lazy<Unit>,
+    lines: Lazy<LineTable>,
     /// `None` for a skeleton.
     functions: Lazy<Option<Functions>>,
     /// Filled by the first module that finds the skeleton's split unit.
@@ -39,15 +38,19 @@ struct Slot {
     split_functions: Lazy<Functions>,
 }
 
-/// Slots for the units at these offsets.
-fn slots(offsets: impl IntoIterator<Item = usize>) -> Box<[Slot]> {
-    offsets
-        .into_iter()
-        .map(|offset| Slot {
-            offset,
-            ..Slot::default()
-        })
-        .collect()
+/// A unit that has code at an address, and the row for that address.
+#[derive(Clone, Copy)]
+pub struct Located {
+    tables: &'static UnitTables,
+    pub row: Option<(&'static LineTable, Position)>,
+}
+
+fn tables_for(offsets: impl IntoIterator<Item = usize>) -> Box<[UnitTables]> {
+    let blank = |offset| UnitTables {
+        offset,
+        ..UnitTables::default()
+    };
+    offsets.into_iter().map(blank).collect()
 }
 
 impl Dwarf {
@@ -63,21 +66,7 @@ impl Dwarf {
             },
             listed: Lazy::default(),
             unlisted: Lazy::default(),
-            line_programs: Lazy::default(),
         }
-    }
-
-    /// The line table of the unit that holds `address`.
-    #[inline]
-    pub fn lines(&'static self, address: u64) -> Result<&'static LineTable, Fault> {
-        let slot = self.slot(address)?;
-        slot.lines.get(|| {
-            if let Some(table) = self.guess_lines(slot, address).optional()? {
-                return Ok(table);
-            }
-            LineTable::new(Program::of(self.unit(slot)?)?)
-                .map_err(|fault| self.file.note(fault, "a line table in"))
-        })
     }
 
     /// The innermost function or inlined call at `address`. `search` gets a skeleton whose split
@@ -85,136 +74,144 @@ impl Dwarf {
     #[inline]
     pub fn scope(
         &'static self,
+        Located { tables, .. }: Located,
         address: u64,
+        access: &Access,
         search: impl FnOnce(&'static Unit, &Lazy<SplitUnit>) -> Result<(), Fault>,
-    ) -> Result<ScopeRef, Fault> {
-        let slot = self.slot(address)?;
+    ) -> Result<Scope, Fault> {
         let read = |unit: &'static Unit| {
-            Functions::new(unit).map_err(|fault| unit.file.note(fault, ".debug_info in"))
+            Functions::new(unit, tables.lines.peek(), access)
+                .map_err(|fault| unit.file.note(fault, ".debug_info in"))
         };
-        let whole = slot.functions.get(|| {
-            let unit = self.unit(slot)?;
-            unit.split_id().is_none().then(|| read(unit)).transpose()
+        let whole = access.get(&tables.functions, || {
+            let unit = self.unit(tables, access)?;
+            unit.root.split_id.is_none().then(|| read(unit)).transpose()
         });
         if let Some(functions) = whole? {
-            return functions.scope(address);
+            return functions.scope(address, access);
         }
-        if slot.split.peek().is_none() {
-            search(slot.unit.peek().ok_or(Fault::Missing)?, &slot.split)?;
+        if tables.split.peek().is_none() {
+            search(tables.unit.peek().ok_or(Fault::Missing)?, &tables.split)?;
         }
-        let split = slot.split.peek().ok_or(Fault::Missing)?;
-        (slot.split_functions.get(|| read(&split.unit))?).scope(address)
+        let split = tables.split.peek().ok_or(Fault::Missing)?;
+        (access.get(&tables.split_functions, || read(&split.unit))?).scope(address, access)
     }
 
-    fn unit(&'static self, slot: &'static Slot) -> Result<&'static Unit, Fault> {
-        slot.unit.get(|| self.file.unit(slot.offset))
-    }
-
-    #[inline]
-    fn listed(&'static self) -> Result<&'static (Aranges, Box<[Slot]>), Fault> {
-        self.listed.get(|| {
-            let aranges = Aranges::new(&self.file)?;
-            let slots = slots(aranges.offsets());
-            Ok((aranges, slots))
-        })
+    fn unit(
+        &'static self,
+        tables: &'static UnitTables,
+        access: &Access,
+    ) -> Result<&'static Unit, Fault> {
+        let checked = access.check(self.file.elf);
+        checked.map_err(|fault| self.file.note(fault, ".debug_info in"))?;
+        tables.unit.get(|| self.file.unit(tables.offset))
     }
 
     #[inline]
-    fn slot(&'static self, address: u64) -> Result<&'static Slot, Fault> {
-        let (aranges, listed) = self.listed()?;
-        let number = aranges
-            .unit_at(address)
-            .map_err(|fault| self.file.note(fault, ".debug_aranges in"))?;
-        if let Some(slot) = number.and_then(|number| listed.get(number)) {
-            return Ok(slot);
+    fn row_in(
+        &'static self,
+        tables: &'static UnitTables,
+        address: u64,
+        access: &Access,
+    ) -> Result<Located, Fault> {
+        let lines = access.get(&tables.lines, || {
+            LineTable::new(self.unit(tables, access)?)
+                .map_err(|fault| self.file.note(fault, "a line table in"))
+        });
+        let row = (lines.optional()?).and_then(|lines| Some((lines, lines.position(address)?)));
+        Ok(Located { tables, row })
+    }
+
+    /// Starts to bring what is known of `address` into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, address: u64) -> Option<()> {
+        let (aranges, listed) = self.listed.peek()?;
+        let tables = match aranges.unit_at(address, &Access::known_only()).ok()? {
+            Some(number) => &listed[number],
+            None => self
+                .unlisted
+                .peek()
+                .and_then(|(map, all)| all.get(map.get(address)?))?,
+        };
+        tables.lines.peek()?.prefetch(address);
+        tables.functions.peek()?.as_ref()?.prefetch(address)
+    }
+
+    #[inline]
+    pub fn locate(&'static self, address: u64, access: &Access) -> Result<Located, Fault> {
+        let note = |fault| self.file.note(fault, ".debug_aranges in");
+        let (aranges, listed) = access.get(&self.listed, || {
+            let checked = access.check(self.file.elf).map_err(note);
+            let aranges = checked.and_then(|()| Aranges::new(&self.file))?;
+            let tables = tables_for(aranges.offsets());
+            Ok((aranges, tables))
+        })?;
+        let Some(number) = aranges.unit_at(address, access).map_err(note)? else {
+            return self.locate_unlisted(listed, address, access);
+        };
+        let first = self.row_in(&listed[number], address, access)?;
+        if first.row.is_some() || first.tables.lines.peek().is_none() {
+            return Ok(first);
         }
+        // The unit's range may be one of discarded code, which gold leaves over other units' code.
+        for number in aranges.rivals_at(address, access).map_err(note)? {
+            let rival = self.row_in(&listed[number], address, access)?;
+            if rival.row.is_some() {
+                return Ok(rival);
+            }
+        }
+        Ok(first)
+    }
+
+    fn locate_unlisted(
+        &'static self,
+        listed: &[UnitTables],
+        address: u64,
+        access: &Access,
+    ) -> Result<Located, Fault> {
         self.file.code.end_from(address).ok_or(Fault::Missing)?;
-        let (map, unlisted) = self.unlisted.get(|| self.visit_unlisted(listed))?;
-        map.get(address)
-            .and_then(|number| unlisted.get(number))
-            .ok_or(Fault::Missing)
+        let (map, unlisted) = access.get(&self.unlisted, || self.visit_unlisted(listed))?;
+        self.row_in(
+            &unlisted[map.get(address).ok_or(Fault::Missing)?],
+            address,
+            access,
+        )
     }
 
-    fn visit_unlisted(&'static self, listed: &[Slot]) -> Result<(RangeMap, Box<[Slot]>), Fault> {
+    fn visit_unlisted(
+        &'static self,
+        listed: &[UnitTables],
+    ) -> Result<(RangeMap, Box<[UnitTables]>), Fault> {
         let (mut offsets, mut ranges) = (Vec::new(), Vec::new());
         for (offset, kept) in self.file.units()? {
-            if listed
-                .binary_search_by_key(offset, |slot| slot.offset)
-                .is_ok()
-            {
+            if listed.binary_search_by_key(offset, |it| it.offset).is_ok() {
                 continue;
             }
             let Some(unit) = self.file.unit(*offset).optional()? else {
                 continue;
             };
             let (number, before) = (offsets.len() as u32, ranges.len());
-            let root = &unit.root;
-            if root.has_attr(gimli::DW_AT_ranges) || root.has_attr(gimli::DW_AT_high_pc) {
-                let added = unit.add_ranges(root, number, &mut ranges);
-                added
+            let mut add = |range| {
+                if self.file.code.is_live(&range) {
+                    ranges.push((range, number));
+                }
+            };
+            if unit.root.addresses.has_ranges() {
+                unit.ranges(&unit.root.addresses, add)
                     .map_err(|fault| self.file.note(fault, "a unit's address ranges in"))
                     .optional()?;
-            } else if root.tag() == gimli::DW_TAG_compile_unit {
+            } else if unit.root.tag == gimli::DW_TAG_compile_unit {
                 // DWARF 2 cannot say that a unit's code is in several places; its line table does.
-                let found = kept
-                    .get(|| Ok(unit))
-                    .and_then(Program::of)
-                    .and_then(LineTable::ranges);
-                ranges.extend(
-                    found
-                        .optional()?
-                        .into_iter()
-                        .flatten()
-                        .map(|range| (range, number)),
-                );
+                let unit = kept.get(|| Ok(unit))?;
+                if let Some(program) = LineProgram::of(unit).optional()? {
+                    let sequences = Rows::new(unit, &program, false).sequences;
+                    sequences.into_iter().for_each(|it| add(it.addresses));
+                }
             }
             if ranges.len() > before {
                 offsets.push(*offset);
             }
         }
-        Ok((RangeMap::new(ranges, Reverse), slots(offsets)))
-    }
-
-    /// Finds a unit's line program without its root entry, which in a compressed `.debug_info`
-    /// would cost the decompression of everything before it.
-    ///
-    /// Linkers keep line programs in the order of their units, so the nth listed unit's program
-    /// is about the nth. An address in a program tells whose it really is, and so how far off the
-    /// guess was. Only a program that turns out to have a line for `address` is accepted.
-    fn guess_lines(&'static self, slot: &Slot, address: u64) -> Result<LineTable, Fault> {
-        let (file, (aranges, _)) = (&self.file, self.listed()?);
-        if !file.sections.info.is_compressed() || slot.unit.peek().is_some() {
-            return Err(Fault::Missing);
-        }
-        file.elf.check_unchanged()?;
-        let wanted = aranges.unit_at(address)?.ok_or(Fault::Missing)?;
-        let programs = self
-            .line_programs
-            .get(|| file.sections.pieces(file.sections.line).collect())?;
-        let mut guess = wanted.min(programs.len().saturating_sub(1));
-        let mut direction = 1;
-        for _ in 0..MAX_GUESSES {
-            let program = Program {
-                file,
-                offset: *programs.get(guess).ok_or(Fault::Missing)?,
-                unit: None,
-            };
-            let first = program.first_address()?;
-            let step = match first.map_or(Ok(None), |first| aranges.unit_at(first))? {
-                Some(owner) if owner == wanted => {
-                    let table = LineTable::new(program)?;
-                    return if table.covers(address) {
-                        Ok(table)
-                    } else {
-                        Err(Fault::Missing)
-                    };
-                }
-                Some(owner) => wanted as isize - owner as isize,
-                None => direction,
-            };
-            direction = step.signum();
-            guess = guess.saturating_add_signed(step).min(programs.len() - 1);
-        }
-        Err(Fault::Missing)
+        Ok((RangeMap::new(ranges, Reverse), tables_for(offsets)))
     }
 }

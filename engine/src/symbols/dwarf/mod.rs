@@ -1,24 +1,32 @@
 //! Lines and inlined calls from DWARF.
 //!
-//! Everything is read when an address first needs it, and kept. gimli does the parsing, but its
-//! `Dwarf` and `Unit` want whole sections and whole abbreviation tables, which cost more than
-//! the rest of a lookup; so this module hands gimli just the pieces that it needs.
+//! Everything is read when an address first needs it, and kept. Entries and line programs, where
+//! the time goes, have readers of their own here, which decode only what naming needs. gimli reads
+//! the tables of addresses and the index of a package.
 
 mod aranges;
 mod companions;
+mod entries;
+mod functions;
 mod index;
+mod line_program;
 mod lines;
+mod names;
+mod nesting;
+mod reader;
 mod scopes;
 mod sections;
 mod unit;
 
 use alloc::boxed::Box;
+use core::sync::atomic::AtomicUsize;
 
 pub use self::companions::{ModuleDwarf, of};
-pub use self::lines::LineTable;
-pub use self::scopes::ScopeRef;
+pub use self::lines::SourceLine;
+use self::names::FileNames;
+pub use self::scopes::{Body, Scope};
 use self::sections::Sections;
-use self::unit::{Unit, Value};
+use self::unit::Unit;
 use super::address_map::Code;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, Problems};
 
@@ -32,6 +40,10 @@ pub struct DwarfFile {
     elf: &'static ElfFile,
     sections: Sections,
     code: Code,
+    names: FileNames,
+    /// What has been copied out of `.debug_info`, and how many of the copies were not kept.
+    copied_bytes: AtomicUsize,
+    passing_copies: AtomicUsize,
     units: Lazy<Box<[UnitSlot]>>,
     supplement: Result<&'static ElfFile, Fault>,
     supplement_dwarf: Lazy<DwarfFile>,
@@ -44,6 +56,9 @@ impl DwarfFile {
             elf,
             sections,
             code: Code::new(elf.code_ranges()),
+            names: FileNames::default(),
+            copied_bytes: AtomicUsize::new(0),
+            passing_copies: AtomicUsize::new(0),
             units: Lazy::default(),
             supplement: Err(Fault::Missing),
             supplement_dwarf: Lazy::default(),
@@ -52,6 +67,14 @@ impl DwarfFile {
 
     fn note(&self, fault: Fault, part: &str) -> Fault {
         self.problems.note(fault, part, self.elf.path().to_bytes())
+    }
+
+    /// Like [`Self::note`], for a part that may well be absent.
+    fn note_damage(&self, fault: Fault, part: &str) -> Fault {
+        match fault {
+            Fault::Missing => fault,
+            _ => self.note(fault, part),
+        }
     }
 
     /// The file to which dwz has moved what several images share.
@@ -66,23 +89,12 @@ impl DwarfFile {
             .map_err(|fault| file.note(fault, "supplementary debug file"))
     }
 
-    /// A string in any form that does not depend on its unit.
-    fn string(&'static self, value: Value) -> Result<&'static [u8], Fault> {
-        match value {
-            Value::String(string) => Ok(string.slice()),
-            Value::DebugStrRef(offset) => self.sections.str.string_at(offset.0),
-            Value::DebugLineStrRef(offset) => self.sections.line_str.string_at(offset.0),
-            Value::DebugStrRefSup(offset) => self.supplement()?.sections.str.string_at(offset.0),
-            _ => Err(Fault::Corrupt),
-        }
-    }
-
     /// Every unit up to any damage.
     fn units(&self) -> Result<&[UnitSlot], Fault> {
         let units = self.units.get(|| {
             self.elf
                 .check_unchanged()
-                .and_then(|()| self.sections.info.prefix(0))
+                .and_then(|()| self.sections.info.range(0, 0))
                 .map_err(|fault| self.note(fault, ".debug_info in"))?;
             let offsets = self.sections.pieces(self.sections.info);
             let noted =
@@ -95,7 +107,7 @@ impl DwarfFile {
         Ok(units?)
     }
 
-    /// Reads the unit at `offset`, and notes its loss.
+    /// Reads the unit at `offset`, and notes its loss. The file must have been checked.
     fn unit(&'static self, offset: usize) -> Result<Unit, Fault> {
         Unit::new(self, offset, None)
             .map_err(|fault| self.note(fault, ".debug_info or .debug_abbrev in"))
@@ -110,6 +122,6 @@ impl DwarfFile {
         let (start, unit) = last
             .and_then(|last| units.get(last))
             .ok_or(Fault::Corrupt)?;
-        unit.get(|| self.unit(*start))
+        unit.get(|| self.elf.check_unchanged().and_then(|()| self.unit(*start)))
     }
 }

@@ -1,11 +1,18 @@
 //! The DWARF sections of one file, and the pieces that they divide into.
 
-use gimli::{Reader, RunTimeEndian, SectionId};
+use gimli::{RunTimeEndian, SectionId};
 
+use super::reader::Reader;
 use crate::elf::{ElfFile, Fault};
 
 pub type Section = crate::elf::Section<'static>;
 pub type Slice = gimli::EndianSlice<'static, RunTimeEndian>;
+
+/// An offset from a file. One that does not fit lies past the end of any section.
+#[inline]
+pub fn offset_of(offset: u64) -> usize {
+    offset.try_into().unwrap_or(usize::MAX)
+}
 
 #[derive(Clone, Copy)]
 pub struct Sections {
@@ -51,26 +58,23 @@ impl Sections {
         }))
     }
 
-    /// The end of the unit or line program that starts at `offset` with its length.
-    pub fn piece_end(&self, section: &Section, offset: usize) -> Result<usize, Fault> {
-        section.parse_at(offset, |rest| {
-            let (length, format) = self.slice(rest).read_initial_length().ok()?;
-            offset
-                .checked_add(length)?
-                .checked_add(format.initial_length_size().into())
-        })
+    #[inline]
+    pub fn reader<'a>(&self, bytes: &'a [u8], offset: usize) -> Reader<'a> {
+        Reader::new(bytes, offset, self.endian)
     }
 
-    /// The section from its start to at least the end of the piece at `offset`.
-    pub fn through_piece(&self, section: &Section, offset: usize) -> Result<Slice, Fault> {
-        Ok(self.slice(section.prefix(self.piece_end(section, offset)?)?))
+    /// The size of the unit or line program that starts at `offset` with its length.
+    pub fn piece_size(&self, section: &Section, offset: usize) -> Result<usize, Fault> {
+        let length = |bytes: &[u8]| self.reader(bytes, 0).initial_length().ok();
+        Ok(section.parse_at(offset, length)?.0.0)
     }
 
     /// The offsets of a section's pieces, read as they are asked for. A fault is the last item.
     pub fn pieces(&self, section: Section) -> impl Iterator<Item = Result<usize, Fault>> {
         let first = (section.size() > 0).then_some(Ok(0));
         core::iter::successors(first, move |previous| {
-            let next = self.piece_end(&section, *previous.as_ref().ok()?);
+            let start = previous.ok()?;
+            let next = (self.piece_size(&section, start)).map(|size| size.saturating_add(start));
             (!next.is_ok_and(|next| next >= section.size())).then_some(next)
         })
     }

@@ -1,255 +1,350 @@
 //! One unit of `.debug_info`: its root entry, and what its attributes refer to.
 
-use alloc::vec::Vec;
+use alloc::borrow::Cow;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
+use gimli::constants as dw;
 use gimli::{
-    Abbreviations, AttributeValue, DebugAbbrev, DebugAbbrevOffset, DebugAddr, DebugAddrBase,
-    DebugInfo, DebugInfoOffset, DebugRngListsBase, DebugStrOffsets, DebugStrOffsetsBase, DwAt,
-    DwarfFileType, DwoId, RangeLists, RangeListsOffset, Reader, UnitHeader, UnitOffset, UnitType,
+    DebugAddr, DebugAddrBase, DebugAddrIndex, DebugRngListsBase, DebugRngListsIndex,
+    DebugStrOffsetsBase, DwAt, DwTag, DwarfFileType, DwoId, Encoding, RangeLists, RangeListsOffset,
 };
 
 use super::DwarfFile;
-use super::sections::{Sections, Slice};
+use super::entries::{Abbreviations, Entries};
+use super::names::UnitNames;
+use super::reader::Value;
+use super::sections::{Sections, Slice, offset_of};
 use crate::elf::{Fault, Lazy};
+use crate::symbols::access::Access;
 
-pub type Entry = gimli::DebuggingInformationEntry<Slice>;
-pub type Value = AttributeValue<Slice>;
+/// The attributes that say where an entry's code is.
+#[derive(Clone, Copy, Default)]
+pub struct Addresses {
+    low: Value,
+    high: Value,
+    list: Value,
+}
+
+impl Addresses {
+    #[inline]
+    pub fn note(&mut self, name: DwAt, value: Value) {
+        match name {
+            dw::DW_AT_low_pc => self.low = value,
+            dw::DW_AT_high_pc => self.high = value,
+            dw::DW_AT_ranges => self.list = value,
+            _ => {}
+        }
+    }
+
+    pub fn has_ranges(&self) -> bool {
+        self.list != Value::Absent || self.high != Value::Absent
+    }
+}
+
+/// A unit's header, and the attributes of its root entry.
+pub struct Root {
+    pub size: usize,
+    pub encoding: Encoding,
+    abbreviations: usize,
+    /// From the start of the unit.
+    pub offset: usize,
+    pub tag: DwTag,
+    pub addresses: Addresses,
+    pub line_program: Option<u64>,
+    pub folder: Value,
+    pub split_name: Value,
+    /// What ties a skeleton to its split unit.
+    pub split_id: Option<DwoId>,
+    pub is_cpp: bool,
+    address_base: usize,
+    /// Of a split unit's lists, which before DWARF 5 lay in the linked file.
+    split_ranges_base: usize,
+    range_lists_base: Option<usize>,
+    string_offsets_base: Option<usize>,
+}
+
+impl Root {
+    fn read(bytes: &[u8], sections: &Sections, tables: &'static [u8]) -> Result<Self, Fault> {
+        let mut reader = sections.reader(bytes, 0);
+        let (size, format) = reader.initial_length()?;
+        let (version, word) = (reader.sized(2)? as u16, format.word_size());
+        let (kind, address_size, abbreviations) = match version {
+            5 => (reader.byte()?, reader.byte()?, reader.sized(word)?),
+            2..5 => reader
+                .sized(word)
+                .and_then(|at| Ok((0, reader.byte()?, at)))?,
+            _ => return Err(Fault::Corrupt),
+        };
+        if !matches!(address_size, 1 | 2 | 4 | 8) {
+            return Err(Fault::Corrupt);
+        }
+        let mut split_id = None;
+        match gimli::DwUt(kind) {
+            dw::DW_UT_skeleton | dw::DW_UT_split_compile => split_id = Some(reader.sized(8)?),
+            dw::DW_UT_type | dw::DW_UT_split_type => reader.skip(8 + u64::from(word)),
+            _ => {}
+        }
+        let mut root = Self {
+            size,
+            encoding: Encoding {
+                address_size,
+                format,
+                version,
+            },
+            abbreviations: offset_of(abbreviations),
+            offset: reader.offset,
+            tag: dw::DW_TAG_null,
+            addresses: Addresses::default(),
+            line_program: None,
+            folder: Value::Absent,
+            split_name: Value::Absent,
+            split_id: split_id.map(DwoId),
+            is_cpp: false,
+            address_base: 0,
+            split_ranges_base: 0,
+            range_lists_base: None,
+            string_offsets_base: None,
+        };
+        let code = { reader }.unsigned()?;
+        let abbreviations = &root.abbreviations(sections, tables, Some(code))?;
+        let mut entries = Entries {
+            reader,
+            abbreviations,
+        };
+        let abbreviation = entries.next()?.ok_or(Fault::Corrupt)?;
+        root.tag = abbreviation.tag;
+        entries.read(abbreviation, |name, value| root.note(name, value))?;
+        Ok(root)
+    }
+
+    fn abbreviations(
+        &self,
+        sections: &Sections,
+        tables: &'static [u8],
+        only: Option<u64>,
+    ) -> Result<Abbreviations, Fault> {
+        let table = tables.get(self.abbreviations..).ok_or(Fault::Corrupt)?;
+        Abbreviations::new(sections.reader(table, 0), self.encoding, only)
+    }
+
+    fn note(&mut self, name: DwAt, value: Value) {
+        let offset = value.number().map(offset_of);
+        match name {
+            dw::DW_AT_stmt_list => self.line_program = value.number(),
+            dw::DW_AT_comp_dir => self.folder = value,
+            dw::DW_AT_dwo_name | dw::DW_AT_GNU_dwo_name => self.split_name = value,
+            dw::DW_AT_GNU_dwo_id => self.split_id = value.number().map(DwoId),
+            dw::DW_AT_addr_base | dw::DW_AT_GNU_addr_base => {
+                self.address_base = offset.unwrap_or(0)
+            }
+            dw::DW_AT_GNU_ranges_base => self.split_ranges_base = offset.unwrap_or(0),
+            dw::DW_AT_rnglists_base => self.range_lists_base = offset,
+            dw::DW_AT_str_offsets_base => self.string_offsets_base = offset,
+            dw::DW_AT_language => {
+                let name = gimli::DwLang(offset.unwrap_or(0) as u16).static_string();
+                self.is_cpp = name.is_some_and(|name| name.contains("C_plus_plus"));
+            }
+            _ => self.addresses.note(name, value),
+        }
+    }
+}
 
 /// Making one reads the root entry and that entry's abbreviation, and nothing else.
 pub struct Unit {
     pub file: &'static DwarfFile,
-    pub header: UnitHeader<Slice>,
-    pub root: Entry,
+    /// In `.debug_info`.
+    pub offset: usize,
+    pub root: Root,
     /// For a split unit, the unit that stands for it in the linked file.
     skeleton: Option<&'static Unit>,
+    bytes: Lazy<Cow<'static, [u8]>>,
     abbreviations: Lazy<Abbreviations>,
+    pub names: UnitNames,
 }
 
 impl Unit {
+    /// The file must have been checked.
     pub fn new(
         file: &'static DwarfFile,
         offset: usize,
         skeleton: Option<&'static Unit>,
     ) -> Result<Self, Fault> {
-        file.elf.check_unchanged()?;
         let sections = &file.sections;
-        let info = DebugInfo::from(sections.through_piece(&sections.info, offset)?);
-        let header = info.header_from_offset(DebugInfoOffset(offset))?;
-        let code = header.range_from(header.root_offset()..)?.read_uleb128()?;
-        let root = header.entry(
-            &abbreviations(sections, &header, Some(code))?,
-            header.root_offset(),
-        )?;
+        let tables = sections.abbrev.all()?;
+        // More bytes help only while the unit has more.
+        let (root, _) = sections.info.parse_at(offset, |bytes| {
+            let (size, _) = sections.reader(bytes, 0).initial_length().ok()?;
+            let root = Root::read(&bytes[..size.min(bytes.len())], sections, tables);
+            (root.is_ok() || bytes.len() >= size).then_some(root)
+        })?;
         Ok(Self {
             file,
-            header,
-            root,
+            offset,
+            root: root?,
             skeleton,
+            bytes: Lazy::default(),
             abbreviations: Lazy::default(),
+            names: UnitNames::default(),
         })
     }
 
-    /// All reading of entries starts here, so this also checks the files.
-    pub fn abbreviations(&self) -> Result<&Abbreviations, Fault> {
-        self.file.elf.check_unchanged()?;
-        self.skeleton
-            .map_or(Ok(()), |skeleton| skeleton.file.elf.check_unchanged())?;
-        self.abbreviations
-            .get(|| abbreviations(&self.file.sections, &self.header, None))
+    /// The entries from `offset` on. All reading of them starts here, so this checks the files.
+    pub fn entries<'a>(&'a self, offset: usize, access: &'a Access) -> Result<Entries<'a>, Fault> {
+        access.check(self.file.elf)?;
+        access.check(self.linked().file.elf)?;
+        let sections = &self.file.sections;
+        let read = || (self.root).abbreviations(sections, sections.abbrev.all()?, None);
+        Ok(Entries {
+            abbreviations: self.abbreviations.get(read)?,
+            reader: sections.reader(self.bytes(access)?, offset),
+        })
     }
 
-    pub fn entry(&self, offset: UnitOffset) -> Result<Entry, Fault> {
-        Ok(self.header.entry(self.abbreviations()?, offset)?)
-    }
-
-    /// The first of these attributes that the root entry has.
-    pub fn attribute(&self, names: &[DwAt]) -> Option<Value> {
-        names.iter().find_map(|&name| self.root.attr_value(name))
-    }
-
-    /// The value of one of the root's attributes that are offsets into a section.
-    fn base(&self, names: &[DwAt]) -> Option<usize> {
-        names
-            .iter()
-            .find_map(|&name| self.root.attr(name)?.offset_value())
+    /// A large compressed section gives copies. A report's few addresses are unlikely to come back
+    /// to a unit, so for them a copy lasts only as long as one lookup.
+    fn bytes<'a>(&'a self, access: &'a Access) -> Result<&'a [u8], Fault> {
+        const ALWAYS_KEPT: usize = 24 << 20;
+        const PASSING_COPIES: usize = 48;
+        let key = core::ptr::from_ref(self).addr();
+        if let Some(bytes) = self
+            .bytes
+            .peek()
+            .map(|it| &**it)
+            .or_else(|| access.held(key))
+        {
+            return Ok(bytes);
+        }
+        let (file, size) = (self.file, self.root.size);
+        match file.sections.info.range(self.offset, size)? {
+            Cow::Owned(copy)
+                if file.copied_bytes.fetch_add(size, Relaxed) > ALWAYS_KEPT
+                    && file.passing_copies.fetch_add(1, Relaxed) < PASSING_COPIES =>
+            {
+                access.hold(key, copy)
+            }
+            bytes => Ok(self.bytes.get(|| Ok(bytes))?),
+        }
     }
 
     /// The unit whose attributes the linker relocated.
-    fn linked(&self) -> &Self {
+    pub fn linked(&self) -> &Self {
         self.skeleton.unwrap_or(self)
     }
 
     fn file_type(&self) -> DwarfFileType {
-        if self.skeleton.is_some() {
-            DwarfFileType::Dwo
-        } else {
-            DwarfFileType::Main
-        }
-    }
-
-    pub fn line_program(&self) -> Option<usize> {
-        match self.attribute(&[gimli::DW_AT_stmt_list])? {
-            Value::DebugLineRef(offset) => Some(offset.0),
-            _ => None,
-        }
+        self.skeleton
+            .map_or(DwarfFileType::Main, |_| DwarfFileType::Dwo)
     }
 
     /// The compilation folder; empty if there is none.
-    pub fn folder(&self) -> Result<&'static [u8], Fault> {
-        self.attribute(&[gimli::DW_AT_comp_dir])
-            .map_or(Ok(&[]), |value| self.string(value))
-    }
-
-    /// What ties a skeleton to its split unit.
-    pub fn split_id(&self) -> Option<DwoId> {
-        match (
-            self.header.type_(),
-            self.attribute(&[gimli::DW_AT_GNU_dwo_id]),
-        ) {
-            (UnitType::Skeleton(id) | UnitType::SplitCompilation(id), _)
-            | (_, Some(Value::DwoId(id))) => Some(id),
-            _ => None,
+    pub fn folder(&self) -> Result<Cow<'_, [u8]>, Fault> {
+        match self.root.folder {
+            Value::Absent => Ok(Cow::default()),
+            folder => self.string(folder),
         }
     }
 
-    pub fn string(&self, value: Value) -> Result<&'static [u8], Fault> {
-        let Value::DebugStrOffsetsIndex(index) = value else {
-            return self.file.string(value);
-        };
+    pub fn string(&self, value: Value) -> Result<Cow<'_, [u8]>, Fault> {
         let sections = &self.file.sections;
-        let base = self.base(&[gimli::DW_AT_str_offsets_base]).map_or(
-            DebugStrOffsetsBase::default_for_encoding_and_file(
-                self.header.encoding(),
-                self.file_type(),
-            ),
-            DebugStrOffsetsBase,
-        );
-        let offsets = DebugStrOffsets::from(sections.whole(&sections.str_offsets)?);
-        sections
-            .str
-            .string_at(offsets.get_str_offset(self.header.format(), base, index)?.0)
+        match (value, self.bytes.peek()) {
+            (Value::InlineString(offset), Some(bytes)) => {
+                Ok(sections.reader(bytes, offset_of(offset)).string()?.into())
+            }
+            (Value::InlineString(offset), None) => {
+                sections.info.string_at(self.offset + offset_of(offset))
+            }
+            (Value::StringIndex(index), _) => {
+                let (encoding, word) = (self.root.encoding, self.root.encoding.format.word_size());
+                let usual = DebugStrOffsetsBase::default_for_encoding_and_file;
+                let base = self.root.string_offsets_base;
+                let base = base.unwrap_or(usual(encoding, self.file_type()).0);
+                let mut offsets = sections.reader(sections.str_offsets.all()?, base);
+                offsets.skip(index.saturating_mul(word.into()));
+                sections.str.string_at(offset_of(offsets.sized(word)?))
+            }
+            (Value::String(offset), _) => sections.str.string_at(offset_of(offset)),
+            (Value::LineString(offset), _) => sections.line_str.string_at(offset_of(offset)),
+            (Value::SupplementString(offset), _) => self
+                .file
+                .supplement()?
+                .sections
+                .str
+                .string_at(offset_of(offset)),
+            _ => Err(Fault::Corrupt),
+        }
     }
 
     fn address_table(&self) -> Result<(DebugAddr<Slice>, DebugAddrBase), Fault> {
-        let linked = self.linked();
-        let sections = &linked.file.sections;
-        let base = linked.base(&[gimli::DW_AT_addr_base, gimli::DW_AT_GNU_addr_base]);
-        Ok((
-            sections.whole(&sections.addr)?.into(),
-            DebugAddrBase(base.unwrap_or(0)),
-        ))
+        let Self { file, root, .. } = self.linked();
+        let table = file.sections.whole(&file.sections.addr)?;
+        Ok((table.into(), DebugAddrBase(root.address_base)))
     }
 
+    #[inline]
     fn address(&self, value: Value) -> Result<u64, Fault> {
         match value {
-            Value::Addr(address) => Ok(address),
-            Value::DebugAddrIndex(index) => {
-                let (table, base) = self.address_table()?;
-                Ok(table.get_address(self.header.address_size(), base, index)?)
+            Value::Address(address) => Ok(address),
+            Value::AddressIndex(index) => {
+                let ((table, base), size) =
+                    (self.address_table()?, self.root.encoding.address_size);
+                Ok(table.get_address(size, base, DebugAddrIndex(offset_of(index)))?)
             }
             _ => Err(Fault::Corrupt),
         }
     }
 
-    /// Appends the addresses of `entry`'s live code to `ranges`, each with `number`.
-    pub fn add_ranges(
-        &self,
-        entry: &Entry,
-        number: u32,
-        ranges: &mut Vec<(Range<u64>, u32)>,
-    ) -> Result<(), Fault> {
-        let code = &self.linked().file.code;
-        let mut add = |range| {
-            if code.is_live(&range) {
-                ranges.push((range, number));
-            }
-        };
-        if let Some(list) = entry.attr_value(gimli::DW_AT_ranges) {
-            let mut list = self.range_list(list)?;
+    /// Visits the ranges of an entry's code, those that the linker has discarded too.
+    #[inline]
+    pub fn ranges(&self, of: &Addresses, mut visit: impl FnMut(Range<u64>)) -> Result<(), Fault> {
+        if of.list != Value::Absent {
+            let mut list = self.range_list(of.list)?;
             while let Some(range) = list.next()? {
-                add(range.begin..range.end);
+                visit(range.begin..range.end);
             }
-        } else if let Some(low) = entry.attr_value(gimli::DW_AT_low_pc)
-            && let Some(high) = entry.attr_value(gimli::DW_AT_high_pc)
-        {
-            let start = self.address(low)?;
-            add(start..match high {
-                Value::Udata(size) => start.wrapping_add(size),
-                end => self.address(end)?,
-            });
+        } else if of.low != Value::Absent && of.high != Value::Absent {
+            let start = self.address(of.low)?;
+            visit(
+                start..match of.high {
+                    Value::Number(size) => start.wrapping_add(size),
+                    end => self.address(end)?,
+                },
+            );
         }
         Ok(())
     }
 
     fn range_list(&self, list: Value) -> Result<gimli::RngListIter<Slice>, Fault> {
-        let (linked, encoding) = (self.linked(), self.header.encoding());
+        let (linked, encoding) = (self.linked(), self.root.encoding);
         let sections = &self.file.sections;
-        let lists = RangeLists::new(
-            sections.whole(&linked.file.sections.ranges)?.into(),
-            sections.whole(&sections.rnglists)?.into(),
-        );
+        let (old, new) = match encoding.version {
+            ..5 => (
+                sections.whole(&linked.file.sections.ranges)?,
+                sections.slice(&[]),
+            ),
+            _ => (sections.slice(&[]), sections.whole(&sections.rnglists)?),
+        };
+        let lists = RangeLists::new(old.into(), new.into());
         let offset = match list {
-            Value::RangeListsRef(offset) => {
-                // Before DWARF 5, a split unit's lists lay in the linked file.
+            Value::Number(offset) => {
                 let skeleton = self.skeleton.filter(|_| encoding.version < 5);
-                let base = skeleton.and_then(|unit| unit.base(&[gimli::DW_AT_GNU_ranges_base]));
-                RangeListsOffset(offset.0.wrapping_add(base.unwrap_or(0)))
+                let base = skeleton.map_or(0, |unit| unit.root.split_ranges_base);
+                RangeListsOffset(offset_of(offset).wrapping_add(base))
             }
-            Value::DebugRngListsIndex(index) => {
-                let base = self.base(&[gimli::DW_AT_rnglists_base]).map_or(
+            Value::RangeListIndex(index) => {
+                let base = self.root.range_lists_base.map_or(
                     DebugRngListsBase::default_for_encoding_and_file(encoding, self.file_type()),
                     DebugRngListsBase,
                 );
-                lists.get_offset(encoding, base, index)?
+                lists.get_offset(encoding, base, DebugRngListsIndex(offset_of(index)))?
             }
             _ => return Err(Fault::Corrupt),
         };
-        let low = linked
-            .attribute(&[gimli::DW_AT_low_pc])
-            .map_or(Ok(0), |low| linked.address(low))?;
+        let low = match linked.root.addresses.low {
+            Value::Absent => 0,
+            low => linked.address(low)?,
+        };
         let (addresses, base) = self.address_table()?;
         Ok(lists.ranges(offset, encoding, low, &addresses, base)?)
     }
-}
-
-/// Parses a unit's abbreviations, or `only` the one with a given code. A root entry needs one of
-/// hundreds, and stepping over the rest is many times faster than parsing them.
-fn abbreviations(
-    sections: &Sections,
-    header: &UnitHeader<Slice>,
-    only: Option<u64>,
-) -> Result<Abbreviations, Fault> {
-    let bytes = sections
-        .abbrev
-        .parse_at(header.debug_abbrev_offset().0, |table| {
-            let mut rest = sections.slice(table);
-            loop {
-                let start = table.len() - rest.len();
-                let code = skip_abbreviation(&mut rest).ok()?;
-                let end = table.len() - rest.len();
-                if code == 0 {
-                    return table.get(..end);
-                } else if Some(code) == only {
-                    return table.get(start..end);
-                }
-            }
-        })?;
-    Ok(DebugAbbrev::from(sections.slice(bytes)).abbreviations(DebugAbbrevOffset(0))?)
-}
-
-/// Returns its code, which is 0 at the end of a table.
-fn skip_abbreviation(rest: &mut Slice) -> gimli::Result<u64> {
-    let code = rest.read_uleb128()?;
-    if code != 0 {
-        let (_tag, _has_children) = (rest.skip_leb128()?, rest.read_u8()?);
-        while let (name, form) = (rest.read_uleb128_u16()?, rest.read_uleb128_u16()?)
-            && (name, form) != (0, 0)
-        {
-            if form == gimli::DW_FORM_implicit_const.0 {
-                rest.skip_leb128()?;
-            }
-        }
-    }
-    Ok(code)
 }

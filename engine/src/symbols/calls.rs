@@ -1,0 +1,154 @@
+//! The functions that are active at an address.
+
+use core::ffi::CStr;
+
+use super::access::Access;
+use super::dwarf::SourceLine;
+use super::tables::{Answer, readable};
+use super::{Line, Symbol, noting_exhaustion};
+use crate::space::Module;
+
+/// One function that is active at an address, and where in it.
+#[derive(Clone, Copy, Default)]
+pub struct Call<'a> {
+    /// The name as the linker knows it.
+    pub raw_name: Option<&'a CStr>,
+    /// The name demangled: C++, Rust or Haskell. Otherwise the same as `raw_name`.
+    pub name: Option<&'a CStr>,
+    /// The run-time address of the function's symbol.
+    pub start: Option<u64>,
+    pub line: Option<Line<'a>>,
+    /// Whether this function was inlined into the next. False for the last, and only the last.
+    pub inlined: bool,
+}
+
+/// The calls that are active at an address, innermost first: any inlined ones, and then always the
+/// function that holds them, even if nothing is known of it.
+#[derive(Clone)]
+pub struct Calls<'a> {
+    source: Source<'a>,
+    is_done: bool,
+}
+
+/// Where the names come from.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Nothing,
+    Registered(Symbol<'a>),
+    /// The answer's line and scope move outwards with the calls.
+    Tables(&'a Module, Answer),
+}
+
+impl From<SourceLine> for Line<'_> {
+    #[inline]
+    fn from(SourceLine { file, line, column }: SourceLine) -> Self {
+        Self { file, line, column }
+    }
+}
+
+impl<'a> Calls<'a> {
+    #[inline]
+    pub(super) fn new(source: Source<'a>) -> Self {
+        Self {
+            source,
+            is_done: false,
+        }
+    }
+
+    /// The module whose tables name the calls.
+    #[inline]
+    pub fn module(&self) -> Option<&'a Module> {
+        match self.source {
+            Source::Tables(module, _) => Some(module),
+            _ => None,
+        }
+    }
+
+    /// The symbol of the outermost function.
+    #[inline]
+    pub fn symbol(&self) -> Option<Symbol<'a>> {
+        match self.source {
+            Source::Nothing => None,
+            Source::Registered(symbol) => Some(symbol),
+            Source::Tables(module, answer) => Some(Symbol::new(module, answer.symbol?.named())),
+        }
+    }
+
+    /// The line of the next call.
+    #[inline]
+    pub fn line(&self) -> Option<Line<'a>> {
+        match self.source {
+            Source::Tables(_, answer) => answer.line.map(Line::from),
+            _ => None,
+        }
+    }
+
+    /// Whether debug information describes the function, so that no inlined call is left out.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.source, Source::Tables(_, answer) if answer.scope.is_some())
+    }
+
+    /// Moves `count` calls outwards.
+    #[inline]
+    fn advance(&mut self, count: usize) {
+        if count == 0 {
+            return;
+        }
+        if let Source::Tables(module, answer) = &mut self.source
+            && let Some(callee) =
+                core::iter::successors(answer.scope, |scope| scope.caller()).nth(count - 1)
+            && let Some(caller) = callee.caller()
+        {
+            answer.scope = Some(caller);
+            answer.line = noting_exhaustion(module, Access::with(|it| callee.call_line(it)));
+        } else {
+            self.is_done = true;
+        }
+    }
+
+    /// The call `depth` further out, without moving on.
+    pub fn at_depth(mut self, depth: usize) -> Option<Call<'a>> {
+        self.advance(depth);
+        self.current()
+    }
+
+    #[inline]
+    fn current(&self) -> Option<Call<'a>> {
+        if self.is_done {
+            return None;
+        }
+        let Source::Tables(module, answer) = self.source else {
+            let symbol = self.symbol();
+            return Some(Call {
+                raw_name: symbol.map(|symbol| symbol.name),
+                name: symbol.map(|symbol| symbol.name),
+                start: symbol.map(|symbol| symbol.start),
+                ..Call::default()
+            });
+        };
+        let inlined = answer.scope.is_some_and(|scope| scope.caller().is_some());
+        // A symbol says more than DWARF: it has a static function's scope, and marks a `.cold` part.
+        let symbol = answer.symbol.filter(|_| !inlined);
+        let name = symbol.map(|symbol| &symbol.name).or_else(|| {
+            let scope = answer.scope?;
+            noting_exhaustion(module, Access::with(|access| scope.name(access)))
+        });
+        Some(Call {
+            raw_name: name.map(|name| name.raw()),
+            name: name.map(|name| readable(module, name)),
+            start: symbol.map(|symbol| Symbol::new(module, symbol.named()).start),
+            line: self.line(),
+            inlined,
+        })
+    }
+}
+
+impl<'a> Iterator for Calls<'a> {
+    type Item = Call<'a>;
+
+    fn next(&mut self) -> Option<Call<'a>> {
+        let call = self.current()?;
+        self.advance(1);
+        Some(call)
+    }
+}
