@@ -53,7 +53,11 @@ pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
         || space.copied_fde(call).is_some();
     is_known
         || match evidence::<A>(space, caller.ip) {
-            Evidence::NotCode => false,
+            // qemu-user's signal trampoline begins its page, so no code precedes it.
+            Evidence::NotCode => {
+                caller.ip.is_multiple_of(crate::sys::probe::PAGE)
+                    && general::kind_at::<A>(space, caller) == Some(Kind::Signal)
+            }
             Evidence::MayBeCode => {
                 chain_goes_on::<A>(space, caller)
                     || general::kind_at::<A>(space, caller) == Some(Kind::Signal)
