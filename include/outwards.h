@@ -69,6 +69,12 @@
 // The system refused a signal handler, or it has been put in front of four others already.
 #define OUTWARDS_ERROR_HANDLER -17
 
+// There is no such process, or it has ended.
+#define OUTWARDS_ERROR_NO_PROCESS -18
+
+// The system does not let this process trace that one.
+#define OUTWARDS_ERROR_PERMISSION -19
+
 // The last frame has no caller: the trace is whole.
 #define OUTWARDS_END_OUTERMOST 1
 
@@ -206,8 +212,8 @@ typedef struct outwards_registration outwards_registration;
 // may use a session at once.
 typedef struct outwards_session outwards_session;
 
-// The address space of another process: one that was sampled, or one that dumped core. To look
-// up, to print and to walk from registers, NULL means this process. Any number of threads may make
+// The address space of another process: one that was sampled, one that dumped core, or a live one. To
+// look up, to print and to walk from registers, NULL means this process. Any number of threads may make
 // the calls that take a `const` space at once, but none while it is being changed. No call is
 // async-signal-safe with a space that is not NULL.
 typedef struct outwards_space outwards_space;
@@ -369,12 +375,12 @@ typedef struct outwards_mapping {
   uint64_t flags;
 } outwards_mapping;
 
-// A thread of a core file.
+// A thread of a core file or of a live process.
 typedef struct outwards_thread {
   // `sizeof(outwards_thread)`, set by the caller.
   size_t size;
   int32_t id;
-  // The signal that ended the process, or 0. The first thread is the one that took it.
+  // In a core file, the signal that ended the process; the first thread took it. Otherwise 0.
   int32_t signal;
   // For `outwards_trace_registers` and `outwards_cursor_init_registers`.
   struct outwards_registers registers;
@@ -405,8 +411,8 @@ int outwards_trace_context(const void *context,
 
 // Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
 // the stack pointer at least, and best also the frame pointer and the link register. The stack
-// must not change during the call; the options can bound it. In a space that is not a core file,
-// they also give a copy of it.
+// must not change during the call; the options can bound it. In a space without memory of
+// its own, they also give a copy of it.
 int outwards_trace_registers(const struct outwards_space *space,
                              const struct outwards_registers *registers,
                              const struct outwards_walk_options *options,
@@ -578,10 +584,18 @@ int outwards_space_open_core(const char *path,
                              const struct outwards_space_options *options,
                              struct outwards_space **space);
 
-// Returns how many threads a core file has, or 0 for any other space.
+// Makes a space with the mappings and threads of a live process, as they are at this moment. The
+// process stands still while its stacks are copied, and has gone on when this returns. Other memory
+// is read from it when a walk or a lookup first needs that. It needs no `root`, even in a container.
+// Returns 0 or an error.
+int outwards_space_attach(int32_t pid,
+                          const struct outwards_space_options *options,
+                          struct outwards_space **space);
+
+// Returns how many threads a core file or a live process has, or 0 for any other space.
 size_t outwards_space_thread_count(const struct outwards_space *space);
 
-// Describes a core file's thread, counting from 0. Set `thread->size` first. Returns 0 or an error.
+// Describes a space's thread, counting from 0. Set `thread->size` first. Returns 0 or an error.
 int outwards_space_thread(const struct outwards_space *space,
                           size_t index,
                           struct outwards_thread *thread);

@@ -1,8 +1,8 @@
 //! Traces as arrays of addresses: glibc's `backtrace` and libunwind's `unw_backtrace`.
 
-use super::start;
 use crate::arch::host::{Caller, with_caller};
 use crate::space::{Local, Space};
+use crate::unwind::start;
 use crate::unwind::touch_first_page;
 use core::ffi::{c_int, c_void};
 
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn unw_backtrace2(
 
 unsafe extern "C" fn trace_caller(caller: &Caller, buffer: *mut Address, size: c_int) -> c_int {
     // SAFETY: the client gives an array of that size.
-    let buffer = unsafe { start::buffer(buffer, size.try_into().unwrap_or(0)) };
+    let buffer = unsafe { crate::buffer::buffer(buffer, size.try_into().unwrap_or(0)) };
     start::from_caller(caller).fill(&mut Local::new(), buffer) as c_int
 }
 
@@ -63,7 +63,7 @@ unsafe extern "C" fn trace_context(
         match flag {
             _ if context.is_null() => trace_caller(caller, buffer, size),
             0 | SIGNAL_FRAME => trace_registers(
-                start::buffer(buffer, size.try_into().unwrap_or(0)),
+                crate::buffer::buffer(buffer, size.try_into().unwrap_or(0)),
                 context,
                 flag == SIGNAL_FRAME,
             ),

@@ -7,6 +7,7 @@ extern crate alloc;
 use outwards::internals::{arch, elf, report, space, symbols, sys, unwind};
 
 mod allocator;
+mod buffer;
 #[cfg(feature = "dwfl")]
 mod dwfl;
 mod execinfo;
@@ -21,5 +22,4 @@ mod loader;
 mod native;
 #[cfg(panic = "abort")]
 mod panics;
-mod start;
 mod trampoline;

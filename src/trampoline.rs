@@ -3,11 +3,9 @@
 
 use crate::arch::{Arch, Host};
 use crate::space::{Local, Space};
+use crate::symbols::SIGNAL_TRAMPOLINE;
 use crate::unwind::{Cursor, Frame};
 use core::ffi::CStr;
-
-/// As the C libraries call it.
-pub const NAME: &CStr = c"__restore_rt";
 
 /// The name, if `address` is the start of a trampoline in this process's C library.
 #[inline(never)]
@@ -15,5 +13,6 @@ pub fn name(address: u64) -> Option<&'static CStr> {
     let space = &mut Local::new();
     let library = space.loaded_module(libc::sigaction as *const () as u64)?;
     let frame = || Frame::<Host>::new([(Host::IP, address)].into_iter().collect(), false);
-    (library.owns(address) && Cursor::new(frame()).is_at_signal_trampoline(space)).then_some(NAME)
+    (library.owns(address) && Cursor::new(frame()).is_at_signal_trampoline(space))
+        .then_some(SIGNAL_TRAMPOLINE)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Highest first. A layer may import only those of later rows.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["api"],
     &["report"],
     &["unwind", "symbols"],
@@ -12,6 +12,7 @@ const LAYERS: [&[&str]; 7] = [
     &["elf"],
     &["arch"],
     &["sys"],
+    &["error"],
 ];
 
 fn src() -> PathBuf {
@@ -39,7 +40,7 @@ fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
 fn every_folder_is_a_layer() {
     for entry in fs::read_dir(src()).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
-        let is_layer = LAYERS.concat().contains(&&*name);
+        let is_layer = LAYERS.concat().contains(&name.trim_end_matches(".rs"));
         assert!(
             is_layer || name == "lib.rs" || name == "internals.rs",
             "{name}"
@@ -51,9 +52,11 @@ fn every_folder_is_a_layer() {
 fn imports_run_one_way() {
     for (row, layers) in LAYERS.iter().enumerate() {
         let lower = LAYERS[row + 1..].concat();
-        for layer in *layers {
+        for layer in layers.iter().filter(|layer| src().join(layer).is_dir()) {
             let folder = src().join(layer);
             for (path, code) in sources(&folder) {
+                // Exported macros name items as other crates see them.
+                let code = code.replace("$crate::internals::", "crate::");
                 for rest in code.split("crate::").skip(1) {
                     let name = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
                     assert!(
@@ -71,9 +74,13 @@ fn imports_run_one_way() {
 }
 
 #[test]
-fn only_the_snapshot_of_modules_sees_std() {
+fn only_the_public_interface_and_the_snapshot_of_modules_see_std() {
     let mut all = sources(&src());
     all.retain(|(_, code)| code.contains("extern crate std"));
-    let paths: Vec<_> = all.into_iter().map(|(path, _)| path).collect();
-    assert_eq!(paths, [src().join("space/local/snapshot.rs")]);
+    let mut paths: Vec<_> = all.into_iter().map(|(path, _)| path).collect();
+    paths.sort();
+    assert_eq!(
+        paths,
+        ["api/mod.rs", "space/local/snapshot.rs"].map(|path| src().join(path))
+    );
 }

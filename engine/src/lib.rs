@@ -1,11 +1,27 @@
-//! Fast, signal-safe stack traces for Linux.
+#![doc = include_str!("../README.md")]
 #![cfg_attr(not(test), no_std)]
+#![allow(
+    clippy::new_without_default,
+    reason = "it takes the internals for public"
+)]
 
 extern crate alloc;
+
+pub use api::{
+    AddressSpace, Architecture, Backtrace, Cursor, Frame, FrameSource, Location, Locations,
+    Mapping, ModuleInfo, Registers, Sample, Session, SpaceOptions, Start, ThisProcess, Thread,
+    WalkOptions,
+};
+pub use error::Error;
+pub use report::{Format, Style};
+pub use unwind::End;
 
 // Each module imports only those listed after it, and `unwind` and `symbols` do not know each other.
 #[doc(hidden)]
 pub mod internals;
+
+#[warn(missing_docs)]
+mod api;
 
 mod report;
 
@@ -20,3 +36,6 @@ mod elf;
 mod arch;
 
 mod sys;
+
+#[warn(missing_docs)]
+mod error;

@@ -1,125 +1,80 @@
-//! A client of the C interface, and the made-up threads that it walks.
+//! A client of the engine, and the made-up threads that it walks.
 
-use crate::header::*;
-use std::ffi::{CStr, c_int};
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::ptr::{null, null_mut};
-use std::sync::LazyLock;
+use outwards::internals::sys::signal_stack;
+use outwards::{
+    AddressSpace, Architecture, Backtrace, Error, Format, Frame, Mapping, Registers, Session,
+    SpaceOptions, Start, Style, WalkOptions,
+};
+use std::path::Path;
 
 const MOST_FRAMES: usize = 10;
 
-/// A descriptor that swallows what is printed.
-pub fn sink() -> c_int {
-    static SINK: LazyLock<File> = LazyLock::new(|| File::create("/dev/null").unwrap());
-    SINK.as_raw_fd()
-}
-
-pub fn print_options(choice: usize) -> PrintOptions {
-    PrintOptions {
-        size: size_of::<PrintOptions>(),
-        format: choice as u32 % FORMAT_COUNT,
-        flags: 0,
-    }
+pub fn style(choice: usize) -> Style {
+    [Format::Text, Format::Json, Format::Valgrind, Format::Xml][choice % 4].into()
 }
 
 /// In a session of its own, so that nothing outlasts it.
-pub struct Space(Handle);
+pub struct Space(pub AddressSpace);
 
 impl Space {
     pub fn new(arch: u32) -> Option<Self> {
-        // SAFETY: the options are valid.
-        Self::made_by(|options, space| unsafe { outwards_space_create(arch, options, space) })
+        Self::made_by(|session, options| session.space(Architecture::from_elf(arch)?, options))
     }
 
-    pub fn of_core(path: &CStr) -> Option<Self> {
-        // SAFETY: the path and the options are valid.
-        Self::made_by(|options, space| unsafe {
-            outwards_space_open_core(path.as_ptr(), options, space)
-        })
+    pub fn of_core(path: &str) -> Option<Self> {
+        Self::made_by(|session, options| session.open_core(path, options))
     }
 
-    fn made_by(make: impl FnOnce(&SpaceOptions, &mut Handle) -> c_int) -> Option<Self> {
+    fn made_by(
+        make: impl FnOnce(Session, SpaceOptions) -> Result<AddressSpace, Error>,
+    ) -> Option<Self> {
         // The fuzzer can report an overflow only from a signal stack.
-        outwards_prepare_thread();
-        let mut space = Self(null_mut());
-        let mut options = SpaceOptions {
-            size: size_of::<SpaceOptions>(),
-            // Nothing lies beneath it, so results do not depend on the machine's files.
-            root: c"/dev/null".as_ptr(),
-            program: null(),
-            session: null_mut(),
-        };
-        // SAFETY: the session is released once, and the space keeps it alive.
-        let status = unsafe {
-            assert_eq!(outwards_session_create(&mut options.session), 0);
-            let status = make(&options, &mut space.0);
-            outwards_session_release(options.session);
-            status
-        };
-        (status == 0).then_some(space)
+        signal_stack::provide();
+        let mut options = SpaceOptions::default();
+        // Nothing lies beneath it, so results do not depend on the machine's files.
+        options.root = Some(Path::new("/dev/null"));
+        make(Session::new().unwrap(), options).ok().map(Self)
     }
 
-    pub fn map(&self, start: u64, length: u64, file_offset: u64, file: &[u8]) {
-        let mapping = Mapping {
-            size: size_of::<Mapping>(),
-            start,
-            length,
+    pub fn map(&mut self, start: u64, length: u64, file_offset: u64, file: &[u8]) {
+        let mut mapping = Mapping::new(
+            start..start.wrapping_add(length),
             file_offset,
-            path: c"/input".as_ptr(),
-            contents: file.as_ptr(),
-            contents_size: file.len(),
-            ..Mapping::default()
-        };
-        // SAFETY: the pointers are valid.
-        unsafe { outwards_space_add_mapping(self.0, &mapping) };
-    }
-
-    pub fn thread(&self, index: usize) -> Option<Registers> {
-        let mut thread = Thread {
-            size: size_of::<Thread>(),
-            id_and_signal: [0; 2],
-            registers: no_registers(),
-        };
-        // SAFETY: the space is valid.
-        (unsafe { outwards_space_thread(self.0, index, &mut thread) } == 0)
-            .then_some(thread.registers)
+            Path::new("/input"),
+        );
+        mapping.contents = file;
+        let _ = self.0.add_mapping(&mapping);
     }
 
     /// Walks with empty caches, with full ones, and with a cursor that wants every register.
-    pub fn walk(&self, registers: &Registers, stack: Option<&Stack>, flags: u64) -> Vec<Frame> {
-        let mut options = WalkOptions {
-            size: size_of::<WalkOptions>(),
-            flags,
-            ..WalkOptions::default()
-        };
-        if let Some(Stack { start, bytes }) = stack {
-            options.stack_start = *start;
-            options.stack_end = start.saturating_add(bytes.len() as u64);
-            options.stack_copy = bytes.as_ptr();
-        }
-        let (mut frames, mut count) = (vec![Frame::default(); MOST_FRAMES], 0);
-        let (mut cursor, mut frame) = ([0; _], Frame::default());
-        // SAFETY: the buffer has that capacity, and the stack outlasts the cursor.
-        unsafe {
-            for _ in 0..2 {
-                let into = frames.as_mut_ptr();
-                outwards_trace_registers(
-                    self.0,
+    pub fn walk(&self, registers: &Registers, stack: Option<&Stack>, flags: u8) -> Vec<Frame> {
+        let mut options = WalkOptions::default();
+        options.is_from_return_address = flags & 1 != 0;
+        let start = stack.map_or(
+            Start::Registers(registers),
+            |&Stack { start, ref bytes }| {
+                options.stack = start..start.saturating_add(bytes.len() as u64);
+                Start::CopiedStack {
                     registers,
-                    &options,
-                    into,
-                    MOST_FRAMES,
-                    &mut count,
-                );
-            }
-            outwards_cursor_init_registers(&mut cursor, self.0, registers, &options);
+                    address: start,
+                    bytes,
+                }
+            },
+        );
+        let (mut frames, mut count) = (vec![Frame::default(); MOST_FRAMES], 0);
+        for _ in 0..2 {
+            count = self
+                .0
+                .trace(start, &options, &mut frames)
+                .map_or(0, |(count, _)| count);
+        }
+        if let Ok(mut cursor) = self.0.cursor(start, &options) {
             for index in 0..MOST_FRAMES {
-                if outwards_cursor_next(&mut cursor, &mut frame) != 0 {
+                if cursor.next_frame().is_err() {
                     break;
                 }
                 if index % 3 == 2 {
-                    outwards_cursor_registers(&mut cursor, &mut no_registers());
+                    cursor.registers();
                 }
             }
         }
@@ -129,27 +84,13 @@ impl Space {
 
     /// Names the frames, in the format that `choice` picks.
     pub fn print(&self, frames: &[Frame], choice: usize) {
-        let options = print_options(choice);
-        // SAFETY: there are that many frames.
-        unsafe { outwards_print(self.0, frames.as_ptr(), frames.len(), 0, &options, sink()) };
+        Backtrace::of_frames(Some(&self.0), frames, None)
+            .format(style(choice))
+            .unwrap();
     }
 }
 
-impl Drop for Space {
-    fn drop(&mut self) {
-        // SAFETY: nothing that came from the space is kept.
-        unsafe { outwards_space_destroy(self.0) };
-    }
-}
-
-fn no_registers() -> Registers {
-    Registers {
-        mask: 0,
-        values: [0; _],
-    }
-}
-
-/// An `OUTWARDS_ARCH_` value.
+/// What [`Architecture::from_elf`] takes.
 #[derive(Clone, Copy)]
 pub struct Arch(pub u32);
 
@@ -198,13 +139,11 @@ impl Stack {
 
     /// Registers that stand at `ip` and at the start of the stack.
     pub fn registers(&self, ip: u64, mut next: impl FnMut() -> u64) -> Registers {
-        let mut registers = no_registers();
-        for number in (0..32).chain([LINK, FP, SP, IP]) {
-            registers.values[number] = next();
-            registers.mask |= 1 << number;
-        }
-        (registers.values[IP], registers.values[SP]) = (ip, self.start);
+        let numbers = (0..32).chain([Registers::LINK, Registers::FP, Registers::SP, Registers::IP]);
+        let registers = numbers.fold(Registers::default(), |all, number| all.with(number, next()));
         registers
+            .with(Registers::IP, ip)
+            .with(Registers::SP, self.start)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The targets whose input is machine code without tables, and a thread that runs it.
 
 use crate::client::{Arch, Space, Stack, word};
-use crate::header::FP;
+use outwards::Registers;
 
 /// The first byte of an input picks one; `scripts/fuzz-seeds` has the same order.
 const ARCHES: [Arch; 9] = [
@@ -42,7 +42,7 @@ fn space_with(arch: Arch, base: u64, code: &[u8]) -> Space {
     put(&[read_and_execute][..2 - word / 4], 4);
     file.resize(HEADERS, 0);
     file.extend(code);
-    let space = Space::new(arch.0).unwrap();
+    let mut space = Space::new(arch.0).unwrap();
     space.map(base, size, 0, &file);
     space
 }
@@ -78,7 +78,7 @@ pub fn instructions(input: &[u8]) {
         let offset = u64::from(u16::from_le_bytes(offset)) % (code.len() as u64 + 1);
         let mut words = words.clone();
         let registers = stack.registers(first + offset, || words.next().unwrap());
-        space.walk(&registers, Some(&stack), u64::from(flags & 1));
+        space.walk(&registers, Some(&stack), flags);
     }
 }
 
@@ -130,6 +130,6 @@ pub fn haskell(input: &[u8]) {
     let stack = Stack::new(X86_64, start, words.into_iter());
     // r15 points 21 words into the chunk.
     let mut registers = stack.registers(first + u64::from(offset), || slot(21));
-    registers.values[FP] = slot(top);
-    space_with(X86_64, base, &text).walk(&registers, Some(&stack), u64::from(flags & 1));
+    registers.set(Registers::FP, slot(top));
+    space_with(X86_64, base, &text).walk(&registers, Some(&stack), flags);
 }

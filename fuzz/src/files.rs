@@ -1,10 +1,11 @@
 //! The targets whose input is a whole file.
 
 use crate::client::{Arch, Space, Stack, word};
-use crate::elf::Layout;
-use crate::header::*;
 use object::{Object, ObjectSection};
-use std::ffi::CString;
+use outwards::Frame;
+use outwards::internals::elf::Layout;
+use outwards::internals::space::generated::Code;
+use outwards::internals::unwind::registration;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -23,7 +24,7 @@ impl Loaded {
     fn new(file: &[u8]) -> Option<Self> {
         let layout = Layout::of_file(file)?;
         let arch = Arch::new(layout.machine.0, file[4], file[5]);
-        let space = Space::new(arch.0)?;
+        let mut space = Space::new(arch.0)?;
         let bias = if layout.is_program { 0 } else { 0x1000_0000 };
         let mut code = None;
         for segment in layout.segments.iter().take(6) {
@@ -66,9 +67,7 @@ pub fn elf(file: &[u8]) {
     };
     let [shift, format, ..] = choices(file);
     let addresses = loaded.spread(12, shift);
-    let frames: Vec<_> = addresses
-        .map(|address| Frame { address, flags: 1 })
-        .collect();
+    let frames: Vec<_> = addresses.map(Frame::at).collect();
     loaded.space.print(&frames, format.into());
 }
 
@@ -93,7 +92,7 @@ pub fn tables(file: &[u8]) {
     let stack = Stack::new(loaded.arch, start, words);
     for ip in loaded.spread(5, shift) {
         let registers = stack.registers(ip, &mut next);
-        (loaded.space).walk(&registers, Some(&stack), u64::from(flags & 1));
+        (loaded.space).walk(&registers, Some(&stack), flags);
     }
     register(file);
 }
@@ -101,28 +100,21 @@ pub fn tables(file: &[u8]) {
 fn register(file: &[u8]) -> Option<()> {
     let file = object::read::elf::ElfFile64::<object::Endianness>::parse(file).ok()?;
     let table = file.section_by_name(".eh_frame")?.data().ok()?;
-    let code = Code {
-        size: size_of::<Code>(),
-        eh_frame: Some(table).filter(|table| !table.is_empty())?.as_ptr(),
-        eh_frame_size: table.len(),
-        ..Code::default()
-    };
-    let mut registration = std::ptr::null_mut();
-    // SAFETY: the table has that size, and a null registration is ignored.
-    unsafe {
-        outwards_register_code(&code, &mut registration);
-        outwards_unregister_code(registration);
+    let (mut code, start) = (Code::default(), table.as_ptr() as u64);
+    if code.add_table(start, start + table.len() as u64) {
+        registration::register(start, &code);
+        registration::remove(start);
     }
     Some(())
 }
 
 /// Notes, lists of files, the loader's list, and files that are rebuilt from dumped memory.
 pub fn core_file(input: &[u8]) {
-    static CORE: LazyLock<(File, CString)> = LazyLock::new(|| {
+    static CORE: LazyLock<(File, String)> = LazyLock::new(|| {
         // SAFETY: the name is terminated, and the descriptor is new.
         let file = unsafe { File::from_raw_fd(libc::memfd_create(c"core".as_ptr(), 0)) };
-        let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
-        (file, path.unwrap())
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        (file, path)
     });
     let (file, path) = &*CORE;
     file.write_all_at(input, 0).unwrap();
@@ -130,8 +122,8 @@ pub fn core_file(input: &[u8]) {
     let Some(space) = Space::of_core(path) else {
         return;
     };
-    for registers in (0..4).filter_map(|index| space.thread(index)) {
-        space.print(&space.walk(&registers, None, 0), input.len());
+    for thread in space.0.threads().take(4) {
+        space.print(&space.walk(&thread.registers, None, 0), input.len());
     }
 }
 

@@ -1,14 +1,8 @@
-//! The library's sources as a Rust library, and one function for each fuzz target.
-//!
-//! Inputs go in through the C interface. libgcc's and libunwind's names are left out.
-#![allow(dead_code, unused_imports, unused_macros, unexpected_cfgs)]
-
-use outwards::internals::{elf, report, symbols};
+//! One function for each fuzz target. Inputs go in through the public interface, where it has a way.
 
 mod client;
 mod code;
 mod files;
-mod header;
 mod text;
 
 pub use code::{haskell, instructions};

@@ -1,11 +1,14 @@
 //! The targets whose input is text: settings, stored reports and mangled symbols.
 
-use crate::client::{print_options, sink};
-use crate::header::outwards_print_stored;
-use crate::report::Settings;
-use crate::sys::side_stack;
+use crate::client::style;
+use outwards::internals::report::{Settings, print_stored};
+use outwards::internals::symbols;
+use outwards::internals::sys::side_stack;
 use std::ffi::CString;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::ptr::null;
+use std::sync::LazyLock;
 
 /// Lines are the environment, up to one that begins with `{`. The rest is a report.
 pub fn settings(input: &[u8]) {
@@ -22,17 +25,22 @@ pub fn settings(input: &[u8]) {
     unsafe extern "C" {
         static mut environ: *const *const libc::c_char;
     }
-    let options = print_options(input.len());
+    static SINK: LazyLock<File> = LazyLock::new(|| File::create("/dev/null").unwrap());
     // SAFETY: no other thread reads the environment, which is put back before the table goes.
     unsafe {
         let usual = (&raw mut environ).replace(table.as_ptr());
         side_stack::run(Settings::read_all);
-        outwards_print_stored(report.as_ptr(), report.len(), null(), 0, &options, sink());
+        let _ = print_stored(
+            report,
+            &mut std::iter::empty(),
+            style(input.len()),
+            SINK.as_raw_fd(),
+        );
         environ = usual;
     }
 }
 
 pub fn demangle(symbol: &[u8]) {
     // The side stack is what its depth must fit in.
-    side_stack::run(|| crate::symbols::demangle(symbol));
+    side_stack::run(|| symbols::demangle(symbol));
 }

@@ -7,7 +7,7 @@ use super::spaces::{ClientMemory, Foreign, Own};
 use super::threads::Thread;
 use crate::arch::{Arch, Host, Processor, Registers, Slot, slots_in, with_arch};
 use crate::space::Space;
-use crate::space::foreign::thread_registers;
+use crate::space::foreign::Status;
 use crate::sys::syscall::Errno;
 use crate::unwind::{self, Cursor};
 use core::cell::UnsafeCell;
@@ -61,22 +61,15 @@ impl Initial {
     }
 
     pub fn of_stopped(thread: pid_t) -> Result<Self, Errno> {
-        const OTHER_PROCESSOR: Errno = Errno(libc::EINVAL);
-        let read = |processor| {
-            let mut this = Self::new(processor);
-            with_arch!(processor, |A| {
-                let registers = thread_registers::<A>(thread)?;
-                for slot in slots_in(registers.known()) {
-                    this.put(slot, registers.get(slot).unwrap_or(0));
-                }
-                Ok(this)
-            })
-            .unwrap_or(Err(OTHER_PROCESSOR))
-        };
-        match read(Host::PROCESSOR) {
-            Err(OTHER_PROCESSOR) => read(Host::PROCESSOR.narrow()),
-            result => result,
-        }
+        let status = Status::of_stopped(thread)?;
+        let mut this = Self::new(status.processor());
+        with_arch!(status.processor(), |A| {
+            let registers = status.thread(thread).registers::<A>();
+            for slot in slots_in(registers.known()) {
+                this.put(slot, registers.get(slot).unwrap_or(0));
+            }
+        });
+        Ok(this)
     }
 
     #[inline]

@@ -3,8 +3,8 @@
 use super::session::LibdwSession;
 use crate::arch::host::{Caller, with_caller};
 use crate::space::Local;
-use crate::start;
 use crate::sys::heap::try_uninit;
+use crate::unwind::start;
 use crate::unwind::{End, TraceEntry};
 use alloc::boxed::Box;
 use core::ffi::{c_int, c_void};

@@ -4,10 +4,9 @@ use super::abi::{Argument, GetName, NO_INFO, NO_MEMORY, Space as Handle, Word};
 use super::target::Target;
 use super::walk::{Given, Walk};
 use super::{local, ptrace};
+use crate::buffer::buffer;
 use crate::space::Module;
-use crate::start::buffer;
 use crate::symbols::{self, Detail, Process};
-use crate::trampoline;
 use core::ffi::{CStr, c_char, c_int};
 
 /// A name, and an address's offset from the start of what it names.
@@ -182,7 +181,7 @@ export_names!(
     get_proc_name,
     get_proc_name_by_ip,
     function_accessor,
-    Some(trampoline::NAME)
+    Some(crate::symbols::SIGNAL_TRAMPOLINE)
 );
 export_names!(
     get_elf_filename,

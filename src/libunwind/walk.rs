@@ -264,10 +264,10 @@ impl Walk {
         }
         self.has_ended = end == End::Outermost;
         match end {
-            End::Outermost | End::NoRule | End::NoFile | End::BufferFull => 0,
             End::Unreadable | End::StackTruncated => unreadable,
             End::NoProgress => BAD_FRAME,
             End::UnknownRegister => BAD_REGISTER,
+            _ => 0,
         }
     }
 

@@ -1,7 +1,12 @@
 //! Turns the pointers that clients pass into Rust values.
 
+extern crate std;
+
 use super::status::{OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
 use core::ffi::{CStr, c_char, c_int};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// No version's struct will be larger, so more means an unset field.
 const LARGEST: usize = 4096;
@@ -14,13 +19,14 @@ pub(super) unsafe fn required<'a, T>(pointer: *const T) -> Result<&'a T, c_int> 
     unsafe { pointer.as_ref() }.ok_or(OUTWARDS_ERROR_ARGUMENT)
 }
 
-/// A null pointer is an empty string.
+/// `None` for a null pointer or an empty string.
 ///
 /// # Safety
 /// Any other must be to a terminated string that is valid for `'a`.
-pub(super) unsafe fn string<'a>(pointer: *const c_char) -> &'a CStr {
+pub(super) unsafe fn path<'a>(pointer: *const c_char) -> Option<&'a Path> {
     // SAFETY: the caller's promise.
-    unsafe { pointer.as_ref().map_or(c"", |_| CStr::from_ptr(pointer)) }
+    let bytes = unsafe { pointer.as_ref().map(|_| CStr::from_ptr(pointer)) }?.to_bytes();
+    (!bytes.is_empty()).then(|| Path::new(OsStr::from_bytes(bytes)))
 }
 
 /// # Safety

@@ -3,14 +3,14 @@
 use super::arguments::{output, required};
 use super::frame::outwards_frame;
 use super::registers::outwards_registers;
-use super::sample::{Start, outwards_sample};
+use super::sample::outwards_sample;
 use super::space::outwards_space;
-use super::status::{self, OUTWARDS_OK};
-use super::trace::outwards_walk_options;
-use super::walk::{Blank, OpenCursor};
-use crate::arch::host::{self, Caller, with_caller};
-use crate::unwind::rule::Source;
+use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
+use super::trace::{HERE, Options, outwards_walk_options};
+use crate::arch::host::{Caller, with_caller};
 use core::ffi::{c_char, c_int, c_void};
+use core::mem::MaybeUninit;
+use outwards::{Cursor, Frame, FrameSource};
 
 /// The frame is the one at which the walk began.
 pub const OUTWARDS_SOURCE_START: c_int = 0;
@@ -38,16 +38,65 @@ pub struct outwards_cursor {
     pub opaque: [u64; 256],
 }
 
-fn source_number(source: Source) -> c_int {
+/// What an `outwards_cursor` holds.
+#[repr(C)]
+struct Stored<'a> {
+    /// Tells a cursor that was set up from one that was not.
+    mark: u64,
+    cursor: MaybeUninit<Cursor<'a>>,
+}
+
+const MARK: u64 = u64::from_be_bytes(*b"outwards");
+const _: () = assert!(size_of::<Stored>() <= size_of::<outwards_cursor>());
+
+impl outwards_cursor {
+    /// # Safety
+    /// `place` must be null or writable, and what the cursor borrows must outlast its use.
+    #[inline]
+    unsafe fn set_up<'a>(
+        place: *mut Self,
+        make: impl FnOnce() -> Result<Cursor<'a>, c_int>,
+    ) -> c_int {
+        status::of(|| {
+            // SAFETY: the caller's promise. With its mark, the place is a valid `Stored`.
+            let stored = unsafe {
+                output(place.cast::<u64>())?.write(0);
+                &mut *place.cast::<Stored>()
+            };
+            stored.cursor.write(make()?);
+            stored.mark = MARK;
+            Ok(OUTWARDS_OK)
+        })
+    }
+
+    /// # Safety
+    /// `place` must be null or valid, with its space and its stack, while the result is in use.
+    unsafe fn open<'a>(place: *mut Self) -> Result<&'a mut Cursor<'a>, c_int> {
+        // SAFETY: the caller's promise; only `set_up` writes the mark.
+        unsafe {
+            let stored = place
+                .cast::<Stored>()
+                .as_mut()
+                .filter(|stored| stored.mark == MARK);
+            Ok(stored
+                .ok_or(OUTWARDS_ERROR_ARGUMENT)?
+                .cursor
+                .assume_init_mut())
+        }
+    }
+}
+
+fn source_number(source: FrameSource) -> c_int {
     match source {
-        Source::SignalTrampoline => OUTWARDS_SOURCE_SIGNAL_FRAME,
-        Source::Registered => OUTWARDS_SOURCE_REGISTERED,
-        Source::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
-        Source::Haskell => OUTWARDS_SOURCE_HASKELL,
-        Source::DebugFrame | Source::Go => OUTWARDS_SOURCE_DEBUG_FRAME,
-        Source::ArmExidx => OUTWARDS_SOURCE_ARM_EXIDX,
-        Source::Instructions | Source::FunctionEntry => OUTWARDS_SOURCE_INSTRUCTIONS,
-        Source::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
+        FrameSource::SignalFrame => OUTWARDS_SOURCE_SIGNAL_FRAME,
+        FrameSource::Registered => OUTWARDS_SOURCE_REGISTERED,
+        FrameSource::EhFrame => OUTWARDS_SOURCE_EH_FRAME,
+        FrameSource::Haskell => OUTWARDS_SOURCE_HASKELL,
+        FrameSource::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
+        FrameSource::ArmExidx => OUTWARDS_SOURCE_ARM_EXIDX,
+        FrameSource::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
+        FrameSource::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
+        _ => OUTWARDS_SOURCE_START,
     }
 }
 
@@ -69,7 +118,11 @@ unsafe extern "C" fn begin_at_caller(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    status::of(|| unsafe { Blank::new(cursor, options, false)?.here(caller.registers(), false) })
+    unsafe {
+        outwards_cursor::set_up(cursor, || {
+            Ok(HERE.cursor_at_caller(caller, &Options::read(options, false)?.walk))
+        })
+    }
 }
 
 /// Sets up a cursor for the frames that `outwards_trace_context` gives.
@@ -80,14 +133,13 @@ pub unsafe extern "C" fn outwards_cursor_init_context(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    status::of(|| unsafe {
-        let blank = Blank::new(cursor, options, false)?;
-        required(context.cast::<u8>())?;
-        blank.here(
-            host::context_registers(context),
-            blank.options.starts_exact(),
-        )
-    })
+    unsafe {
+        outwards_cursor::set_up(cursor, || {
+            let options = Options::read(options, false)?;
+            required(context.cast::<u8>())?;
+            Ok(HERE.cursor_at_context(context, &options.walk))
+        })
+    }
 }
 
 /// Sets up a cursor for the frames that `outwards_trace_registers` gives.
@@ -99,14 +151,17 @@ pub unsafe extern "C" fn outwards_cursor_init_registers(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    status::of(|| unsafe {
-        let blank = Blank::new(cursor, options, !space.is_null())?;
-        let registers = required(registers)?;
-        match space.as_ref() {
-            None => blank.here(registers.to_start()?, blank.options.starts_exact()),
-            Some(space) => blank.elsewhere(&Start::of_registers(space, registers, &blank.options)?),
-        }
-    })
+    unsafe {
+        outwards_cursor::set_up(cursor, || {
+            let options = Options::read(options, !space.is_null())?;
+            let registers = required(registers.cast())?;
+            let made = match space.as_ref() {
+                None => HERE.cursor(registers, &options.walk),
+                Some(space) => space.0.cursor(options.start(registers), &options.walk),
+            };
+            made.map_err(status::of_error)
+        })
+    }
 }
 
 /// Sets up a cursor for the frames that `outwards_trace_sample` gives. The sample's stack must
@@ -119,9 +174,18 @@ pub unsafe extern "C" fn outwards_cursor_init_sample(
     options: *const outwards_walk_options,
 ) -> c_int {
     // SAFETY: the client's promises.
-    status::of(|| unsafe {
-        Blank::new(cursor, options, false)?.elsewhere(&Start::of_sample(space, sample)?)
-    })
+    unsafe {
+        outwards_cursor::set_up(cursor, || {
+            let (options, start) = (
+                Options::read(options, false)?,
+                outwards_sample::read(sample)?,
+            );
+            required(space)?
+                .0
+                .cursor(start, &options.walk)
+                .map_err(status::of_error)
+        })
+    }
 }
 
 /// Moves to the next frame, which at first is the innermost, stores it in `*frame` and returns 0.
@@ -133,8 +197,13 @@ pub unsafe extern "C" fn outwards_cursor_next(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (mut walk, frame) = unsafe { (OpenCursor::of(cursor)?, output(frame)?) };
-        frame.write(walk.next()?);
+        let (walk, frame) = unsafe {
+            (
+                outwards_cursor::open(cursor)?,
+                output(frame.cast::<Frame>())?,
+            )
+        };
+        frame.write(walk.next_frame().map_err(status::of_end)?);
         Ok(OUTWARDS_OK)
     })
 }
@@ -143,7 +212,7 @@ pub unsafe extern "C" fn outwards_cursor_next(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_cursor_stack_pointer(cursor: *mut outwards_cursor) -> u64 {
     // SAFETY: the client's promise.
-    unsafe { OpenCursor::of(cursor) }.map_or(0, |walk| walk.position().sp)
+    unsafe { outwards_cursor::open(cursor) }.map_or(0, |walk| walk.stack_pointer())
 }
 
 /// Returns what led from the frame before to the current one (`OUTWARDS_SOURCE_`), or an error.
@@ -151,8 +220,8 @@ pub unsafe extern "C" fn outwards_cursor_stack_pointer(cursor: *mut outwards_cur
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_cursor_source(cursor: *mut outwards_cursor) -> c_int {
     // SAFETY: the client's promise.
-    let source = unsafe { OpenCursor::of(cursor) }.map(|walk| walk.source());
-    status::of(|| Ok(source?.map_or(OUTWARDS_SOURCE_START, source_number)))
+    let source = unsafe { outwards_cursor::open(cursor) }.map(|walk| walk.source());
+    status::of(|| source.map(source_number))
 }
 
 /// Stores the current frame's known registers. In a frame that made a call, those are at most the
@@ -164,8 +233,8 @@ pub unsafe extern "C" fn outwards_cursor_registers(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (mut walk, registers) = unsafe { (OpenCursor::of(cursor)?, output(registers)?) };
-        registers.write(walk.registers());
+        let (walk, registers) = unsafe { (outwards_cursor::open(cursor)?, output(registers)?) };
+        registers.write(walk.registers().into());
         Ok(OUTWARDS_OK)
     })
 }

@@ -1,7 +1,7 @@
 //! A frame as the native interface stores it.
+#![allow(dead_code, reason = "the flags and fields are named for clients")]
 
-use crate::space::local::LoadId;
-use crate::unwind::TraceEntry;
+use outwards::Frame;
 
 /// The address is to be looked up as it is. Without this flag it is a return address, and the
 /// call lies just before it.
@@ -20,45 +20,5 @@ pub struct outwards_frame {
     pub flags: u64,
 }
 
-impl outwards_frame {
-    const LOAD_SHIFT: u32 = u64::BITS - LoadId::BITS;
-
-    /// An address within the instruction that the frame is at.
-    #[inline]
-    pub(super) fn instruction(&self) -> u64 {
-        (self.address).wrapping_sub(u64::from(self.flags & OUTWARDS_FRAME_EXACT == 0))
-    }
-
-    #[inline]
-    pub(super) fn load(&self) -> LoadId {
-        LoadId(self.flags >> Self::LOAD_SHIFT)
-    }
-
-    #[inline]
-    pub(super) fn remember_load(&mut self, id_at: impl FnOnce(u64) -> LoadId) {
-        self.flags |= id_at(self.instruction()).0 << Self::LOAD_SHIFT;
-    }
-}
-
-impl TraceEntry for outwards_frame {
-    #[inline]
-    fn return_address(address: u64) -> Self {
-        Self { address, flags: 0 }
-    }
-
-    #[inline]
-    fn exact(address: u64) -> Self {
-        Self {
-            address,
-            flags: OUTWARDS_FRAME_EXACT,
-        }
-    }
-
-    #[inline]
-    fn signal_trampoline(address: u64) -> Self {
-        Self {
-            address,
-            flags: OUTWARDS_FRAME_EXACT | OUTWARDS_FRAME_SIGNAL_TRAMPOLINE,
-        }
-    }
-}
+// Pointers to one are cast to the other.
+const _: () = assert!(size_of::<outwards_frame>() == size_of::<Frame>());

@@ -1,14 +1,13 @@
 //! From a frame to its function, line and module.
 
-use super::arguments::{required, store_sized};
-use super::frame::{OUTWARDS_FRAME_SIGNAL_TRAMPOLINE, outwards_frame};
+use super::arguments::{items, output, required, store_sized};
+use super::frame::outwards_frame;
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED, OUTWARDS_OK};
-use crate::elf::Fault;
-use crate::space::{Backing, Module, local};
-use crate::symbols::{self, Call, Calls, Detail, Process};
+use super::trace::HERE;
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
+use outwards::{Frame, Location, Locations};
 
 /// One function that is active in a frame. What is unknown is NULL or 0. The strings and the build
 /// id last as long as the space's session, and without one as long as the process. They come
@@ -40,75 +39,32 @@ pub struct outwards_location {
     pub inlined: bool,
 }
 
-fn pointer(text: Option<&CStr>) -> *const c_char {
-    text.map_or(null(), CStr::as_ptr)
-}
-
-/// What belongs to a module of another process goes with its space, so the session keeps a copy.
-#[inline]
-fn lasting<'a>(module: &'a Module, bytes: &'a [u8]) -> Option<&'a [u8]> {
-    match module.backing() {
-        Backing::Memory => Some(bytes),
-        Backing::File => module.origin().session().keep(bytes),
-    }
-}
-
-/// The calls of one frame, and what their locations have in common.
-struct NamedFrame<'a> {
-    frame: &'a outwards_frame,
-    calls: Calls<'a>,
-}
-
-impl<'a> NamedFrame<'a> {
+impl From<Location<'_>> for outwards_location {
     #[inline]
-    fn new(space: Option<&'a outwards_space>, frame: &'a outwards_frame) -> Self {
-        let address = frame.instruction();
-        let (process, module) = match space {
-            Some(space) => (Process::Other, space.module(address)),
-            None => (Process::This, local::module_of_frame(frame.load(), address)),
-        };
-        let calls = symbols::lookup(process, module, address, Detail::Calls);
-        Self { frame, calls }
+    fn from(location: Location) -> Self {
+        let pointer = |text: Option<&CStr>| text.map_or(null(), CStr::as_ptr);
+        let build_id = location.module.and_then(|module| module.build_id);
+        Self {
+            size: size_of::<Self>(),
+            function: pointer(location.function),
+            symbol: pointer(location.symbol),
+            start: location.start.unwrap_or(0),
+            file: pointer(location.file),
+            line: location.line,
+            column: location.column,
+            module: pointer(location.module.and_then(|module| module.path)),
+            offset: location.module.map_or(0, |module| module.offset),
+            build_id: build_id.map_or(null(), <[u8]>::as_ptr),
+            build_id_size: build_id.map_or(0, <[u8]>::len),
+            problem: pointer(location.problem),
+            inlined: location.is_inlined,
+        }
     }
+}
 
-    fn location(&self, call: Call) -> outwards_location {
-        let address = self.frame.instruction();
-        let mut location = outwards_location {
-            size: size_of::<outwards_location>(),
-            function: pointer(call.name),
-            symbol: pointer(call.raw_name),
-            start: call.start.unwrap_or(0),
-            file: pointer(call.line.map(|line| line.file)),
-            line: call.line.map_or(0, |line| line.line),
-            column: call.line.map_or(0, |line| line.column),
-            module: null(),
-            offset: 0,
-            build_id: null(),
-            build_id_size: 0,
-            problem: null(),
-            inlined: call.inlined,
-        };
-        if call.name.is_none() && self.frame.flags & OUTWARDS_FRAME_SIGNAL_TRAMPOLINE != 0 {
-            let name = crate::trampoline::NAME.as_ptr();
-            (location.function, location.symbol, location.start) = (name, name, address);
-        }
-        let Some(module) = self.calls.module() else {
-            return location;
-        };
-        let text = |text: &CStr| {
-            lasting(module, text.to_bytes_with_nul()).map_or(null(), |kept| kept.as_ptr().cast())
-        };
-        (location.module, location.offset) = (text(module.path()), module.link_address(address));
-        if let Some(id) = module.build_id().and_then(|id| lasting(module, id)) {
-            (location.build_id, location.build_id_size) = (id.as_ptr(), id.len());
-        }
-        if !self.calls.is_complete() || call.name.is_none() || call.line.is_none() {
-            // Damage says more than absence, which is often its result.
-            let problem = symbols::problems(module).min_by_key(|it| it.fault == Fault::Missing);
-            location.problem = problem.map_or(null(), |problem| text(problem.message));
-        }
-        location
-    }
+#[inline]
+fn locations_of(space: Option<&outwards_space>, frame: Frame) -> Locations<'_> {
+    space.map_or_else(|| HERE.lookup(frame), |space| space.0.lookup(frame))
 }
 
 /// Describes one of the functions that are active in `frame`. Depth 0 is the innermost and always
@@ -124,12 +80,12 @@ pub unsafe extern "C" fn outwards_lookup(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises.
-        let (space, frame) = unsafe { (space.as_ref(), required(frame)?) };
-        let named = NamedFrame::new(space, frame);
-        let call = named.calls.clone().at_depth(depth);
-        let found = named.location(call.ok_or(OUTWARDS_ERROR_ARGUMENT)?);
+        let (space, frame) = unsafe { (space.as_ref(), *required(frame.cast())?) };
+        let found = locations_of(space, frame)
+            .nth(depth)
+            .ok_or(OUTWARDS_ERROR_ARGUMENT)?;
         // SAFETY: the client's promise.
-        unsafe { store_sized(location, &found) }?;
+        unsafe { store_sized(location, &found.into()) }?;
         Ok(OUTWARDS_OK)
     })
 }
@@ -149,35 +105,34 @@ pub unsafe extern "C" fn outwards_lookup_frames(
     count: *mut usize,
 ) -> c_int {
     status::of(|| {
-        if count.is_null() || frames.is_null() && frame_count > 0 {
-            return Err(OUTWARDS_ERROR_ARGUMENT);
-        }
         // SAFETY: the client's promises.
-        let (space, stride) = unsafe {
+        let (space, frames, count, stride) = unsafe {
             let stride = (capacity > 0).then(|| required(locations.cast::<usize>()).copied());
-            (space.as_ref(), stride.transpose()?.unwrap_or(0))
+            (
+                space.as_ref(),
+                items(frames.cast(), frame_count)?,
+                output(count)?,
+                stride.transpose()?.unwrap_or(0),
+            )
         };
         if !stride.is_multiple_of(align_of::<usize>()) {
             return Err(OUTWARDS_ERROR_UNSUPPORTED);
         }
         let mut total = 0;
-        for index in 0..frame_count {
-            // SAFETY: the client gives so many frames.
-            let named = NamedFrame::new(space, unsafe { &*frames.add(index) });
-            for call in named.calls.clone() {
+        for &frame in frames {
+            for found in locations_of(space, frame) {
                 if total < capacity {
                     // SAFETY: the client gives `capacity` elements of `stride` bytes.
                     unsafe {
                         let location = locations.byte_add(total * stride);
                         location.cast::<usize>().write(stride);
-                        store_sized(location, &named.location(call))?;
+                        store_sized(location, &found.into())?;
                     }
                 }
                 total += 1;
             }
         }
-        // SAFETY: the client's promise.
-        unsafe { count.write(total) };
+        count.write(total);
         Ok(OUTWARDS_OK)
     })
 }

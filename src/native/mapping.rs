@@ -1,14 +1,11 @@
 //! The mappings of another process.
 
-use super::arguments::{items, required, sized, string};
+use super::arguments::{items, path, required, sized};
 use super::space::outwards_space;
-use super::status::{
-    self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_ERROR_OVERLAP,
-    OUTWARDS_ERROR_UNSUPPORTED, OUTWARDS_OK,
-};
-use crate::elf::Extent;
-use crate::space::foreign::{Mapped, Refusal};
+use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
 use core::ffi::{c_char, c_int, c_void};
+use core::ops::Range;
+use outwards::Mapping;
 
 /// The mapping takes the place of whatever it overlaps, as with `mmap`. perf's records need this,
 /// since they do not report unmapping.
@@ -39,12 +36,8 @@ pub struct outwards_mapping {
     pub flags: u64,
 }
 
-fn status_of(refusal: Refusal) -> c_int {
-    match refusal {
-        Refusal::BadRange => OUTWARDS_ERROR_ARGUMENT,
-        Refusal::Overlap => OUTWARDS_ERROR_OVERLAP,
-        Refusal::NoMemory => OUTWARDS_ERROR_NO_MEMORY,
-    }
+fn addresses(start: u64, length: u64) -> Result<Range<u64>, c_int> {
+    Ok(start..start.checked_add(length).ok_or(OUTWARDS_ERROR_ARGUMENT)?)
 }
 
 /// Adds a mapping and opens its file. Returns 0 or an error. After an `OUTWARDS_ERROR_FILE_` the
@@ -67,39 +60,18 @@ pub unsafe extern "C" fn outwards_space_add_mapping(
         if given.flags & !(OUTWARDS_MAPPING_REPLACE | OUTWARDS_MAPPING_DATA) != 0 {
             return Err(OUTWARDS_ERROR_UNSUPPORTED);
         }
+        let mut mapping = Mapping::default();
         // SAFETY: the client's promises.
-        let (path, build_id, contents) = unsafe {
-            (
-                string(given.path).to_bytes(),
-                items(given.build_id, given.build_id_size)?,
-                items(given.contents.cast(), given.contents_size)?,
-            )
-        };
-        let is_data = given.flags & OUTWARDS_MAPPING_DATA != 0;
-        let mapped = Mapped {
-            extent: Extent {
-                address: given.start,
-                size: given.length,
-            },
-            file_offset: given.file_offset,
-            path,
-            // Some tools write zeros for an id that they do not know.
-            build_id: if build_id.iter().all(|&byte| byte == 0) {
-                &[]
-            } else {
-                build_id
-            },
-            contents: Some(contents).filter(|bytes| !bytes.is_empty()),
-            executable: is_data.then_some(false),
-            ..Mapped::default()
-        };
-        match given.flags & OUTWARDS_MAPPING_REPLACE {
-            0 => space.mappings.add(&mapped),
-            _ => space.mappings.replace(&mapped),
+        unsafe {
+            mapping.path = path(given.path);
+            mapping.build_id = items(given.build_id, given.build_id_size)?;
+            mapping.contents = items(given.contents.cast(), given.contents_size)?;
         }
-        .map_err(status_of)?;
-        let fault = (!is_data).then(|| space.mappings.fault(given.start, space.memory()));
-        Ok(fault.flatten().map_or(OUTWARDS_OK, status::of_fault))
+        mapping.addresses = addresses(given.start, given.length)?;
+        mapping.file_offset = given.file_offset;
+        mapping.is_data = given.flags & OUTWARDS_MAPPING_DATA != 0;
+        mapping.replaces = given.flags & OUTWARDS_MAPPING_REPLACE != 0;
+        Ok(status::of_result(space.0.add_mapping(&mapping)))
     })
 }
 
@@ -114,11 +86,8 @@ pub unsafe extern "C" fn outwards_space_remove_mapping(
     status::of(|| {
         // SAFETY: the client's promise.
         let space = unsafe { space.as_mut() }.ok_or(OUTWARDS_ERROR_ARGUMENT)?;
-        let extent = Extent {
-            address: start,
-            size: length,
-        };
-        space.mappings.remove(extent).map_err(status_of)?;
-        Ok(OUTWARDS_OK)
+        Ok(status::of_result(
+            space.0.remove_mapping(addresses(start, length)?),
+        ))
     })
 }

@@ -34,7 +34,6 @@ mod mapping;
 
 mod sample;
 
-mod core_file;
+mod threads;
 
 mod arguments;
-mod walk;

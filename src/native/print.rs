@@ -1,14 +1,15 @@
 //! Traces and stored reports as text.
 
+extern crate std;
+
 use super::arguments::{items, sized};
-use super::frame::{OUTWARDS_FRAME_EXACT, OUTWARDS_FRAME_SIGNAL_TRAMPOLINE, outwards_frame};
+use super::frame::outwards_frame;
 use super::space::outwards_space;
-use super::status::{
-    self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_ERROR_NOT_REPORT,
-    OUTWARDS_ERROR_OUTPUT, OUTWARDS_ERROR_REPORT_VERSION, OUTWARDS_ERROR_UNSUPPORTED, OUTWARDS_OK,
-};
-use crate::report::{self, Failure, Format, Frame, Modules, Style};
+use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
+use crate::report;
 use core::ffi::{CStr, c_char, c_int};
+use outwards::{Backtrace, Format, Style};
+use std::os::fd::BorrowedFd;
 
 /// For people: numbered and aligned, with recursion folded. A terminal also gets a source line,
 /// and colour unless `NO_COLOR` is set.
@@ -43,21 +44,9 @@ pub(super) fn style(format: u32, flags: u32) -> Result<Style, c_int> {
         OUTWARDS_FORMAT_XML => Format::Xml,
         _ => return Err(OUTWARDS_ERROR_UNSUPPORTED),
     };
-    Ok(Style {
-        format,
-        keeps_start_up: flags != 0,
-    })
-}
-
-fn status_of(result: Result<(), Failure>) -> Result<c_int, c_int> {
-    result
-        .map(|()| OUTWARDS_OK)
-        .map_err(|failure| match failure {
-            Failure::NoMemory => OUTWARDS_ERROR_NO_MEMORY,
-            Failure::Output => OUTWARDS_ERROR_OUTPUT,
-            Failure::NotAReport => OUTWARDS_ERROR_NOT_REPORT,
-            Failure::LaterVersion => OUTWARDS_ERROR_REPORT_VERSION,
-        })
+    let mut style = Style::from(format);
+    style.keeps_start_up = flags != 0;
+    Ok(style)
 }
 
 /// Names `count` frames and prints them to a file descriptor. `end` is what the walk returned, so
@@ -74,32 +63,15 @@ pub unsafe extern "C" fn outwards_print(
 ) -> c_int {
     status::of(|| {
         // SAFETY: the client's promises; the options are all integers.
-        let (frames, options) = unsafe { (items(frames, count)?, sized(options)?) };
+        let (frames, options) = unsafe { (items(frames.cast(), count)?, sized(options)?) };
         let style = style(options.format, options.flags)?;
         if descriptor < 0 {
             return Err(OUTWARDS_ERROR_ARGUMENT);
         }
-        let frames = &mut (0..).zip(frames).map(|(index, frame)| {
-            let has = |flag| frame.flags & flag != 0;
-            Frame::new(
-                index,
-                frame.address,
-                has(OUTWARDS_FRAME_EXACT),
-                has(OUTWARDS_FRAME_SIGNAL_TRAMPOLINE),
-            )
-            .in_load(frame.load())
-        });
-        // SAFETY: the client's promise.
-        let space = unsafe { space.as_ref() };
-        let module = |address| space?.module(address);
-        let modules = space.map_or(Modules::Local, |_| Modules::Foreign(&module));
-        status_of(report::print_trace(
-            modules,
-            frames,
-            status::to_end(end),
-            style,
-            descriptor,
-        ))
+        // SAFETY: the client's promises.
+        let (space, to) = unsafe { (space.as_ref(), BorrowedFd::borrow_raw(descriptor)) };
+        let trace = Backtrace::of_frames(space.map(|space| &space.0), frames, status::to_end(end));
+        Ok(status::of_result(trace.print(style, to)))
     })
 }
 
@@ -133,6 +105,8 @@ pub unsafe extern "C" fn outwards_print_stored(
         let files = &mut files
             .iter()
             .map(|&path| unsafe { CStr::from_ptr(path) }.to_bytes());
-        status_of(report::print_stored(json, files, style, descriptor))
+        Ok(status::of_result(report::print_stored(
+            json, files, style, descriptor,
+        )))
     })
 }

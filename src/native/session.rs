@@ -2,11 +2,11 @@
 
 use super::arguments::output;
 use super::status::{self, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
-use crate::elf::Session;
 use crate::sys::heap::try_box;
 use alloc::boxed::Box;
 use core::ffi::c_int;
 use core::ptr::null_mut;
+use outwards::Session;
 
 /// Owns the files of the spaces that are made in it, with their symbols, rules and the strings that
 /// lookups give. A file is read once, whichever spaces map it and under whatever paths. Spaces that
@@ -20,7 +20,7 @@ pub unsafe extern "C" fn outwards_session_create(session: *mut *mut outwards_ses
     status::of(|| {
         // SAFETY: the client's promise.
         let place = unsafe { output(session) }?.write(null_mut());
-        let new = Session::new().map(outwards_session).and_then(try_box);
+        let new = Session::new().ok().map(outwards_session).and_then(try_box);
         *place = Box::into_raw(new.ok_or(OUTWARDS_ERROR_NO_MEMORY)?);
         Ok(OUTWARDS_OK)
     })

@@ -1,18 +1,14 @@
 //! The space that a call works in.
 #![allow(dead_code, reason = "the architectures are named for clients")]
 
-use super::arguments::{output, required, sized, string};
+use super::arguments::{output, path, sized};
 use super::session::outwards_session;
-use super::status::{self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
-use crate::arch::Processor;
-use crate::elf::Session;
-use crate::space::Module;
-use crate::space::foreign::{Core, Mappings, Memory, Root};
+use super::status::{self, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
 use crate::sys::heap::try_box;
 use alloc::boxed::Box;
-use alloc::sync::Arc;
 use core::ffi::{c_char, c_int};
 use core::ptr::null_mut;
+use outwards::{AddressSpace, Architecture, Error, Session, SpaceOptions};
 
 /// An architecture is `e_machine | EI_CLASS << 16 | EI_DATA << 24` of its ELF files.
 pub const OUTWARDS_ARCH_X86_64: u32 = 0x0102003e;
@@ -25,38 +21,34 @@ pub const OUTWARDS_ARCH_PPC: u32 = 0x02010014;
 pub const OUTWARDS_ARCH_S390X: u32 = 0x02020016;
 pub const OUTWARDS_ARCH_RISCV64: u32 = 0x010200f3;
 
-/// The address space of another process: one that was sampled, or one that dumped core. To look
-/// up, to print and to walk from registers, NULL means this process. Any number of threads may make
+/// The address space of another process: one that was sampled, one that dumped core, or a live one. To
+/// look up, to print and to walk from registers, NULL means this process. Any number of threads may make
 /// the calls that take a `const` space at once, but none while it is being changed. No call is
 /// async-signal-safe with a space that is not NULL.
-pub struct outwards_space {
-    pub(super) mappings: Mappings,
-    pub(super) core: Option<Arc<Core>>,
-}
+pub struct outwards_space(pub(super) AddressSpace);
 
 impl outwards_space {
-    #[inline]
-    pub(super) fn memory(&self) -> Option<&dyn Memory> {
-        self.core.as_deref().map(|core| core as &dyn Memory)
-    }
-
-    #[inline]
-    pub(super) fn module(&self, address: u64) -> Option<&Module> {
-        self.mappings.module(address, self.memory())
-    }
-
     /// Gives a client the space that `make` makes, or NULL and the error.
     ///
     /// # Safety
-    /// `place` must be null or writable.
+    /// `place` must be null or writable, and `options` null or as large as it says.
     pub(super) unsafe fn hand_out(
         place: *mut *mut Self,
-        make: impl FnOnce() -> Result<Self, c_int>,
+        options: *const outwards_space_options,
+        make: impl FnOnce(&Session, SpaceOptions) -> Result<AddressSpace, Error>,
     ) -> c_int {
         status::of(|| {
-            // SAFETY: the caller's promise.
-            let place = unsafe { output(place) }?.write(null_mut());
-            *place = Box::into_raw(try_box(make()?).ok_or(OUTWARDS_ERROR_NO_MEMORY)?);
+            let mut converted = SpaceOptions::default();
+            // SAFETY: the caller's promises; zeros are null pointers.
+            let (place, session) = unsafe {
+                let place = output(place)?.write(null_mut());
+                let options = sized(options)?;
+                (converted.root, converted.program) = (path(options.root), path(options.program));
+                (place, options.session.as_ref())
+            };
+            let session = session.map_or(Session::PROCESS, |session| session.0.clone());
+            let space = make(&session, converted).map_err(status::of_error)?;
+            *place = Box::into_raw(try_box(Self(space)).ok_or(OUTWARDS_ERROR_NO_MEMORY)?);
             Ok(OUTWARDS_OK)
         })
     }
@@ -75,36 +67,14 @@ pub struct outwards_space_options {
     pub session: *const outwards_session,
 }
 
-impl outwards_space_options {
-    /// The root and the program's path, which may be empty.
-    ///
-    /// # Safety
-    /// `options` must be null or as large as it says, and its strings valid for `'a`.
-    pub(super) unsafe fn read<'a>(options: *const Self) -> Result<(Root, &'a [u8]), c_int> {
-        // SAFETY: the caller's promises; zeros are null pointers.
-        let (root, program, session) = unsafe {
-            let options = sized(options)?;
-            (
-                string(options.root),
-                string(options.program),
-                options.session.as_ref(),
-            )
-        };
-        let session = session.map_or(Session::PROCESS, |session| session.0.clone());
-        let root = Root::new(&session, root).map_err(status::of_fault)?;
-        Ok((root, program.to_bytes()))
-    }
-}
-
 /// Returns the architecture of a space (`OUTWARDS_ARCH_`), or for NULL that of this process.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_space_arch(space: *const outwards_space) -> u32 {
-    use crate::arch::{Arch, Host};
     // SAFETY: the client's promise.
     let space = unsafe { space.as_ref() };
     space
-        .map_or(Host::PROCESSOR, |space| space.mappings.processor())
-        .0
+        .map_or(Architecture::HOST, |space| space.0.architecture())
+        .to_elf()
 }
 
 /// Makes a space without mappings for a process of `arch` (`OUTWARDS_ARCH_`), on any host. A 64-bit
@@ -115,17 +85,11 @@ pub unsafe extern "C" fn outwards_space_create(
     options: *const outwards_space_options,
     space: *mut *mut outwards_space,
 ) -> c_int {
+    let make = |session: &Session, options: SpaceOptions| {
+        session.space(Architecture::from_elf(arch)?, options)
+    };
     // SAFETY: the client's promises.
-    unsafe {
-        outwards_space::hand_out(space, || {
-            let (root, _) = outwards_space_options::read(options)?;
-            let processor = Some(Processor(arch)).filter(|processor| processor.is_supported());
-            Ok(outwards_space {
-                mappings: Mappings::new(processor.ok_or(OUTWARDS_ERROR_ARCH)?, root),
-                core: None,
-            })
-        })
-    }
+    unsafe { outwards_space::hand_out(space, options, make) }
 }
 
 /// Makes a space that starts out as `original` is, as after `fork`, in the same session. Returns 0
@@ -137,12 +101,8 @@ pub unsafe extern "C" fn outwards_space_copy(
 ) -> c_int {
     // SAFETY: the client's promises.
     unsafe {
-        outwards_space::hand_out(space, || {
-            let original = required(original)?;
-            Ok(outwards_space {
-                mappings: original.mappings.copy().ok_or(OUTWARDS_ERROR_NO_MEMORY)?,
-                core: original.core.clone(),
-            })
+        outwards_space::hand_out(space, core::ptr::null(), |_, _| {
+            original.as_ref().ok_or(Error::Argument)?.0.try_clone()
         })
     }
 }

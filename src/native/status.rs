@@ -1,8 +1,7 @@
 //! What the native calls return.
 
-use crate::elf::Fault;
-use crate::unwind::End;
 use core::ffi::{c_char, c_int};
+use outwards::{End, Error};
 
 /// Success. Errors are negative, and the reasons for which a walk ends are positive.
 pub const OUTWARDS_OK: c_int = 0;
@@ -40,6 +39,10 @@ pub const OUTWARDS_ERROR_NOT_REPORT: c_int = -15;
 pub const OUTWARDS_ERROR_REPORT_VERSION: c_int = -16;
 /// The system refused a signal handler, or it has been put in front of four others already.
 pub const OUTWARDS_ERROR_HANDLER: c_int = -17;
+/// There is no such process, or it has ended.
+pub const OUTWARDS_ERROR_NO_PROCESS: c_int = -18;
+/// The system does not let this process trace that one.
+pub const OUTWARDS_ERROR_PERMISSION: c_int = -19;
 
 /// The last frame has no caller: the trace is whole.
 pub const OUTWARDS_END_OUTERMOST: c_int = 1;
@@ -58,72 +61,72 @@ pub const OUTWARDS_END_STACK_TRUNCATED: c_int = 7;
 /// The last frame is in another process's code, whose mapping or file is missing or wrong.
 pub const OUTWARDS_END_NO_FILE: c_int = 8;
 
+const ERRORS: [(c_int, Error); 16] = [
+    (OUTWARDS_ERROR_ARGUMENT, Error::Argument),
+    (OUTWARDS_ERROR_NO_MEMORY, Error::OutOfMemory),
+    (OUTWARDS_ERROR_MISSING_REGISTER, Error::MissingRegister),
+    (OUTWARDS_ERROR_ARCH, Error::Architecture),
+    (OUTWARDS_ERROR_OVERLAP, Error::Overlap),
+    (OUTWARDS_ERROR_FILE_MISSING, Error::FileMissing),
+    (OUTWARDS_ERROR_FILE_UNREADABLE, Error::FileUnreadable),
+    (OUTWARDS_ERROR_FILE_CORRUPT, Error::FileCorrupt),
+    (OUTWARDS_ERROR_FILE_MISMATCH, Error::FileMismatch),
+    (OUTWARDS_ERROR_FILE_ARCH, Error::FileArchitecture),
+    (OUTWARDS_ERROR_NOT_CORE, Error::NotCore),
+    (OUTWARDS_ERROR_OUTPUT, Error::Output),
+    (OUTWARDS_ERROR_NOT_REPORT, Error::NotReport),
+    (OUTWARDS_ERROR_REPORT_VERSION, Error::ReportVersion),
+    (OUTWARDS_ERROR_NO_PROCESS, Error::NoProcess),
+    (OUTWARDS_ERROR_PERMISSION, Error::Permission),
+];
+
+const ENDS: [(c_int, End); 8] = [
+    (OUTWARDS_END_OUTERMOST, End::Outermost),
+    (OUTWARDS_END_BUFFER_FULL, End::BufferFull),
+    (OUTWARDS_END_NO_RULE, End::NoRule),
+    (OUTWARDS_END_UNREADABLE, End::Unreadable),
+    (OUTWARDS_END_NO_PROGRESS, End::NoProgress),
+    (OUTWARDS_END_UNKNOWN_REGISTER, End::UnknownRegister),
+    (OUTWARDS_END_STACK_TRUNCATED, End::StackTruncated),
+    (OUTWARDS_END_NO_FILE, End::NoFile),
+];
+
 /// Describes an error or the end of a walk, in a static string. Async-signal-safe.
 #[unsafe(no_mangle)]
 pub extern "C" fn outwards_strerror(status: c_int) -> *const c_char {
     let text = match status {
         OUTWARDS_OK => c"success",
-        OUTWARDS_ERROR_ARGUMENT => c"an argument is NULL or out of range",
         OUTWARDS_ERROR_UNSUPPORTED => {
             c"a struct has a size, field or flag that this version does not support"
         }
-        OUTWARDS_ERROR_NO_MEMORY => c"memory is exhausted",
-        OUTWARDS_ERROR_MISSING_REGISTER => {
-            c"the instruction pointer or the stack pointer is missing"
-        }
         OUTWARDS_ERROR_BAD_TABLE => c"the unwind table is unreadable or malformed",
-        OUTWARDS_ERROR_ARCH => c"the architecture is unknown, or is not that of the sample",
-        OUTWARDS_ERROR_OVERLAP => c"the mapping overlaps another",
-        OUTWARDS_ERROR_FILE_MISSING => c"the file or folder is missing",
-        OUTWARDS_ERROR_FILE_UNREADABLE => c"the file cannot be read",
-        OUTWARDS_ERROR_FILE_CORRUPT => c"the file is truncated, corrupt or not an ELF file",
-        OUTWARDS_ERROR_FILE_MISMATCH => c"the file has another build id or other segments",
-        OUTWARDS_ERROR_FILE_ARCH => c"the file is for another architecture",
-        OUTWARDS_ERROR_NOT_CORE => c"the file is not an uncompressed ELF core file",
-        OUTWARDS_ERROR_OUTPUT => c"writing failed",
-        OUTWARDS_ERROR_NOT_REPORT => c"the text is not one JSON report of at most 64 MiB",
-        OUTWARDS_ERROR_REPORT_VERSION => c"the report needs a later version of outwards",
         OUTWARDS_ERROR_HANDLER => c"the signal handler cannot be installed",
-        OUTWARDS_END_OUTERMOST => c"reached the outermost frame",
-        OUTWARDS_END_BUFFER_FULL => c"the buffer is full",
-        OUTWARDS_END_NO_RULE => c"no rule leads to the next frame",
-        OUTWARDS_END_UNREADABLE => c"the next frame is in unreadable memory",
-        OUTWARDS_END_NO_PROGRESS => c"the frames lead round in a circle",
-        OUTWARDS_END_UNKNOWN_REGISTER => c"the next frame depends on an unknown register",
-        OUTWARDS_END_STACK_TRUNCATED => c"the copy of the stack is too short or truncated",
-        OUTWARDS_END_NO_FILE => c"the last frame's mapping or file is missing or wrong",
-        _ => c"unknown status",
+        _ => match ERRORS.iter().find(|(number, _)| *number == status) {
+            Some((_, error)) => error.message(),
+            None => to_end(status).map_or(c"unknown status", End::message),
+        },
     };
     text.as_ptr()
 }
 
 #[inline]
 pub(super) fn of_end(end: End) -> c_int {
-    match end {
-        End::Outermost => OUTWARDS_END_OUTERMOST,
-        End::BufferFull => OUTWARDS_END_BUFFER_FULL,
-        End::NoRule => OUTWARDS_END_NO_RULE,
-        End::Unreadable => OUTWARDS_END_UNREADABLE,
-        End::NoProgress => OUTWARDS_END_NO_PROGRESS,
-        End::UnknownRegister => OUTWARDS_END_UNKNOWN_REGISTER,
-        End::StackTruncated => OUTWARDS_END_STACK_TRUNCATED,
-        End::NoFile => OUTWARDS_END_NO_FILE,
-    }
-}
-
-pub(super) fn of_fault(fault: Fault) -> c_int {
-    match fault {
-        Fault::Exhausted => OUTWARDS_ERROR_NO_MEMORY,
-        Fault::Missing | Fault::WithoutCode => OUTWARDS_ERROR_FILE_MISSING,
-        Fault::Corrupt | Fault::Changed => OUTWARDS_ERROR_FILE_CORRUPT,
-        Fault::Mismatched => OUTWARDS_ERROR_FILE_MISMATCH,
-        Fault::OtherProcessor => OUTWARDS_ERROR_FILE_ARCH,
-        Fault::Unreadable | Fault::TooLarge | Fault::Unsupported => OUTWARDS_ERROR_FILE_UNREADABLE,
-    }
+    let found = ENDS.into_iter().find(|&(_, known)| known == end);
+    found.map_or(OUTWARDS_END_NO_RULE, |(number, _)| number)
 }
 
 pub(super) fn to_end(status: c_int) -> Option<End> {
-    End::ALL.into_iter().find(|&end| of_end(end) == status)
+    ENDS.into_iter()
+        .find_map(|(number, end)| (number == status).then_some(end))
+}
+
+pub(super) fn of_error(error: Error) -> c_int {
+    let found = ERRORS.into_iter().find(|&(_, known)| known == error);
+    found.map_or(OUTWARDS_ERROR_UNSUPPORTED, |(number, _)| number)
+}
+
+pub(super) fn of_result(result: Result<(), Error>) -> c_int {
+    result.map_or_else(of_error, |()| OUTWARDS_OK)
 }
 
 /// Runs the body of a call, whose early returns are statuses too.

@@ -1,20 +1,20 @@
 //! Whole traces into an array.
 
-use super::arguments::{output, required, sized};
+use super::arguments::{items, output, required, sized};
 use super::frame::outwards_frame;
 use super::registers::outwards_registers;
-use super::sample::{Start, outwards_sample};
+use super::sample::outwards_sample;
 use super::space::outwards_space;
-use super::status::{
-    self, OUTWARDS_ERROR_ARCH, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED,
-};
+use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
 use crate::arch::host::{Caller, with_caller};
-use crate::arch::{Arch, Host, Registers, with_arch};
-use crate::space::{Local, Space};
-use crate::start;
-use crate::unwind::{Frame, Trace};
+use crate::buffer::buffer;
+use crate::unwind::start;
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
+use outwards::{End, Error, Frame, Registers, Start, ThisProcess, WalkOptions};
+
+/// The libraries' allocator is async-signal-safe.
+pub(super) const HERE: ThisProcess = ThisProcess::ALLOCATING;
 
 /// The instruction pointer of the given context or registers is a return address, as after
 /// `getcontext` or in a parked coroutine, and not an interrupted instruction.
@@ -38,44 +38,56 @@ pub struct outwards_walk_options {
     pub stack_copy: *const c_void,
 }
 
-impl outwards_walk_options {
+/// What an `outwards_walk_options` says.
+pub(super) struct Options<'a> {
+    pub walk: WalkOptions,
+    stack_copy: &'a [u8],
+}
+
+impl<'a> Options<'a> {
     /// # Safety
-    /// `options` must be null or as large as it says.
+    /// `options` must be null or as large as it says, and its copy of the stack valid for `'a`.
     #[inline]
-    pub(super) unsafe fn read(options: *const Self, takes_copy: bool) -> Result<Self, c_int> {
+    pub unsafe fn read(
+        options: *const outwards_walk_options,
+        takes_copy: bool,
+    ) -> Result<Self, c_int> {
         // SAFETY: the caller's promise; all fields are integers or pointers.
-        let mut options = unsafe { sized(options) }?;
-        if !options.stack_copy.is_null() && (!takes_copy || options.stack_end == 0) {
+        let given = unsafe { sized(options) }?;
+        let has_copy = !given.stack_copy.is_null();
+        let end = if given.stack_end == 0 {
+            u64::MAX
+        } else {
+            given.stack_end
+        };
+        if has_copy && (!takes_copy || given.stack_end == 0) || given.stack_start > end {
             return Err(OUTWARDS_ERROR_ARGUMENT);
         }
-        if options.stack_end == 0 {
-            options.stack_end = u64::MAX;
-        }
-        if options.flags & !OUTWARDS_WALK_FROM_RETURN_ADDRESS != 0 {
+        if given.flags & !OUTWARDS_WALK_FROM_RETURN_ADDRESS != 0 {
             return Err(OUTWARDS_ERROR_UNSUPPORTED);
         }
-        if options.stack_start > options.stack_end {
-            Err(OUTWARDS_ERROR_ARGUMENT)
-        } else {
-            Ok(options)
+        let mut walk = WalkOptions::default();
+        (walk.skip, walk.stack) = (given.skip, given.stack_start..end);
+        walk.is_from_return_address = given.flags != 0;
+        let size = usize::try_from(if has_copy { end - given.stack_start } else { 0 });
+        // SAFETY: the caller's promise.
+        let stack_copy = unsafe { items(given.stack_copy.cast(), size.unwrap_or(usize::MAX)) }?;
+        Ok(Self { walk, stack_copy })
+    }
+
+    pub fn start(&self, registers: &'a Registers) -> Start<'a> {
+        Start::CopiedStack {
+            registers,
+            address: self.walk.stack.start,
+            bytes: self.stack_copy,
         }
-    }
-
-    #[inline]
-    pub(super) fn starts_exact(&self) -> bool {
-        self.flags & OUTWARDS_WALK_FROM_RETURN_ADDRESS == 0
-    }
-
-    #[inline]
-    pub(super) fn this_process(&self) -> Local {
-        Local::within(self.stack_start, self.stack_end)
     }
 }
 
 /// The arguments that all of these calls share.
 struct Request<'a> {
-    options: outwards_walk_options,
-    frames: &'a mut [MaybeUninit<outwards_frame>],
+    options: Options<'a>,
+    frames: &'a mut [MaybeUninit<Frame>],
     count: &'a mut usize,
 }
 
@@ -97,50 +109,21 @@ impl Request<'_> {
                 return Err(OUTWARDS_ERROR_ARGUMENT);
             }
             Ok(Self {
-                options: outwards_walk_options::read(options, takes_copy)?,
-                frames: start::buffer(frames, capacity),
+                options: Options::read(options, takes_copy)?,
+                frames: buffer(frames.cast(), capacity),
                 count,
             })
         }
     }
 
     #[inline]
-    fn answer<A: Arch>(
+    fn answer(
         &mut self,
-        space: &mut impl Space,
-        trace: &mut Trace<A, impl Fn() -> Registers<A>>,
-    ) -> c_int {
-        *self.count = trace.fill_after(space, self.options.skip, self.frames);
-        status::of_end(trace.end())
-    }
-
-    #[inline]
-    fn answer_here(&mut self, trace: &mut Trace<Host, impl Fn() -> Registers<Host>>) -> c_int {
-        let mut process = self.options.this_process();
-        let end = self.answer(&mut process, trace);
-        if let Some(mut id_at) = process.load_ids() {
-            // SAFETY: the walk has stored that many.
-            let stored = unsafe { self.frames[..*self.count].assume_init_mut() };
-            stored
-                .iter_mut()
-                .for_each(|frame| frame.remember_load(&mut id_at));
-        }
-        end
-    }
-
-    #[inline]
-    fn answer_elsewhere(&mut self, start: &Start) -> Result<c_int, c_int> {
-        with_arch!(start.processor, |A| self.answer_as::<A>(start)).ok_or(OUTWARDS_ERROR_ARCH)?
-    }
-
-    #[inline(never)]
-    fn answer_as<A: Arch>(&mut self, start: &Start) -> Result<c_int, c_int> {
-        let (first, mut view) = start.begin::<A>(&self.options)?;
-        let mut trace = Trace::<A, _>::new(first, || start.registers());
-        self.answer(&mut view, &mut trace);
-        Ok(status::of_end(
-            trace.end().in_snapshot(&mut view, trace.position()),
-        ))
+        walk: impl FnOnce(&WalkOptions, &mut [MaybeUninit<Frame>]) -> Result<(usize, End), Error>,
+    ) -> Result<c_int, c_int> {
+        let (count, end) = walk(&self.options.walk, self.frames).map_err(status::of_error)?;
+        *self.count = count;
+        Ok(status::of_end(end))
     }
 }
 
@@ -169,7 +152,8 @@ unsafe extern "C" fn trace_caller(
     status::of(|| {
         // SAFETY: the client's promises.
         let mut request = unsafe { Request::new(options, false, frames, capacity, count) }?;
-        Ok(request.answer_here(&mut start::from_caller(caller)))
+        request
+            .answer(|options, room| Ok(HERE.fill(&mut start::from_caller(caller), options, room)))
     })
 }
 
@@ -187,15 +171,15 @@ pub unsafe extern "C" fn outwards_trace_context(
     status::of(|| unsafe {
         let mut request = Request::new(options, false, frames, capacity, count)?;
         required(context.cast::<u8>())?;
-        let trace = &mut start::from_context(context, request.options.starts_exact());
-        Ok(request.answer_here(trace))
+        let trace = &mut start::from_context(context, !request.options.walk.is_from_return_address);
+        request.answer(|options, room| Ok(HERE.fill(trace, options, room)))
     })
 }
 
 /// Like `outwards_trace`, from the registers that the caller knows: the instruction pointer and
 /// the stack pointer at least, and best also the frame pointer and the link register. The stack
-/// must not change during the call; the options can bound it. In a space that is not a core file,
-/// they also give a copy of it.
+/// must not change during the call; the options can bound it. In a space without memory of
+/// its own, they also give a copy of it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_trace_registers(
     space: *const outwards_space,
@@ -205,24 +189,15 @@ pub unsafe extern "C" fn outwards_trace_registers(
     capacity: usize,
     count: *mut usize,
 ) -> c_int {
-    status::of(|| {
-        // SAFETY: the client's promises.
-        let (mut request, registers) = unsafe {
-            (
-                Request::new(options, !space.is_null(), frames, capacity, count)?,
-                required(registers)?,
-            )
-        };
-        // SAFETY: the client's promises.
-        unsafe {
-            if let Some(space) = space.as_ref() {
-                let start = Start::of_registers(space, registers, &request.options)?;
-                return request.answer_elsewhere(&start);
-            }
-        }
-        let registers = registers.to_start::<Host>()?;
-        let start = Frame::new(registers, request.options.starts_exact()).position();
-        Ok(request.answer_here(&mut Trace::new(start, || registers)))
+    // SAFETY: the client's promises.
+    status::of(|| unsafe {
+        let mut request = Request::new(options, !space.is_null(), frames, capacity, count)?;
+        let registers = required(registers.cast())?;
+        let start = request.options.start(registers);
+        request.answer(|options, room| match space.as_ref() {
+            Some(space) => space.0.trace_uninit(&start, options, room),
+            None => HERE.fill_from_registers(registers, options, room),
+        })
     })
 }
 
@@ -240,6 +215,7 @@ pub unsafe extern "C" fn outwards_trace_sample(
     // SAFETY: the client's promises.
     status::of(|| unsafe {
         let mut request = Request::new(options, false, frames, capacity, count)?;
-        request.answer_elsewhere(&Start::of_sample(space, sample)?)
+        let (start, space) = (outwards_sample::read(sample)?, required(space)?);
+        request.answer(|options, room| space.0.trace_uninit(&start, options, room))
     })
 }

@@ -178,6 +178,70 @@ mod unemulated {
             install(make.arg("PROFILE=dev"))
         }
 
+        /// Builds and runs a program whose manifest has `dependency`, with the workspace's other crates.
+        fn check_rust_program(dependency: &str) {
+            let manifest = format!(
+                "[package]\nname = 'dependent'\nedition = '2024'\n[workspace]\n\
+                 [[bin]]\nname = 'dependent'\npath = {:?}\n\
+                 [dependencies]\noutwards = {{ {dependency} }}\n",
+                source("install/dependent.rs"),
+            );
+            fs::write(scratch().join("Cargo.toml"), manifest).unwrap();
+            fs::copy(root().join("Cargo.lock"), scratch().join("Cargo.lock")).unwrap();
+            let trace = cargo().args(["run", "--quiet"]).succeeds();
+            let first = trace.lines().next().unwrap();
+            assert!(
+                first.contains("dependent::where_am_i") && first.contains("dependent.rs:8"),
+                "{trace}"
+            );
+            assert!(trace.contains("dependent::main"), "{trace}");
+
+            let program = scratch().join("target/debug/dependent");
+            let symbols = Run::tool("nm")
+                .args(["--defined-only", "-j"])
+                .arg(program)
+                .succeeds();
+            let is_c_name = |name: &&str| {
+                [
+                    "outwards_",
+                    "unw_",
+                    "_UL",
+                    "_Unwind_",
+                    "backtrace",
+                    "libdw",
+                    "dwfl_",
+                    "__register_frame",
+                    "getcwd",
+                ]
+                .iter()
+                .any(|start| name.starts_with(start))
+            };
+            assert_eq!(symbols.lines().find(is_c_name), None);
+        }
+
+        fn cargo() -> Run {
+            Run::tool(env!("CARGO"))
+                .env("CARGO_TARGET_DIR", scratch().join("target"))
+                .timeout(900)
+        }
+
+        #[test]
+        fn rust_programs_depend_on_it_by_git_url_or_from_its_package() {
+            check_rust_program(&format!("git = 'file://{}'", root().display()));
+            let package = cargo().args([
+                "package",
+                "--package=outwards",
+                "--no-verify",
+                "--allow-dirty",
+            ]);
+            package.current_dir(root()).succeeds();
+            let name = concat!("outwards-", env!("CARGO_PKG_VERSION"));
+            Run::tool("tar")
+                .args(["xf", &format!("target/package/{name}.crate")])
+                .succeeds();
+            check_rust_program(&format!("path = '{name}'"));
+        }
+
         #[test]
         fn it_installs_from_a_clone() {
             let url = format!("file://{}", root().display());

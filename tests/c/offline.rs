@@ -55,6 +55,15 @@ fn the_host_unwinds_what_the_target_wrote() {
     reader.env("LD_LIBRARY_PATH", library).succeeds();
 }
 
+mod unemulated {
+    use super::*;
+
+    #[test]
+    fn a_live_process_is_captured_and_goes_on() {
+        Build::program("offline/attach.c").build().run().succeeds();
+    }
+}
+
 #[cfg(feature = "all-tests")]
 mod with_tools {
     use super::*;

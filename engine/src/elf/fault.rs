@@ -1,5 +1,6 @@
 //! Why part of a file cannot be had.
 
+use crate::error::Error;
 use crate::sys::syscall::Errno;
 use core::fmt;
 
@@ -56,6 +57,19 @@ impl fmt::Display for Fault {
 }
 
 impl core::error::Error for Fault {}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Exhausted => Self::OutOfMemory,
+            Fault::Missing | Fault::WithoutCode => Self::FileMissing,
+            Fault::Corrupt | Fault::Changed => Self::FileCorrupt,
+            Fault::Mismatched => Self::FileMismatch,
+            Fault::OtherProcessor => Self::FileArchitecture,
+            Fault::Unreadable | Fault::TooLarge | Fault::Unsupported => Self::FileUnreadable,
+        }
+    }
+}
 
 impl From<Errno> for Fault {
     fn from(Errno(code): Errno) -> Self {

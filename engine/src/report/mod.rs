@@ -21,6 +21,6 @@ mod stored;
 pub use log::{Log, note_standard_error};
 pub use model::Frame;
 pub use naming::Modules;
-pub use print::{Failure, Style, print_trace};
+pub use print::{Style, Trace};
 pub use settings::{Destination, Format, Settings};
 pub use stored::print_stored;

@@ -8,12 +8,18 @@ use crate::sys::output::working_directory;
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// The forms in which a trace can be written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
+    /// For people: numbered and aligned, with recursion folded.
     #[default]
     Text,
+    /// One object on one line, which can be named again later.
     Json,
+    /// Valgrind's `at` and `by` lines.
     Valgrind,
+    /// Valgrind's `stack` and `frame` elements.
     Xml,
 }
 

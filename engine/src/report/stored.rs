@@ -4,9 +4,10 @@ use super::escape::Printable;
 use super::fold::Folder;
 use super::formats::{self, json::VERSION};
 use super::model::{Call, Ending, Event, Frame, Place, Report, THREADS_MISSING, Thread};
-use super::print::{Failure, Style, print};
+use super::print::{Style, print};
 use super::{naming, start_up};
 use crate::elf::{Fault, Session};
+use crate::error::Error;
 use crate::space::Module;
 use crate::space::foreign::{Root, module_of_file};
 use crate::symbols::Process;
@@ -27,19 +28,19 @@ pub fn print_stored(
     files: &mut dyn Iterator<Item = &[u8]>,
     style: Style,
     descriptor: c_int,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     if json.len() > LARGEST {
-        return Err(Failure::NotAReport);
+        return Err(Error::NotReport);
     }
     print(descriptor, &mut |output| {
-        let document: Value = serde_json::from_slice(json).map_err(|_| Failure::NotAReport)?;
+        let document: Value = serde_json::from_slice(json).map_err(|_| Error::NotReport)?;
         match document["version"].as_u64() {
             Some(1..=VERSION) => {}
-            Some(_) => return Err(Failure::LaterVersion),
-            None => return Err(Failure::NotAReport),
+            Some(_) => return Err(Error::ReportVersion),
+            None => return Err(Error::NotReport),
         }
-        let sources = Sources::find(&document, files).ok_or(Failure::NotAReport)?;
-        let mut report = read(&document, &sources, style).ok_or(Failure::NotAReport)?;
+        let sources = Sources::find(&document, files).ok_or(Error::NotReport)?;
+        let mut report = read(&document, &sources, style).ok_or(Error::NotReport)?;
         complete(&mut report, &document, &sources, style);
         formats::write(&report, style.format, descriptor, output);
         Ok(())

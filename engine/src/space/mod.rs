@@ -80,6 +80,11 @@ pub trait Space {
         Protection::Unknown
     }
 
+    /// Whether the walk may use the global allocator, as indexing a table does.
+    fn may_allocate(&self) -> bool {
+        true
+    }
+
     /// What is left of this walk's work.
     fn budget(&self) -> Budget {
         Budget::UNLIMITED
@@ -177,6 +182,10 @@ impl Space for &mut (dyn Space + '_) {
 
     fn protection(&mut self, address: u64) -> Protection {
         (**self).protection(address)
+    }
+
+    fn may_allocate(&self) -> bool {
+        (**self).may_allocate()
     }
 
     fn budget(&self) -> Budget {

@@ -106,12 +106,6 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// The call `depth` further out, without moving on.
-    pub fn at_depth(mut self, depth: usize) -> Option<Call<'a>> {
-        self.advance(depth);
-        self.current()
-    }
-
     #[inline]
     fn current(&self) -> Option<Call<'a>> {
         if self.is_done {
@@ -150,5 +144,12 @@ impl<'a> Iterator for Calls<'a> {
         let call = self.current()?;
         self.advance(1);
         Some(call)
+    }
+
+    /// Names none of the calls that it passes over.
+    #[inline]
+    fn nth(&mut self, depth: usize) -> Option<Call<'a>> {
+        self.advance(depth);
+        self.next()
     }
 }

@@ -32,6 +32,9 @@ use crate::elf::Fault;
 pub use crate::elf::Problem;
 use crate::space::{Backing, Module, generated};
 
+/// What the C libraries call the code to which signal handlers return. Only their debug files say so.
+pub const SIGNAL_TRAMPOLINE: &CStr = c"__restore_rt";
+
 /// An entry of a symbol table.
 #[derive(Clone, Copy)]
 pub struct Symbol<'a> {

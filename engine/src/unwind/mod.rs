@@ -6,9 +6,11 @@
 //! `general` step. A [`Cursor`] takes short steps while it can, and works out the other registers
 //! only when something needs them.
 
+mod any_cursor;
 mod cache;
 mod cursor;
 pub mod dwarf;
+mod end;
 mod exidx;
 mod faulty_tables;
 mod first_frame;
@@ -29,55 +31,17 @@ pub mod rule;
 mod scratch;
 mod short;
 mod sources;
+pub mod start;
+pub mod stopped;
 mod stored;
 mod trace;
 mod tuned;
 
+pub use any_cursor::AnyCursor;
+pub(crate) use any_cursor::with_cursor;
 pub use cache::words::touch_first_page;
 pub use cursor::Cursor;
+pub use end::End;
 pub use frame::{Frame, Home, Position};
 pub use general::rule_at;
 pub use trace::{Trace, TraceEntry};
-
-/// Why a walk ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    /// The last frame has no caller: the trace is whole.
-    Outermost,
-    BufferFull,
-    NoRule,
-    Unreadable,
-    /// The rules lead round in a circle.
-    NoProgress,
-    /// The rule needs a register that was not given or not saved.
-    UnknownRegister,
-    /// What [`End::in_snapshot`] makes of the others: the copy of the stack ends too soon.
-    StackTruncated,
-    /// Or the last frame's file cannot be had.
-    NoFile,
-}
-
-impl End {
-    pub const ALL: [Self; 8] = [
-        Self::Outermost,
-        Self::BufferFull,
-        Self::NoRule,
-        Self::Unreadable,
-        Self::NoProgress,
-        Self::UnknownRegister,
-        Self::StackTruncated,
-        Self::NoFile,
-    ];
-
-    /// Why a walk ended at `last`, in the terms of what its snapshot lacks.
-    #[inline]
-    pub fn in_snapshot(self, view: &mut crate::space::foreign::Snapshot, last: Position) -> Self {
-        match self {
-            Self::NoRule if view.lacks_file_at(last.instruction()) => Self::NoFile,
-            Self::NoRule | Self::Unreadable | Self::UnknownRegister if view.has_overrun_stack() => {
-                Self::StackTruncated
-            }
-            _ => self,
-        }
-    }
-}

@@ -8,13 +8,12 @@ mod xml;
 
 use super::escape::Printable;
 use super::model::{Event, Report};
-use super::output::Output;
 use super::settings::Format;
 use core::ffi::c_int;
 use core::fmt::{self, Display};
 
-/// A failure to write stays in `output`.
-pub fn write(report: &Report, format: Format, descriptor: c_int, output: &mut Output) {
+/// `descriptor` is where the text will go. A failure to write stays in `output`.
+pub fn write(report: &Report, format: Format, descriptor: c_int, output: &mut dyn fmt::Write) {
     let _ = match format {
         Format::Text => text::write(report, text::Look::of(descriptor), output),
         Format::Json => json::write(report, output),

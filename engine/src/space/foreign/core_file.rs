@@ -1,43 +1,17 @@
 //! Core files, as the kernel, gdb and qemu write them.
 
 use super::link_map;
-use super::{Bytes, Mapped, Mappings, Memory, Root};
-use crate::arch::{Arch, Processor, Registers, with_arch};
+use super::{Bytes, Mapped, Mappings, Memory, Root, Thread};
+use crate::arch::{Arch, Processor, with_arch};
 use crate::elf::{Extent, Fault, Layout, Segment, WatchedMapping};
+use crate::error::Error;
 use crate::sys::{File, side_stack};
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::fmt;
 use core::ops::Range;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endian, Endianness};
-
-/// Why a core file cannot be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BadCore {
-    File(Fault),
-    NotCore,
-    UnknownProcessor,
-}
-
-impl fmt::Display for BadCore {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::File(fault) => write!(out, "the core file {}", fault.predicate()),
-            Self::NotCore => out.write_str("the file is not a core file"),
-            Self::UnknownProcessor => out.write_str("the core file is of an unknown processor"),
-        }
-    }
-}
-
-impl core::error::Error for BadCore {}
-
-impl<T: Into<Fault>> From<T> for BadCore {
-    fn from(fault: T) -> Self {
-        Self::File(fault.into())
-    }
-}
 
 /// The memory and threads of a dumped process.
 pub struct Core {
@@ -50,36 +24,18 @@ pub struct Core {
     auxiliary: Range<usize>,
 }
 
-pub struct Thread<'a> {
-    pub id: i32,
-    pub signal: i32,
-    status_registers: &'a [u8],
-    vector_length: Option<u64>,
-}
-
-impl Thread<'_> {
-    /// `A` must be the core's processor.
-    pub fn registers<A: Arch>(&self) -> Registers<A> {
-        let mut registers = Registers::of_status(self.status_registers);
-        if let Some(length) = A::VECTOR_LENGTH {
-            registers.set(length.slot, self.vector_length);
-        }
-        registers
-    }
-}
-
 impl Core {
     /// `program`, unless it is empty, replaces the path that the core has for the program.
-    pub fn open(path: &CStr, root: Root, program: &[u8]) -> Result<(Self, Mappings), BadCore> {
-        let file = match File::open(path)? {
-            file if file.size()? == 0 => return Err(Fault::Corrupt.into()),
-            file => WatchedMapping::new(&file, None, |_| None)?,
+    pub fn open(path: &CStr, root: Root, program: &[u8]) -> Result<(Self, Mappings), Error> {
+        let file = match File::open(path).map_err(Fault::from)? {
+            file if file.size().map_err(Fault::from)? == 0 => return Err(Fault::Corrupt.into()),
+            file => WatchedMapping::new(&file, None, |_| None).map_err(Fault::from)?,
         };
         let opened = side_stack::run(|| {
             let core = match file.bytes().get(..5) {
                 Some(b"\x7fELF\x01") => Self::parse::<FileHeader32<_>>(file),
                 Some(b"\x7fELF\x02") => Self::parse::<FileHeader64<_>>(file),
-                _ => Err(BadCore::NotCore),
+                _ => Err(Error::NotCore),
             }?;
             let mappings = core.mappings(root, program)?;
             Ok((core, mappings))
@@ -87,28 +43,28 @@ impl Core {
         opened.ok_or(Fault::Exhausted)?
     }
 
-    fn parse<Elf: FileHeader<Endian = Endianness>>(file: WatchedMapping) -> Result<Self, BadCore> {
+    fn parse<Elf: FileHeader<Endian = Endianness>>(file: WatchedMapping) -> Result<Self, Error> {
         let bytes = file.bytes();
-        let header = Elf::parse(bytes)?;
-        let endian = header.endian()?;
+        let header = Elf::parse(bytes).map_err(Fault::from)?;
+        let endian = header.endian().map_err(Fault::from)?;
         if header.e_type(endian) != elf::ET_CORE {
-            return Err(BadCore::NotCore);
+            return Err(Error::NotCore);
         }
         let mut layout = Layout::parse(bytes, |_, _| None).ok_or(Fault::Corrupt)?;
         if !layout.processor().is_supported() {
-            return Err(BadCore::UnknownProcessor);
+            return Err(Error::Architecture);
         }
         (layout.segments).sort_by_cached_key(|segment| segment.memory.address);
         let (mut statuses, mut mapped_files, mut auxiliary) = (Vec::new(), None, 0..0);
         let length = with_arch!(layout.processor(), |A| A::VECTOR_LENGTH).flatten();
         // Segments that overlap could list the same notes over and over.
         let mut budget = bytes.len() as u64;
-        for segment in header.program_headers(endian, bytes)? {
-            let Some(mut notes) = segment.notes(endian, bytes)? else {
+        for segment in header.program_headers(endian, bytes).map_err(Fault::from)? {
+            let Some(mut notes) = segment.notes(endian, bytes).map_err(Fault::from)? else {
                 continue;
             };
             budget = (budget.checked_sub(segment.file_range(endian).1)).ok_or(Fault::Corrupt)?;
-            while let Some(note) = notes.next()? {
+            while let Some(note) = notes.next().map_err(Fault::from)? {
                 let start = note
                     .desc()
                     .as_ptr()
@@ -280,15 +236,7 @@ impl Memory for Core {
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        let mut count = 0;
-        while count < into.len()
-            && let Some(next) = address.checked_add(count as u64)
-            && let Some(bytes) = self.bytes_around(next)
-            && let more @ 1.. = bytes.read(next, &mut into[count..])
-        {
-            count += more;
-        }
-        count
+        super::read_in_pieces(self, address, into)
     }
 
     fn bytes_around(&self, address: u64) -> Option<Bytes<'_>> {

@@ -1,16 +1,16 @@
 //! What another process has mapped, and the modules that follow from it.
 
 use super::images::{Wanted, is_anonymous};
-use super::{Memory, Root, placement};
+use super::{Memory, Root, placement, proc};
 use crate::arch::Processor;
 use crate::elf::{Extent, Fault};
+use crate::error::Error;
 use crate::space::{KeyRange, Module};
 use crate::sys::{Once, side_stack};
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::fmt;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -36,27 +36,6 @@ pub struct Mapped<'a> {
     pub inode: u64,
     pub executable: Option<bool>,
 }
-
-/// Why a table was not changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    BadRange,
-    Overlap,
-    /// The table is then empty.
-    NoMemory,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::BadRange => "the range is empty or wraps around",
-            Self::Overlap => "the range overlaps a mapping",
-            Self::NoMemory => "memory is exhausted",
-        })
-    }
-}
-
-impl core::error::Error for Refusal {}
 
 /// A table of mappings. Any number of threads may look things up in it at once. Files are opened
 /// when an address first leads to them; the `memory` of those calls tells which are the right ones.
@@ -159,21 +138,35 @@ impl Mappings {
         })
     }
 
-    pub fn add(&mut self, mapped: &Mapped) -> Result<(), Refusal> {
+    pub fn add(&mut self, mapped: &Mapped) -> Result<(), Error> {
         let end = end_of(mapped.extent)?;
         match self.first_after(mapped.extent.address) {
-            Some((_, next)) if next.start < end => Err(Refusal::Overlap),
+            Some((_, next)) if next.start < end => Err(Error::Overlap),
             _ => self.replace(mapped),
         }
     }
 
     /// Adds a mapping in place of whatever it overlaps, as `mmap` does.
-    pub fn replace(&mut self, mapped: &Mapped) -> Result<(), Refusal> {
+    pub fn replace(&mut self, mapped: &Mapped) -> Result<(), Error> {
         self.change(mapped.extent, Some(mapped))
     }
 
+    /// Adds the mappings of a `/proc/PID/maps`.
+    pub(super) fn add_listed(&mut self, maps: &[u8]) -> Result<(), Error> {
+        let added = side_stack::run(|| {
+            for mapped in maps
+                .split(|&byte| byte == b'\n')
+                .filter_map(proc::parse_mapping)
+            {
+                // The text is read in pieces, so a later line may overlap an earlier one.
+                let _ = self.replace(&mapped);
+            }
+        });
+        added.ok_or(Error::OutOfMemory)
+    }
+
     /// Takes a range out of the mappings that it overlaps, as `munmap` does.
-    pub fn remove(&mut self, extent: Extent) -> Result<(), Refusal> {
+    pub fn remove(&mut self, extent: Extent) -> Result<(), Error> {
         self.change(extent, None)
     }
 
@@ -181,7 +174,8 @@ impl Mappings {
         *self = Self::new(self.processor, self.root.clone());
     }
 
-    fn change(&mut self, extent: Extent, new: Option<&Mapped>) -> Result<(), Refusal> {
+    /// When memory runs out, the table is left empty.
+    fn change(&mut self, extent: Extent, new: Option<&Mapped>) -> Result<(), Error> {
         let (start, end) = (extent.address, end_of(extent)?);
         let mut entries = core::mem::take(&mut self.entries);
         self.clear();
@@ -206,7 +200,7 @@ impl Mappings {
             entries.range_mut(end..).take(near).for_each(forget);
             entries
         });
-        self.entries = changed.ok_or(Refusal::NoMemory)?;
+        self.entries = changed.ok_or(Error::OutOfMemory)?;
         Ok(())
     }
 
@@ -437,7 +431,7 @@ fn file_start(mapped: &Mapped, neighbours: &[Mapped], memory: &dyn Memory) -> Op
     Some(starts.last().unwrap_or(nearest))
 }
 
-fn end_of(extent: Extent) -> Result<u64, Refusal> {
+fn end_of(extent: Extent) -> Result<u64, Error> {
     let end = extent.address.checked_add(extent.size);
-    end.filter(|_| extent.size > 0).ok_or(Refusal::BadRange)
+    end.filter(|_| extent.size > 0).ok_or(Error::Argument)
 }

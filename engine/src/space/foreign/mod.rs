@@ -5,6 +5,7 @@
 //! changes, and a [`Process`] keeps both up to date for a live one. Unlike [`super::Local`], these
 //! are not meant for signal handlers.
 
+mod captured;
 mod code;
 mod copy;
 mod core_file;
@@ -18,14 +19,15 @@ mod root;
 mod snapshot;
 mod threads;
 
-pub use core_file::{BadCore, Core};
+pub use captured::Captured;
+pub use core_file::Core;
 pub use images::module_of_file;
-pub use mappings::{Mapped, Mappings, Refusal};
+pub use mappings::{Mapped, Mappings};
 pub(super) use proc::parse_mapping;
 pub use process::{Process, Remote};
 pub use root::Root;
 pub use snapshot::{Bytes, Snapshot};
-pub use threads::{Stopped, thread_registers, threads};
+pub use threads::{Status, Stopped, Thread, threads};
 
 /// A process's own memory, which tells what it has really mapped.
 pub trait Memory {
@@ -52,4 +54,17 @@ pub trait Memory {
     fn pid(&self) -> Option<libc::pid_t> {
         None
     }
+}
+
+/// [`Memory::read`] for memory that has [`Memory::bytes_around`].
+fn read_in_pieces(memory: &impl Memory, address: u64, into: &mut [u8]) -> usize {
+    let mut count = 0;
+    while count < into.len()
+        && let Some(next) = address.checked_add(count as u64)
+        && let Some(bytes) = memory.bytes_around(next)
+        && let more @ 1.. = bytes.read(next, &mut into[count..])
+    {
+        count += more;
+    }
+    count
 }

@@ -5,8 +5,8 @@ use super::mappings::Resolved;
 use super::{Bytes, Mappings, Memory, Root, proc};
 use crate::arch::{Arch, Host};
 use crate::space::{Key, KeyRange, Module, Protection, Space, Window};
+use crate::sys::ptrace;
 use crate::sys::syscall::Errno;
-use crate::sys::{ptrace, side_stack};
 use alloc::vec::Vec;
 use arrayvec::ArrayVec;
 use libc::pid_t;
@@ -46,7 +46,7 @@ struct Block {
     bytes: [u8; BLOCK],
 }
 
-struct Live(pid_t);
+pub(super) struct Live(pub pid_t);
 
 impl Memory for Live {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
@@ -163,14 +163,9 @@ impl Process {
             return Ok(());
         }
         self.forget_mappings();
-        let made = side_stack::run(|| {
-            let lines = maps.split(|&byte| byte == b'\n');
-            for mapped in lines.filter_map(proc::parse_mapping) {
-                // The text is read in pieces, so a later line may overlap an earlier one.
-                let _ = self.mappings.replace(&mapped);
-            }
-        });
-        made.ok_or(Errno(libc::ENOMEM))?;
+        self.mappings
+            .add_listed(&maps)
+            .map_err(|_| Errno(libc::ENOMEM))?;
         self.maps = maps;
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! The threads of a live process.
 
 use super::proc::open;
-use crate::arch::{Arch, Registers};
+use crate::arch::{Arch, Host, Processor, Registers, with_arch};
 use crate::sys::syscall::{Errno, syscall};
 use crate::sys::{ptrace, tasks};
 use alloc::vec::Vec;
+use arrayvec::ArrayVec;
 use core::ffi::c_int;
 use libc::pid_t;
 
@@ -13,22 +14,76 @@ pub fn threads(pid: pid_t) -> Result<Vec<pid_t>, Errno> {
     tasks::list_in(&open(pid, "task")?)
 }
 
-/// The registers of a thread that the calling thread has stopped with ptrace. `EINVAL` means
-/// that it runs the code of another processor, as a 32-bit program does.
-pub fn thread_registers<A: Arch>(thread: pid_t) -> Result<Registers<A>, Errno> {
-    let mut buffer = [0; _];
-    let words = ptrace::general_registers(thread, &mut buffer)?;
-    let is_of_this_size = words.len() == A::STATUS_REGISTERS.len() * usize::from(A::WORD);
-    let registers = is_of_this_size.then(|| Registers::of_status(words));
-    let mut registers = registers.ok_or(Errno(libc::EINVAL))?;
-    if let Some(length) = A::VECTOR_LENGTH {
-        let value = length.register_sets.iter().rev().find_map(|&kind| {
-            let header = &mut buffer[..48];
-            (length.in_register_set)(kind, ptrace::register_set(thread, kind, header).ok()?)
-        });
-        registers.set(length.slot, value);
+/// A thread of a core file or of a live process.
+pub struct Thread<'a> {
+    pub id: i32,
+    pub signal: i32,
+    /// Its `elf_gregset_t`.
+    pub(super) status_registers: &'a [u8],
+    pub(super) vector_length: Option<u64>,
+}
+
+impl Thread<'_> {
+    /// `A` must be its processor.
+    pub fn registers<A: Arch>(&self) -> Registers<A> {
+        let mut registers = Registers::of_status(self.status_registers);
+        if let Some(length) = A::VECTOR_LENGTH {
+            registers.set(length.slot, self.vector_length);
+        }
+        registers
     }
-    Ok(registers)
+}
+
+/// The registers of a live thread, as ptrace gives them.
+pub struct Status {
+    processor: Processor,
+    words: ArrayVec<u8, 1024>,
+    vector_length: Option<u64>,
+}
+
+impl Status {
+    /// The calling thread must have stopped it. It may be running a 32-bit program.
+    pub fn of_stopped(thread: pid_t) -> Result<Self, Errno> {
+        const UNKNOWN: Errno = Errno(libc::EINVAL);
+        let mut buffer = [0; _];
+        let words: ArrayVec<_, _> = ptrace::general_registers(thread, &mut buffer)?
+            .try_into()
+            .map_err(|_| UNKNOWN)?;
+        let size = |processor| {
+            with_arch!(processor, |A| A::STATUS_REGISTERS.len()
+                * usize::from(A::WORD))
+        };
+        let mut processors = [Host::PROCESSOR, Host::PROCESSOR.narrow()].into_iter();
+        let processor = processors
+            .find(|&it| size(it) == Some(words.len()))
+            .ok_or(UNKNOWN)?;
+        let vector_length = with_arch!(processor, |A| A::VECTOR_LENGTH)
+            .flatten()
+            .and_then(|length| {
+                length.register_sets.iter().rev().find_map(|&kind| {
+                    let header = &mut buffer[..48];
+                    (length.in_register_set)(kind, ptrace::register_set(thread, kind, header).ok()?)
+                })
+            });
+        Ok(Self {
+            processor,
+            words,
+            vector_length,
+        })
+    }
+
+    pub fn processor(&self) -> Processor {
+        self.processor
+    }
+
+    pub fn thread(&self, id: pid_t) -> Thread<'_> {
+        Thread {
+            id,
+            signal: 0,
+            status_registers: &self.words,
+            vector_length: self.vector_length,
+        }
+    }
 }
 
 /// A thread that we have attached to and stopped. When this is dropped, which the same thread of
@@ -63,6 +118,10 @@ impl Stopped {
         let is_event = status >> 16 != 0;
         stopped.signal = if is_event { 0 } else { libc::WSTOPSIG(status) };
         Ok(stopped)
+    }
+
+    pub fn id(&self) -> pid_t {
+        self.thread
     }
 }
 

@@ -14,6 +14,7 @@ mod startup;
 
 pub use loads::LoadId;
 pub use saved::module_of_frame;
+pub use snapshot::take as loaded_modules;
 pub use startup::{modules as startup_modules, refresh, set_up};
 
 use super::{Budget, CopiedFde, Key, KeyRange, Module, Protection, Space, Window, generated};
@@ -51,6 +52,7 @@ pub struct Local {
     keys: KeyRange,
     entered: Entered,
     budget: Budget,
+    may_allocate: bool,
     has_asked_for_signal_stack: bool,
 }
 
@@ -68,6 +70,15 @@ impl Local {
         }
     }
 
+    /// See [`Space::may_allocate`].
+    #[inline]
+    pub fn allocating_if(self, may_allocate: bool) -> Self {
+        Self {
+            may_allocate,
+            ..self
+        }
+    }
+
     /// A view that reads no stack or data outside the addresses from `start` up to `end`.
     #[inline]
     pub fn within(start: u64, end: u64) -> Self {
@@ -80,6 +91,7 @@ impl Local {
             keys: KeyRange::PERMANENT,
             entered: Entered::NONE,
             budget: Budget::TRACE,
+            may_allocate: true,
             has_asked_for_signal_stack: false,
         }
     }
@@ -208,6 +220,10 @@ impl Space for Local {
     fn protection(&mut self, address: u64) -> Protection {
         let is_readable = self.is_code_readable(probe::page_start(address));
         protection::at(address, is_readable, &mut self.budget)
+    }
+
+    fn may_allocate(&self) -> bool {
+        self.may_allocate
     }
 
     #[inline]

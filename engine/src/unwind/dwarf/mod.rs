@@ -9,4 +9,4 @@ pub mod vector_length;
 
 pub use brief::brief_at;
 pub use index::has_read_all_tables;
-pub use tables::{FoundFde, with_entry};
+pub use tables::{FoundFde, index_tables, with_entry};

@@ -1,7 +1,7 @@
 //! Finds the FDE that covers an address.
 
-use super::index::{DebugFrameIndex, EhFrameIndex};
-use crate::arch::{Arch, Dialect};
+use super::index::{DebugFrameIndex, EhFrameIndex, has_read_all_tables};
+use crate::arch::{Arch, Dialect, Host};
 use crate::elf::Extent;
 use crate::elf::frames::{Bases, Fde, FrameTable, bytes_of};
 use crate::space::{Backing, Module, Space};
@@ -90,6 +90,9 @@ fn offer_from_indexes(
     let Some(module) = space.module(address) else {
         return false;
     };
+    if !space.may_allocate() && !has_read_all_tables(&module) {
+        return false;
+    }
     let mut offer_found = |found: Option<Candidate>| found.is_some_and(|found| found.offer(offer));
     // Another process's file may have been cut short since the last walk.
     !has_searched_eh_frame
@@ -250,4 +253,14 @@ fn search_header<'a>(
         offset: offset?,
         bias: pending_bias(module),
     })
+}
+
+/// Builds the indexes that a search in a module of this process may need.
+pub fn index_tables(module: &Module) {
+    let (address, dialect) = (module.span().address, Host::DIALECT);
+    // Searches take the second index to mean that the first is there, if it is needed.
+    if search_header(module, address, dialect).is_none() {
+        EhFrameIndex::search(module, address, dialect);
+    }
+    DebugFrameIndex::search(module, address, dialect);
 }

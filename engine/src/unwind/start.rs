@@ -1,10 +1,9 @@
-//! The places at which a trace of this process can start, and the buffers that it fills.
+//! The places at which a trace of this process can start.
 
 use crate::arch::host::{self, Caller};
 use crate::arch::{Arch, Host, Registers};
 use crate::unwind::{Frame, Position, Trace};
 use core::ffi::c_void;
-use core::mem::MaybeUninit;
 
 /// From the function that called the library.
 #[inline]
@@ -37,22 +36,4 @@ pub unsafe fn from_context(
         registers
     };
     Trace::new(Frame::new(registers(), is_exact).position(), registers)
-}
-
-/// A client's array. A null pointer is an empty one.
-///
-/// # Safety
-/// Any other pointer must be to `capacity` writable items.
-#[inline]
-pub unsafe fn buffer<'a, T>(start: *mut T, capacity: usize) -> &'a mut [MaybeUninit<T>] {
-    if start.is_null() {
-        return &mut [];
-    }
-    // SAFETY: the caller's promise. No array is larger than the bound.
-    unsafe {
-        core::slice::from_raw_parts_mut(
-            start.cast(),
-            capacity.min(isize::MAX as usize / size_of::<T>()),
-        )
-    }
 }

@@ -1,0 +1,23 @@
+//! The public interface.
+
+extern crate std;
+
+mod backtrace;
+mod cursor;
+mod frame;
+mod location;
+mod registers;
+mod session;
+mod space;
+mod start;
+mod this_process;
+
+pub use backtrace::Backtrace;
+pub use cursor::{Cursor, FrameSource};
+pub use frame::Frame;
+pub use location::{Location, Locations, ModuleInfo};
+pub use registers::{Architecture, Registers};
+pub use session::{Session, SpaceOptions};
+pub use space::{AddressSpace, Mapping, Thread};
+pub use start::{Sample, Start, WalkOptions};
+pub use this_process::ThisProcess;
