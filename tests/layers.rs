@@ -1,5 +1,6 @@
 //! The sources keep to the layers of `docs/architecture.md`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -82,5 +83,93 @@ fn only_the_public_interface_and_the_snapshot_of_modules_see_std() {
     assert_eq!(
         paths,
         ["api/mod.rs", "space/local/snapshot.rs"].map(|path| src().join(path))
+    );
+}
+
+/// The first name of each path after `prefix`: `a` and `b` for `prefix{a::{x, y}, b}`.
+fn names_after<'a>(code: &'a str, prefix: &str) -> Vec<&'a str> {
+    let first = |path: &'a str| {
+        let mut names = path
+            .trim_start()
+            .split(|c: char| !c.is_alphanumeric() && c != '_');
+        names.next().unwrap()
+    };
+    let mut names = Vec::new();
+    for rest in code.split(prefix).skip(1) {
+        names.push(first(rest));
+        let mut depth = 0;
+        for (index, c) in rest.char_indices() {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            match (depth, c) {
+                (..=0, _) => break,
+                (1, '{' | ',') => names.push(first(&rest[index + 1..])),
+                _ => {}
+            }
+        }
+    }
+    names
+}
+
+/// The modules of `folder` that lie on a circle of imports, or lead to one. `path` names the folder
+/// in Rust, and a folder within it counts as one module.
+fn circular_modules(folder: &Path, path: &str) -> Vec<String> {
+    let mut imports = BTreeMap::<String, BTreeSet<String>>::new();
+    for (file, code) in sources(folder) {
+        let within = file.strip_prefix(folder).unwrap().with_extension("");
+        let module = within.iter().next().unwrap().to_str().unwrap();
+        let depth = within.iter().count() - usize::from(within.ends_with("mod"));
+        let relative = (depth > 0).then(|| "super::".repeat(depth));
+        for prefix in relative.as_deref().into_iter().chain([path]) {
+            let others = names_after(&code, prefix)
+                .into_iter()
+                .filter(|&name| name != module);
+            imports
+                .entry(module.into())
+                .or_default()
+                .extend(others.map(String::from));
+        }
+    }
+    loop {
+        let is_leaf =
+            |module: &&String| !imports[*module].iter().any(|it| imports.contains_key(it));
+        match imports.keys().find(is_leaf).cloned() {
+            Some(leaf) => imports.remove(&leaf),
+            None => return imports.into_keys().collect(),
+        };
+    }
+}
+
+#[test]
+fn imports_of_the_c_layer_run_one_way() {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut folders = vec![(top, String::from("crate::"))];
+    while let Some((folder, path)) = folders.pop() {
+        let circular = circular_modules(&folder, &path);
+        assert!(circular.is_empty(), "{folder:?}: {circular:?}");
+        for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            if entry.path().is_dir() {
+                folders.push((
+                    entry.path(),
+                    format!("{path}{}::", entry.file_name().display()),
+                ));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_circle_of_imports_is_found() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("c")).unwrap();
+    let write = |file, code| fs::write(folder.path().join(file), code).unwrap();
+    write("a.rs", "use super::{d::{x, y}, b};");
+    write("b.rs", "fn f() { crate::top::c::g() }");
+    write("c/inner.rs", "use super::a;");
+    write("d.rs", "");
+    assert_eq!(circular_modules(folder.path(), "crate::top::"), [""; 0]);
+    write("c/inner.rs", "use super::super::a::Item;");
+    assert_eq!(
+        circular_modules(folder.path(), "crate::top::"),
+        ["a", "b", "c"]
     );
 }

@@ -1,16 +1,15 @@
 //! Each thread's last error. Our codes lie above libdw's, so that either kind finds its message.
 
-use super::elfutils::{self, forward};
 use crate::sys::syscall::Errno;
 use crate::sys::thread::ThreadState;
 use crate::unwind::End;
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// Plus the place of an error in the list below.
-const FIRST_OWN: c_int = 0x0100_0000;
+pub const FIRST_OWN: c_int = 0x0100_0000;
 /// Plus a value of `errno`.
-const FIRST_SYSTEM: c_int = 0x0101_0000;
+pub const FIRST_SYSTEM: c_int = 0x0101_0000;
 
 macro_rules! errors {
     ($($variant:ident = $message:literal,)*) => {
@@ -20,14 +19,14 @@ macro_rules! errors {
             System(Errno),
         }
 
-        enum Place { $($variant,)* }
+        enum Ordinal { $($variant,)* }
 
-        const MESSAGES: &[&CStr] = &[$($message,)*];
+        pub const MESSAGES: &[&CStr] = &[$($message,)*];
 
         impl Error {
             fn code(self) -> c_int {
                 match self {
-                    $(Self::$variant => FIRST_OWN + Place::$variant as c_int,)*
+                    $(Self::$variant => FIRST_OWN + Ordinal::$variant as c_int,)*
                     Self::System(Errno(number)) => FIRST_SYSTEM + (number & 0xffff),
                 }
             }
@@ -94,34 +93,4 @@ pub fn take() -> c_int {
     let code = last.load(Relaxed);
     last.store(0, Relaxed);
     code as c_int
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn dwfl_errno() -> c_int {
-    let ours = take();
-    let theirs = elfutils::is_in_use().then(|| forward!(dwfl_errno() -> c_int));
-    if ours != 0 {
-        ours
-    } else {
-        theirs.flatten().unwrap_or(0)
-    }
-}
-
-/// Both 0 and -1 stand for the last error, which is then forgotten. If there is none, 0 gives NULL.
-#[unsafe(no_mangle)]
-pub extern "C" fn dwfl_errmsg(given: c_int) -> *const c_char {
-    let code = match given {
-        0 | -1 => dwfl_errno(),
-        code => code,
-    };
-    let message = match code {
-        0 if given == 0 => return core::ptr::null(),
-        0 => Some(c"no error".as_ptr()),
-        // SAFETY: any number may be asked for.
-        FIRST_SYSTEM.. => Some(unsafe { libc::strerror(code - FIRST_SYSTEM) }.cast_const()),
-        FIRST_OWN.. => (MESSAGES.get((code - FIRST_OWN) as usize)).map(|text| text.as_ptr()),
-        _ if elfutils::is_in_use() => forward!(dwfl_errmsg(code: c_int) -> *const c_char),
-        _ => None,
-    };
-    message.unwrap_or(c"unknown error".as_ptr())
 }

@@ -3,8 +3,8 @@
 use super::GO_ON;
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
+use super::inferior::Inferior;
 use super::spaces::{ClientMemory, Foreign, Own};
-use super::threads::Thread;
 use crate::arch::{Arch, Host, Processor, Registers, Slot, slots_in, with_arch};
 use crate::space::Space;
 use crate::space::foreign::Status;
@@ -143,16 +143,16 @@ impl<A: Arch, S: Space> Walk for (Cursor<A>, S) {
 /// Gives 0 after the outermost frame, the callback's result if that ends the walk, and otherwise
 /// `None`. Without `memory`, the process itself is read.
 pub fn walk(
-    thread: &Handle<Thread>,
+    inferior: &Inferior,
+    thread: Pointer,
     initial: &Initial,
     memory: Option<ClientMemory>,
     visit: VisitFrame,
 ) -> Option<c_int> {
-    let (session, thread) = (thread.session, thread.pointer());
-    if let Some(memory) = memory.filter(|_| session.is_own.get()) {
+    if let Some(memory) = memory.filter(|_| inferior.is_own.get()) {
         return walk_in::<Host>(thread, initial, Own::new(memory), visit);
     }
-    let space = Foreign::new(session, initial.processor, memory);
+    let space = Foreign::new(inferior, initial.processor, memory);
     with_arch!(initial.processor, |A| walk_in::<A>(
         thread, initial, space, visit
     ))?

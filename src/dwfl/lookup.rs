@@ -1,73 +1,14 @@
 //! Symbols and source lines.
 
+use super::cache::{Answers, Found, Line};
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::module::Reported;
 use super::session::Session;
-use crate::elf::RawSymbol;
 use crate::symbols::verbatim;
 use crate::sys::heap::try_box;
-use alloc::boxed::Box;
 use core::ffi::{c_char, c_int};
 use core::ptr::{null, null_mut};
-use hashbrown::HashMap;
-use rustc_hash::FxBuildHasher;
-
-/// A `Dwfl_Line`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Line {
-    start: u64,
-    file: *const c_char,
-    line: u32,
-    column: u32,
-}
-
-#[derive(Clone, Copy)]
-struct Found {
-    name: *const c_char,
-    symbol: RawSymbol,
-    /// That of its module.
-    bias: u64,
-}
-
-/// What a module has been asked.
-#[derive(Default)]
-pub struct Answers {
-    symbols: Recent<Found>,
-    lines: Recent<Pointer>,
-    /// Each line that the client has a handle to.
-    handles: HashMap<Line, Box<Handle<Line>>, FxBuildHasher>,
-}
-
-impl Answers {
-    pub fn forget(&mut self) {
-        self.symbols.0.clear();
-        self.lines.0.clear();
-    }
-}
-
-/// Answers by address. When there are many, it starts again.
-struct Recent<T>(HashMap<u64, T, FxBuildHasher>);
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
-}
-
-impl<T: Copy> Recent<T> {
-    const MOST: usize = 50_000;
-
-    fn keep(&mut self, address: u64, answer: T) -> T {
-        if self.0.len() >= Self::MOST {
-            self.0.clear();
-        }
-        if self.0.try_reserve(1).is_ok() {
-            self.0.insert(address, answer);
-        }
-        answer
-    }
-}
 
 #[inline]
 fn symbol(reported: &Reported, address: u64) -> Option<Found> {
@@ -76,7 +17,7 @@ fn symbol(reported: &Reported, address: u64) -> Option<Found> {
         let module = reported.module()?;
         let entry = verbatim::entry(&module, address)?;
         // The name may lie in a file, which may be cut short while the client has it.
-        let name = reported.session().keep(entry.name)?;
+        let name = reported.inferior().keep(entry.name)?;
         Some(answers.symbols.keep(
             address,
             Found {

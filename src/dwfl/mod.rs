@@ -5,11 +5,15 @@
     reason = "`export!` takes a result for every function"
 )]
 
+mod attachment;
+mod cache;
 mod elfutils;
 mod error;
 mod frames;
 mod handle;
+mod inferior;
 mod lookup;
+mod messages;
 mod module;
 mod session;
 mod spaces;

@@ -1,9 +1,9 @@
 //! A `Dwfl_Module`: a run of mappings of one file. The file is looked at when it is first needed.
 
+use super::cache::Answers;
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
-use super::lookup::Answers;
-use super::session::Session;
+use super::inferior::Inferior;
 use crate::elf::Extent;
 use crate::space::Module;
 use crate::space::foreign::Mapped;
@@ -18,7 +18,7 @@ use core::ptr::{null, null_mut};
 use libc::pid_t;
 
 pub struct Reported {
-    session: *const Session,
+    inferior: *const Inferior,
     pub name: CString,
     pub extent: Extent,
     inode: u64,
@@ -32,7 +32,7 @@ pub struct Reported {
 impl Reported {
     /// The modules among a process's mappings. Call it on a side stack.
     pub fn list<'a>(
-        session: &Session,
+        inferior: &Inferior,
         pid: pid_t,
         mappings: impl Iterator<Item = Mapped<'a>>,
     ) -> Vec<Box<Handle<Self>>> {
@@ -49,7 +49,7 @@ impl Reported {
             };
             let code = run.iter().find(|it| it.executable == Some(true));
             Some(Box::new(Handle::new(Self {
-                session,
+                inferior,
                 name: CString::new(name).ok()?,
                 extent: Extent {
                     size: last.extent.end().checked_sub(first.extent.address)?,
@@ -88,16 +88,16 @@ impl Reported {
         known.or_else(|| self.find())
     }
 
-    pub fn session(&self) -> &Session {
+    pub fn inferior(&self) -> &Inferior {
         // SAFETY: a session is boxed, and owns its modules.
-        unsafe { &*self.session }
+        unsafe { &*self.inferior }
     }
 
     #[cold]
     fn find(&self) -> Option<Module> {
         let address = self.code.unwrap_or(self.extent.address);
         let found = self
-            .session()
+            .inferior()
             .with_process(|process| process.module_mapped_at(address));
         self.module.replace(found.clone());
         found.or_else(|| Error::NoFile.set())
@@ -108,7 +108,7 @@ impl Reported {
         let module = self.module()?;
         let path = &module.dwarf_file().ok()?.path;
         let path = Some(path).filter(|path| Ok(path.to_bytes()) != module.file_path())?;
-        self.session().keep(path)
+        self.inferior().keep(path)
     }
 }
 

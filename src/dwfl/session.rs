@@ -1,21 +1,20 @@
 //! A `Dwfl`: the modules of one process, as they were when they were last reported.
 
 use super::GO_ON;
+use super::attachment::Attachment;
 use super::elfutils::{self, forward};
 use super::error::Error;
 use super::handle::{Handle, Pointer, export};
+use super::inferior::Inferior;
 use super::module::{Reported, dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
-use super::threads::Attachment;
 use crate::arch::host::{Caller, with_caller};
-use crate::elf;
 use crate::loader::is_ours;
-use crate::space::foreign::{Process, Root};
 use crate::space::{Local, Space};
 use crate::sys::heap::try_box;
 use crate::sys::side_stack;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::cell::{Cell, OnceCell, RefCell};
+use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null_mut;
 use libc::pid_t;
@@ -54,11 +53,7 @@ impl Finders {
 
 #[derive(Default)]
 pub struct Session {
-    /// Keeps what the client has been given until `dwfl_end`. Chosen with the first process.
-    files: OnceCell<elf::Session>,
-    process: RefCell<Option<Process>>,
-    /// Whether the process is the one that we run in.
-    pub is_own: Cell<bool>,
+    pub inferior: Inferior,
     /// Lowest first.
     modules: RefCell<Modules>,
     /// Modules of earlier reports. The client may still have their handles.
@@ -69,37 +64,6 @@ pub struct Session {
 }
 
 impl Session {
-    /// `look` must not call the client.
-    #[inline]
-    pub fn with_process<R>(&self, look: impl FnOnce(&mut Process) -> Option<R>) -> Option<R> {
-        look(self.process.try_borrow_mut().ok()?.as_mut()?)
-    }
-
-    /// A copy of `text` that lasts as long as the session.
-    pub fn keep(&self, text: &CStr) -> Option<&CStr> {
-        CStr::from_bytes_with_nul(self.files.get()?.keep(text.to_bytes_with_nul())?).ok()
-    }
-
-    /// Makes `pid` the session's process, unless it has one and `must_change` is false.
-    pub fn choose_process(&self, pid: pid_t, must_change: bool) -> Option<()> {
-        let mut process = self.process.try_borrow_mut().ok()?;
-        if (process.as_ref()).is_none_or(|old| must_change && old.pid() != pid) {
-            // SAFETY: it has no precondition.
-            let is_own = pid == unsafe { libc::getpid() };
-            // The files of our own process are kept for its traces anyway.
-            let files = self
-                .files
-                .get()
-                .cloned()
-                .or(is_own.then_some(elf::Session::PROCESS));
-            let files = files.or_else(|| elf::Session::pooled().inspect(elf::Session::linger))?;
-            let root = Root::new(self.files.get_or_init(|| files), c"").ok()?;
-            *process = Some(Process::new(pid, root));
-            self.is_own.set(is_own);
-        }
-        Some(())
-    }
-
     /// The result lasts until a report removes it.
     #[inline]
     fn pick(
@@ -135,10 +99,12 @@ impl Session {
 
     /// A module that is reported again keeps its handle.
     fn report(&self, pid: pid_t) -> Result<(), Error> {
-        self.choose_process(pid, true).ok_or(Error::InUse)?;
-        let listed = self.with_process(|process| {
-            let listed =
-                (process.mapped()).map(|all| side_stack::run(|| Reported::list(self, pid, all)));
+        self.inferior
+            .choose_process(pid, true)
+            .ok_or(Error::InUse)?;
+        let listed = self.inferior.with_process(|process| {
+            let listed = (process.mapped())
+                .map(|all| side_stack::run(|| Reported::list(&self.inferior, pid, all)));
             Some(listed)
         });
         let listed = listed.ok_or(Error::InUse)?.map_err(Error::System)?;
@@ -221,7 +187,7 @@ unsafe extern "C" fn begin(caller: &Caller, finders: *const Finders) -> Pointer 
 }
 
 export!(fn dwfl_end(session: Session) -> (), or (), {
-    session.attachment.get().detach(session);
+    session.attachment.get().detach(session.pointer());
     // SAFETY: `begin` made the box, and the client does not use it again.
     drop(unsafe { Box::from_raw(session.pointer().cast::<Handle<Session>>()) });
 });

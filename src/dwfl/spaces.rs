@@ -2,7 +2,7 @@
 //! them runs while its process is borrowed.
 
 use super::handle::Pointer;
-use super::session::Session;
+use super::inferior::Inferior;
 use crate::arch::{Arch, Host, Processor};
 use crate::space::foreign::Remote;
 use crate::space::{Hidden, Key, KeyRange, Local, Module, Protection, Space};
@@ -91,23 +91,24 @@ impl Space for Own {
 
 /// Another process, with the modules that were reported.
 pub struct Foreign<'a> {
-    session: &'a Session,
+    inferior: &'a Inferior,
     memory: Option<ClientMemory>,
 }
 
 impl<'a> Foreign<'a> {
-    pub fn new(session: &'a Session, processor: Processor, memory: Option<ClientMemory>) -> Self {
-        session.with_process(|process| {
+    pub fn new(inferior: &'a Inferior, processor: Processor, memory: Option<ClientMemory>) -> Self {
+        inferior.with_process(|process| {
             process.forget_memory();
             process.set_processor(processor);
             Some(())
         });
-        Self { session, memory }
+        Self { inferior, memory }
     }
 
     #[inline]
     fn with<R>(&self, look: impl FnOnce(Remote) -> R) -> Option<R> {
-        (self.session).with_process(|process| Some(look(process.space())))
+        self.inferior
+            .with_process(|process| Some(look(process.space())))
     }
 }
 

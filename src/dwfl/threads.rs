@@ -1,5 +1,6 @@
 //! A session's threads: the client's own, or those of a process that ptrace stops.
 
+use super::attachment::{Attachment, Callbacks};
 use super::error::{self, Error};
 use super::frames::{self, Initial, VisitFrame};
 use super::handle::{Handle, Pointer, export};
@@ -14,56 +15,6 @@ use core::ptr::null_mut;
 use libc::pid_t;
 
 type VisitThread = unsafe extern "C" fn(thread: Pointer, argument: Pointer) -> c_int;
-
-/// `Dwfl_Thread_Callbacks`
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Callbacks {
-    next_thread: Option<unsafe extern "C" fn(Pointer, Pointer, *mut Pointer) -> pid_t>,
-    get_thread: Option<unsafe extern "C" fn(Pointer, pid_t, Pointer, *mut Pointer) -> bool>,
-    memory_read: Option<spaces::ReadWord>,
-    set_initial_registers: Option<unsafe extern "C" fn(Pointer, Pointer) -> bool>,
-    detach: Option<unsafe extern "C" fn(Pointer, Pointer)>,
-    thread_detach: Option<unsafe extern "C" fn(Pointer, Pointer)>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Attachment {
-    /// Why there is none.
-    None(Error),
-    Client {
-        pid: pid_t,
-        processor: Processor,
-        /// The client keeps them for as long as the session lasts.
-        callbacks: &'static Callbacks,
-        argument: Pointer,
-    },
-    Ptrace {
-        pid: pid_t,
-        is_stopped: bool,
-    },
-}
-
-impl Default for Attachment {
-    fn default() -> Self {
-        Self::None(Error::NotAttached)
-    }
-}
-
-impl Attachment {
-    pub fn detach(self, session: &Handle<Session>) {
-        if let Self::Client {
-            callbacks,
-            argument,
-            ..
-        } = self
-            && let Some(detach) = callbacks.detach
-        {
-            // SAFETY: the client gave the function and its argument.
-            unsafe { detach(session.pointer(), argument) };
-        }
-    }
-}
 
 /// A `Dwfl_Thread`.
 pub struct Thread<'a> {
@@ -159,7 +110,13 @@ fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
             let id = thread.id.get();
             let stop = (!is_stopped).then(|| Stopped::new(id)).transpose();
             match stop.and_then(|stop| Ok((stop, Initial::of_stopped(id)?))) {
-                Ok((_stop, initial)) => frames::walk(thread, &initial, None, visit),
+                Ok((_stop, initial)) => frames::walk(
+                    &thread.session.inferior,
+                    thread.pointer(),
+                    &initial,
+                    None,
+                    visit,
+                ),
                 Err(errno) => Error::System(errno).set(),
             }
         }
@@ -182,7 +139,13 @@ fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
                 argument,
                 processor,
             };
-            let result = frames::walk(thread, &initial, Some(memory), visit);
+            let result = frames::walk(
+                &thread.session.inferior,
+                thread.pointer(),
+                &initial,
+                Some(memory),
+                visit,
+            );
             if let Some(detach) = callbacks.thread_detach {
                 // SAFETY: as above.
                 unsafe { detach(thread.pointer(), thread.argument.get()) };
@@ -195,7 +158,7 @@ fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
 /// The processor of the first reported module that has code.
 fn processor_of(session: &Session) -> Option<Processor> {
     let mut modules = (0..).map_while(|index| session.module(index));
-    if session.is_own.get() {
+    if session.inferior.is_own.get() {
         return modules.next().map(|_| Host::PROCESSOR);
     }
     modules
@@ -245,7 +208,7 @@ export!(fn dwfl_linux_proc_attach(session: Session, id: pid_t, is_stopped: bool)
     let make = || {
         let ids = foreign::threads(id).map_err(Error::System)?;
         let pid = *ids.first().ok_or(Error::System(Errno(libc::ESRCH)))?;
-        session.choose_process(pid, false).ok_or(Error::InUse)?;
+        session.inferior.choose_process(pid, false).ok_or(Error::InUse)?;
         Ok(Attachment::Ptrace { pid, is_stopped })
     };
     attach(session, make).map_or_else(Error::status, |()| 0)

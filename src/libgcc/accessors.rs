@@ -1,8 +1,8 @@
 //! The functions that take a context. Exceptions and thread cancellation call them too, with the
 //! contexts of other unwinders.
 
-use super::backtrace::Context;
 use super::call_sites::{self, Site, with_site};
+use super::context::Context;
 use super::definitions::Name;
 use super::unwinder::accessor_for;
 use crate::arch::{Arch, Host, Slot};

@@ -5,106 +5,39 @@
 //! this library first gets the one from there and the other from here, so each side is given the
 //! other's contexts. To LLVM a context is a C++ object. Ours have its methods, and we call theirs.
 
-use super::backtrace::Context;
 use super::definitions::{Definitions, Name};
-use crate::arch::{Arch, Host, Slot};
 use crate::space::{Local, Space};
 use core::ffi::{c_int, c_void};
 
-const INSTRUCTION_POINTER: c_int = -1;
-const STACK_POINTER: c_int = -2;
+pub const INSTRUCTION_POINTER: c_int = -1;
+pub const STACK_POINTER: c_int = -2;
 
 /// The virtual functions of `AbstractUnwindCursor`, as far as accessors call them.
 #[repr(C)]
 pub struct Methods {
-    destructors: [usize; 2],
-    has_register: extern "C" fn(*mut c_void, c_int) -> bool,
-    register: unsafe extern "C" fn(*mut c_void, c_int) -> usize,
-    set_register: unsafe extern "C" fn(*mut c_void, c_int, usize),
-    floats_and_step: [usize; 4],
-    describe: unsafe extern "C" fn(*mut c_void, *mut Procedure),
-    jump: usize,
-    is_signal_frame: unsafe extern "C" fn(*mut c_void) -> bool,
-    name: usize,
-    follow_address: extern "C" fn(*mut c_void, bool),
+    pub destructors: [usize; 2],
+    pub has_register: extern "C" fn(*mut c_void, c_int) -> bool,
+    pub register: unsafe extern "C" fn(*mut c_void, c_int) -> usize,
+    pub set_register: unsafe extern "C" fn(*mut c_void, c_int, usize),
+    pub floats_and_step: [usize; 4],
+    pub describe: unsafe extern "C" fn(*mut c_void, *mut Procedure),
+    pub jump: usize,
+    pub is_signal_frame: unsafe extern "C" fn(*mut c_void) -> bool,
+    pub name: usize,
+    pub follow_address: extern "C" fn(*mut c_void, bool),
 }
 
 /// The start of LLVM's `unw_proc_info_t`.
 #[repr(C)]
 #[derive(Default)]
-struct Procedure {
-    start: usize,
+pub struct Procedure {
+    pub start: usize,
     /// 0 if there is no procedure.
-    end: usize,
-    lsda: usize,
-    personality: usize,
-    arguments_size: usize,
+    pub end: usize,
+    pub lsda: usize,
+    pub personality: usize,
+    pub arguments_size: usize,
 }
-
-pub static METHODS: Methods = Methods {
-    destructors: [0; _],
-    has_register,
-    register,
-    set_register,
-    floats_and_step: [0; _],
-    describe,
-    jump: 0,
-    is_signal_frame,
-    name: 0,
-    follow_address,
-};
-
-fn slot(number: c_int) -> Option<Slot> {
-    match number {
-        INSTRUCTION_POINTER => Some(Host::IP),
-        STACK_POINTER => Some(Host::SP),
-        _ => Host::slot(number.try_into().ok()?),
-    }
-}
-
-extern "C" fn has_register(_: *mut c_void, number: c_int) -> bool {
-    slot(number).is_some()
-}
-
-unsafe extern "C" fn register(context: *mut c_void, number: c_int) -> usize {
-    // SAFETY: a method is called on its own object.
-    let context = unsafe { &mut *context.cast::<Context>() };
-    slot(number)
-        .and_then(|slot| context.register(slot))
-        .unwrap_or(0) as usize
-}
-
-unsafe extern "C" fn set_register(context: *mut c_void, number: c_int, value: usize) {
-    // SAFETY: a method is called on its own object.
-    let context = unsafe { &mut *context.cast::<Context>() };
-    match slot(number) {
-        Some(Host::IP) => context.ip = value as u64,
-        Some(slot) => context.set_register(slot, value as u64),
-        None => {}
-    }
-}
-
-unsafe extern "C" fn describe(context: *mut c_void, into: *mut Procedure) {
-    // SAFETY: a method is called on its own object.
-    let context = unsafe { &mut *context.cast::<Context>() };
-    let procedure = context.procedure().map(|procedure| Procedure {
-        start: procedure.code.address as usize,
-        end: procedure.code.end() as usize,
-        lsda: procedure.lsda.unwrap_or(0) as usize,
-        personality: procedure.personality.unwrap_or(0) as usize,
-        arguments_size: 0,
-    });
-    // SAFETY: LLVM gives a place for it.
-    unsafe { into.write(procedure.unwrap_or_default()) }
-}
-
-unsafe extern "C" fn is_signal_frame(context: *mut c_void) -> bool {
-    // SAFETY: a method is called on its own object.
-    unsafe { &*context.cast::<Context>() }.is_exact()
-}
-
-/// As after our own `_Unwind_SetIP`, the context goes on describing the same frame.
-extern "C" fn follow_address(_: *mut c_void, _is_return_address: bool) {}
 
 /// A function to serve as `name`, if `context` is from a copy of LLVM's libunwind that lacks it.
 ///

@@ -5,9 +5,11 @@
 mod accessors;
 mod backtrace;
 mod call_sites;
+mod context;
 mod definitions;
 mod frames;
 mod llvm;
+mod llvm_methods;
 mod unwinder;
 #[cfg(target_arch = "arm")]
 mod virtual_registers;

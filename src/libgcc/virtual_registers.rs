@@ -1,7 +1,7 @@
 //! On 32-bit Arm, `_Unwind_GetIP` and its like are inline functions that call these.
 
-use super::backtrace::Context;
 use super::call_sites;
+use super::context::Context;
 use super::definitions::Name;
 use super::unwinder::accessor_for;
 use crate::arch::{Arch, Host, Slot};

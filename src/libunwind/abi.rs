@@ -1,7 +1,5 @@
 //! libunwind's types and error codes, laid out as in its releases 1.6 to 1.8.
 
-use super::address_space::AddressSpace;
-use super::walk::Walk;
 use core::ffi::{CStr, c_char, c_int, c_void};
 
 /// `unw_word_t`
@@ -92,7 +90,8 @@ pub struct DynamicInfo {
     pub table: Word,
 }
 
-pub type Space = *const AddressSpace;
+/// `unw_addr_space_t`
+pub type Space = *const c_void;
 pub type Argument = *mut c_void;
 
 pub type FindProcedure =
@@ -112,7 +111,7 @@ pub struct Accessors {
     pub access_mem: Option<Access<Word, Word>>,
     pub access_reg: Option<Access<c_int, Word>>,
     pub access_fpreg: Option<Access<c_int, c_void>>,
-    pub resume: Option<unsafe extern "C" fn(Space, *mut Walk, Argument) -> c_int>,
+    pub resume: Option<unsafe extern "C" fn(Space, *mut c_void, Argument) -> c_int>,
     pub get_proc_name: Option<GetName>,
 }
 

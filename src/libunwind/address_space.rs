@@ -1,7 +1,6 @@
 //! `unw_addr_space_t`: a table of accessors, and what has been learnt through it.
 
 use super::abi::{Accessors, GetName, INVALID, Space, Table, UNSPECIFIED, Word};
-use super::local::{self, IterateModules};
 use crate::arch::{Arch, Host};
 use crate::space::accessors::Functions;
 use crate::space::{Local, Space as _};
@@ -17,11 +16,16 @@ const CACHE_NONE: c_int = 0;
 /// `__LITTLE_ENDIAN` or `__BIG_ENDIAN`.
 const OWN_BYTE_ORDER: c_int = if Host::BIG_ENDIAN { 4321 } else { 1234 };
 
+type VisitModule = unsafe extern "C" fn(&libc::dl_phdr_info, usize, *mut c_void) -> c_int;
+/// A function like `dl_iterate_phdr`.
+pub type IterateModules = unsafe extern "C" fn(VisitModule, *mut c_void) -> c_int;
+
 pub struct AddressSpace {
     /// `unw_get_accessors` lets the client change these.
     accessors: UnsafeCell<Table>,
     /// The word that followed the client's first eight accessors. Its table may have ended there.
     doubtful: Word,
+    is_this_process: bool,
     may_cache: AtomicBool,
     functions: Functions,
     iterate_modules: AtomicPtr<c_void>,
@@ -30,25 +34,16 @@ pub struct AddressSpace {
 // SAFETY: a client that changes the accessors must keep other threads away meanwhile.
 unsafe impl Sync for AddressSpace {}
 
-pub static THIS_PROCESS: AddressSpace = AddressSpace::new(
-    Table {
-        common: local::ACCESSORS,
-        get_elf_filename: Some(local::get_elf_filename),
-        unused: [0; _],
-    },
-    0,
-);
-
-#[unsafe(export_name = symbol!("_U", local_addr_space))]
-static mut GENERIC_HANDLE: Space = &THIS_PROCESS;
-#[unsafe(export_name = symbol!("_UL", local_addr_space))]
-static mut LOCAL_HANDLE: Space = &THIS_PROCESS;
-
 impl AddressSpace {
-    const fn new(accessors: Table, doubtful: Word) -> Self {
+    pub const fn of_this_process(accessors: Table) -> Self {
+        Self::new(accessors, 0, true)
+    }
+
+    const fn new(accessors: Table, doubtful: Word, is_this_process: bool) -> Self {
         Self {
             accessors: UnsafeCell::new(accessors),
             doubtful,
+            is_this_process,
             may_cache: AtomicBool::new(false),
             functions: Functions::new(),
             iterate_modules: AtomicPtr::new(null_mut()),
@@ -69,7 +64,7 @@ impl AddressSpace {
             get_elf_filename: unsafe { core::mem::transmute::<Word, Option<GetName>>(ninth) },
             unused,
         };
-        Self::new(table, ninth)
+        Self::new(table, ninth, false)
     }
 
     /// The ninth accessor. Only a client of release 1.8 can ask for a file's name, or one of our own
@@ -88,6 +83,11 @@ impl AddressSpace {
     }
 
     #[inline]
+    pub const fn handle(&self) -> Space {
+        core::ptr::from_ref(self).cast()
+    }
+
+    #[inline]
     pub fn accessors(&self) -> Accessors {
         // SAFETY: see `Sync`.
         unsafe { (*self.accessors.get()).common }
@@ -95,7 +95,7 @@ impl AddressSpace {
 
     #[inline]
     pub fn is_this_process(&self) -> bool {
-        core::ptr::eq(self, &THIS_PROCESS)
+        self.is_this_process
     }
 
     /// Where the accessors' answers may be kept. Keeping one takes a lock, which a walk of this
@@ -127,7 +127,8 @@ export! {
 
 export! {
     ["_U", "_UL"] fn destroy_addr_space(space: *mut AddressSpace) {
-        if !space.is_null() && !core::ptr::eq(space, &THIS_PROCESS) {
+        // SAFETY: the client gives a space or NULL.
+        if unsafe { space.as_ref() }.is_some_and(|space| !space.is_this_process()) {
             // SAFETY: `create_addr_space` made it, and the client has finished with it.
             drop(unsafe { Box::from_raw(space) });
         }

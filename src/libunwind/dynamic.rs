@@ -121,7 +121,7 @@ pub extern "C" fn _U_dyn_info_list_addr() -> Word {
 fn entry(target: &Target, address: u64) -> Option<DynamicInfo> {
     let (locate, mut list) = (target.accessors().get_dyn_info_list_addr?, 0);
     // SAFETY: see `Target::new`.
-    outcome(unsafe { locate(target.space, &mut list, target.argument) }).ok()?;
+    outcome(unsafe { locate(target.space.handle(), &mut list, target.argument) }).ok()?;
     let first = (list != 0).then(|| list.wrapping_add(offset_of!(List, first)))?;
     let mut next = target.access_memory(first as u64, None).ok()?;
     let mut view = Accessed::new(target, None);

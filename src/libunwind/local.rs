@@ -2,13 +2,13 @@
 
 use super::abi::{
     Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
-    UNSPECIFIED, Word, code,
+    Table, UNSPECIFIED, Word, code,
 };
-use super::address_space::THIS_PROCESS;
-use super::names::naming_accessor;
+use super::address_space::AddressSpace;
+use super::naming::naming_accessor;
 use super::target::Target;
 use super::walk::Walk;
-use super::{dynamic, names, procedures, processor, tables};
+use super::{dynamic, naming, procedures, processor, tables};
 use crate::arch::Host;
 use crate::space::{Local, local, read_word};
 use crate::symbols::Process;
@@ -28,12 +28,19 @@ pub const ACCESSORS: Accessors = Accessors {
     get_proc_name: Some(get_proc_name),
 };
 
-type VisitModule = unsafe extern "C" fn(&libc::dl_phdr_info, usize, *mut Search) -> c_int;
-/// A function like `dl_iterate_phdr`.
-pub type IterateModules = unsafe extern "C" fn(VisitModule, *mut Search) -> c_int;
+pub static THIS_PROCESS: AddressSpace = AddressSpace::of_this_process(Table {
+    common: ACCESSORS,
+    get_elf_filename: Some(get_elf_filename),
+    unused: [0; _],
+});
+
+#[unsafe(export_name = symbol!("_U", local_addr_space))]
+static mut GENERIC_HANDLE: Handle = THIS_PROCESS.handle();
+#[unsafe(export_name = symbol!("_UL", local_addr_space))]
+static mut LOCAL_HANDLE: Handle = THIS_PROCESS.handle();
 
 /// For the `.eh_frame_hdr` of the module around an address.
-pub struct Search {
+struct Search {
     address: u64,
     header: Option<u64>,
 }
@@ -41,7 +48,7 @@ pub struct Search {
 unsafe extern "C" fn visit_module(
     module: &libc::dl_phdr_info,
     _: usize,
-    search: *mut Search,
+    search: *mut c_void,
 ) -> c_int {
     if module.dlpi_phdr.is_null() {
         return 0;
@@ -49,7 +56,7 @@ unsafe extern "C" fn visit_module(
     // SAFETY: the client passes our argument on, with a module's program headers.
     let (search, headers) = unsafe {
         (
-            &mut *search,
+            &mut *search.cast::<Search>(),
             core::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()),
         )
     };
@@ -84,7 +91,7 @@ fn listed_procedure(target: &Target, address: u64, needs_rules: bool) -> Outcome
         header: None,
     };
     // SAFETY: the client gave this function for such calls.
-    unsafe { iterate.ok_or(NO_INFO)?(visit_module, &mut search) };
+    unsafe { iterate.ok_or(NO_INFO)?(visit_module, (&raw mut search).cast()) };
     tables::search_header(target, search.header.ok_or(NO_INFO)?, address, needs_rules)
 }
 
@@ -165,14 +172,23 @@ extern "C" fn access_fpreg(_: Handle, _: c_int, _: *mut c_void, _: c_int, _: Arg
 
 /// A frame beyond a signal handler is resumed by the kernel, which also restores the signal mask
 /// and the registers that no walk follows.
-unsafe extern "C" fn resume(_: Handle, walk: *mut Walk, _: Argument) -> c_int {
+unsafe extern "C" fn resume(_: Handle, walk: *mut c_void, _: Argument) -> c_int {
     // SAFETY: the client gives a cursor or NULL.
-    let Some(walk) = (unsafe { walk.as_mut() }) else {
+    let Some(walk) = (unsafe { walk.cast::<Walk>().as_mut() }) else {
         return INVALID;
     };
     let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(at));
+    let frame = processor::ResumedFrame {
+        position: walk.cursor.position(),
+        registers: walk.resumed_registers(),
+        #[cfg(target_arch = "arm")]
+        ip_home: walk
+            .with_space(|cursor, space| cursor.frame(space).home(<Host as crate::arch::Arch>::IP)),
+        #[cfg(target_arch = "arm")]
+        context: walk.target.argument,
+    };
     // SAFETY: the client asks to abandon the frames in between, and we hold nothing.
-    unsafe { processor::resume(walk, trampoline) }
+    unsafe { processor::resume(&frame, trampoline) }
 }
 
 /// A table can mark any frame as a signal frame.
@@ -185,13 +201,13 @@ fn is_kernel_frame(at: Position) -> bool {
 
 naming_accessor! {
     fn get_proc_name(address, _) {
-        names::function(Process::This, local::module(address), address)
+        naming::function(Process::This, local::module(address), address)
             .or_else(|| Some((trampoline::name(address)?, 0)))
     }
 }
 
 naming_accessor! {
     fn get_elf_filename(address, _) {
-        local::module(address).and_then(|module| names::file(module, address))
+        local::module(address).and_then(|module| naming::file(module, address))
     }
 }

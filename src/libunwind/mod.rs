@@ -33,12 +33,16 @@ macro_rules! symbol {
 
 mod abi;
 mod address_space;
+mod client;
 mod dynamic;
+mod init;
 mod local;
 mod names;
+mod naming;
 mod procedures;
 mod processor;
 mod ptrace;
+mod queries;
 mod registers;
 mod states;
 mod tables;

@@ -1,12 +1,7 @@
 //! `unw_proc_info_t`, which also carries the way to a procedure's rules from one of our searches,
 //! through a client's `find_proc_info`, to the engine.
 
-use super::abi::{
-    Argument, FORMAT_TABLE, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle, Word, code,
-};
-use super::processor;
-use super::target::Target;
-use super::walk::{Given, Walk};
+use super::abi::{FORMAT_TABLE, INVALID, NO_INFO, Outcome, ProcedureInfo, Word, code};
 use crate::arch::Host;
 use crate::space::accessors::RuleLocation;
 use crate::space::{Module, Space};
@@ -50,7 +45,7 @@ pub fn describe(space: &mut dyn Space, address: u64, needs_rules: bool) -> Outco
 ///
 /// # Safety
 /// Only `describe` may have written one of its marks, for a target that still exists.
-pub unsafe fn place(info: &ProcedureInfo) -> Option<RuleLocation> {
+pub unsafe fn rule_location(info: &ProcedureInfo) -> Option<RuleLocation> {
     match info.unwind_info_size {
         FDE => Some(RuleLocation::Fde(info.unwind_info as u64)),
         // SAFETY: the caller's promise.
@@ -69,67 +64,4 @@ pub unsafe fn deliver(found: Outcome<ProcedureInfo>, info: *mut ProcedureInfo) -
     // SAFETY: the caller's promise.
     let info = unsafe { info.cast::<MaybeUninit<ProcedureInfo>>().as_mut() };
     code(found.and_then(|found| info.map(|info| _ = info.write(found)).ok_or(INVALID)))
-}
-
-impl Walk {
-    fn procedure(&mut self) -> Outcome<ProcedureInfo> {
-        let position = self.cursor.position();
-        // From here to the next step, libunwind's answer is about the trampoline itself.
-        self.is_signal_frame = !self.has_ended
-            && self.with_space(|cursor, mut space| cursor.is_at_signal_trampoline(&mut space));
-        let (ip, found) = if self.has_ended {
-            (0, Err(NO_INFO))
-        } else {
-            (
-                position.ip as Word,
-                self.consult(|target| target.procedure(position.instruction(), false)),
-            )
-        };
-        match found {
-            Err(_) if processor::INVENTS_PROCEDURES => Ok(ProcedureInfo {
-                start: ip,
-                end: ip.wrapping_add(1),
-                ..ProcedureInfo::default()
-            }),
-            found => found,
-        }
-    }
-
-    fn is_at_plt_entry(&mut self) -> bool {
-        let mut code = [0; 16];
-        let count =
-            self.with_space(|cursor, space| space.read_code(cursor.position().ip, &mut code));
-        processor::is_plt_entry(&code[..count])
-    }
-}
-
-export! {
-    ["_U", "_UL"] fn get_proc_info(cursor: Given, info: *mut ProcedureInfo) -> c_int {
-        // SAFETY: the client's promise.
-        cursor.with(|walk| unsafe { deliver(walk.procedure(), info) })
-    }
-}
-
-export! {
-    ["_U", "_UL"] fn get_proc_info_by_ip(
-        space: Handle,
-        ip: Word,
-        info: *mut ProcedureInfo,
-        argument: Argument,
-    ) -> c_int {
-        // SAFETY: the client's promise.
-        unsafe {
-            let target = Target::new(space, argument);
-            deliver(
-                target.and_then(|target| target.procedure(ip as u64, false)),
-                info,
-            )
-        }
-    }
-}
-
-export! {
-    ["_U", "_UL"] fn is_plt_entry(cursor: Given) -> c_int {
-        cursor.with(|walk| walk.is_at_plt_entry().into())
-    }
 }

@@ -4,9 +4,8 @@ use super::abi::{
     Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
     Word, code,
 };
-use super::names::naming_accessor;
-use super::walk::Walk;
-use super::{names, procedures, processor};
+use super::naming::naming_accessor;
+use super::{naming, procedures, processor};
 use crate::arch::{Arch, Host, Registers};
 use crate::elf::Session;
 use crate::space::Module;
@@ -86,11 +85,6 @@ impl Traced {
     /// The process as the latest walk sees it.
     pub fn space(&mut self) -> Remote<'_> {
         self.process.space()
-    }
-
-    #[cfg(target_arch = "aarch64")]
-    pub fn thread(&self) -> libc::pid_t {
-        self.process.pid()
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -224,7 +218,7 @@ pub extern "C" fn _UPT_access_fpreg(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn _UPT_resume(_: Handle, _: *mut Walk, traced: Argument) -> c_int {
+pub unsafe extern "C" fn _UPT_resume(_: Handle, _: *mut c_void, traced: Argument) -> c_int {
     // SAFETY: the client's promise.
     code(unsafe { Traced::of(traced) }.and_then(|traced| {
         traced.process.has_run();
@@ -244,7 +238,7 @@ naming_accessor! {
     #[unsafe(no_mangle)]
     fn _UPT_get_proc_name(address, traced) {
         // SAFETY: the client's promise.
-        unsafe { module(traced, address) }.and_then(|module| names::function(symbols::Process::Other, Some(module), address))
+        unsafe { module(traced, address) }.and_then(|module| naming::function(symbols::Process::Other, Some(module), address))
     }
 }
 
@@ -252,6 +246,17 @@ naming_accessor! {
     #[unsafe(no_mangle)]
     fn _UPT_get_elf_filename(address, traced) {
         // SAFETY: the client's promise.
-        unsafe { module(traced, address) }.and_then(|module| names::file(module, address))
+        unsafe { module(traced, address) }.and_then(|module| naming::file(module, address))
     }
+}
+
+/// The bits of a return address that hold its signature.
+#[cfg(target_arch = "aarch64")]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _UPT_ptrauth_insn_mask(_space: *const c_void, traced: Argument) -> usize {
+    // SAFETY: the client's promise.
+    let traced = unsafe { Traced::of(traced) }.ok();
+    traced
+        .and_then(|it| ptrace::signature_mask(it.process.pid()).ok())
+        .unwrap_or(0)
 }

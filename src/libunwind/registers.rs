@@ -151,7 +151,13 @@ impl Walk {
             }
         }
         // SAFETY: the client's promise when it set the cursor up.
-        outcome(unsafe { resume(target.space, self, target.argument) })
+        outcome(unsafe {
+            resume(
+                target.space.handle(),
+                core::ptr::from_mut(self).cast(),
+                target.argument,
+            )
+        })
     }
 }
 

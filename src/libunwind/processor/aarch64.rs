@@ -1,13 +1,9 @@
 //! 64-bit Arm. The register numbers are DWARF's, and `unw_context_t` begins like `ucontext_t`.
 
-use super::resuming::{edit_signal_frame, preserved_floats};
+use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats};
 use crate::arch::{Arch, Host, Slot, host};
-use crate::libunwind::abi::Argument;
-use crate::libunwind::ptrace::Traced;
-use crate::libunwind::walk::Walk;
-use crate::sys::ptrace;
 use crate::unwind::Position;
-use core::ffi::{CStr, c_int, c_void};
+use core::ffi::{CStr, c_int};
 
 pub use host::{context_offset, context_registers};
 
@@ -71,10 +67,10 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
 }
 
 /// # Safety
-/// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
-pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
-    let floats = preserved_floats(walk.cursor.position());
-    let mut registers = walk.resumed_registers();
+/// `frame` must be a live frame of this thread, and `trampoline` the last on the way to it.
+pub unsafe fn resume(frame: &ResumedFrame, trampoline: Option<Position>) -> c_int {
+    let floats = preserved_floats(frame.position);
+    let mut registers = frame.registers;
     // SAFETY: the caller's promise.
     unsafe {
         if let Some(trampoline) = trampoline {
@@ -129,13 +125,3 @@ static _UPT_reg_offset: [c_int; 98] = {
     }
     offsets
 };
-
-/// The bits of a return address that hold its signature.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn _UPT_ptrauth_insn_mask(_space: *const c_void, traced: Argument) -> usize {
-    // SAFETY: the client's promise.
-    let traced = unsafe { Traced::of(traced) }.ok();
-    traced
-        .and_then(|it| ptrace::signature_mask(it.thread()).ok())
-        .unwrap_or(0)
-}

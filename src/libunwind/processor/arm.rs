@@ -1,9 +1,8 @@
 //! 32-bit Arm. The register numbers are DWARF's, and `unw_context_t` is r0 to r15.
 
-use super::resuming::{edit_signal_frame, preserved_floats, saved_at};
+use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats, saved_at};
 use crate::arch::host::{self, get_context};
 use crate::arch::{Arch, Host, Registers, Slot};
-use crate::libunwind::walk::Walk;
 use crate::unwind::{Home, Position};
 use core::ffi::{CStr, c_int, c_void};
 
@@ -82,30 +81,25 @@ pub unsafe fn context_registers(context: *const c_void) -> Registers<Host> {
 ///
 /// # Safety
 /// The walk must have begun at a context.
-unsafe fn is_thumb(walk: &mut Walk, registers: &Registers<Host>) -> bool {
-    let home = walk.with_space(|cursor, space| cursor.frame(space).home(Host::IP));
-    let original = match home {
+unsafe fn is_thumb(frame: &ResumedFrame) -> bool {
+    let original = match frame.ip_home {
         // SAFETY: the caller's promise.
-        Home::Register(Host::IP) => {
-            unsafe { walk.target.argument.cast::<u32>().add(15).read() }.into()
-        }
-        _ => registers.get(LINK).unwrap_or(0),
+        Home::Register(Host::IP) => unsafe { frame.context.cast::<u32>().add(15).read() }.into(),
+        _ => frame.registers.get(LINK).unwrap_or(0),
     };
-    (walk.cursor.position().ip | original) & 1 != 0
+    (frame.position.ip | original) & 1 != 0
 }
 
 /// # Safety
-/// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
-pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
-    let floats = preserved_floats(walk.cursor.position());
-    let mut registers = walk.resumed_registers();
+/// `frame` must be a live frame of this thread, and `trampoline` the last on the way to it.
+pub unsafe fn resume(frame: &ResumedFrame, trampoline: Option<Position>) -> c_int {
+    let floats = preserved_floats(frame.position);
+    let mut registers = frame.registers;
     // SAFETY: the caller's promise.
     unsafe {
-        let mut is_thumb = is_thumb(walk, &registers);
+        let mut is_thumb = is_thumb(frame);
         if let Some(trampoline) = trampoline {
-            if let Some(pc) =
-                saved_at(trampoline, Host::IP).filter(|_| !walk.cursor.position().is_exact)
-            {
+            if let Some(pc) = saved_at(trampoline, Host::IP).filter(|_| !frame.position.is_exact) {
                 leave_interrupted_code(pc, is_thumb, floats);
             }
             registers.set(Host::IP, registers.get(Host::IP).map(Host::code_address));

@@ -1,9 +1,8 @@
 //! 32-bit x86. The register numbers are not in DWARF's order, and `unw_context_t` is `ucontext_t`.
 
-use super::resuming::edit_signal_frame;
+use super::resuming::{ResumedFrame, edit_signal_frame};
 use crate::arch::host::{self, get_context};
 use crate::arch::{Arch, Host, Slot};
-use crate::libunwind::walk::Walk;
 use crate::unwind::Position;
 use core::ffi::{CStr, c_int, c_void};
 
@@ -55,9 +54,9 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
 }
 
 /// # Safety
-/// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
-pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
-    let own = walk.resumed_registers();
+/// `frame` must be a live frame of this thread, and `trampoline` the last on the way to it.
+pub unsafe fn resume(frame: &ResumedFrame, trampoline: Option<Position>) -> c_int {
+    let own = frame.registers;
     // SAFETY: the caller's promise.
     unsafe {
         let registers = trampoline.map_or(own, |at| edit_signal_frame(at, &own));

@@ -12,6 +12,7 @@ mod resuming;
 mod shadow_stack;
 
 pub(super) use own::*;
+pub(super) use resuming::ResumedFrame;
 
 use super::abi::BAD_REGISTER;
 use crate::arch::{Arch, Host, Slot};

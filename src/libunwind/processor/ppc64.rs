@@ -1,12 +1,11 @@
 //! 64-bit little-endian PowerPC. `unw_context_t` is `ucontext_t`.
 
-use super::resuming::{edit_signal_frame, saved_at, step_out_to};
+use super::resuming::{ResumedFrame, edit_signal_frame, saved_at, step_out_to};
 use crate::arch::powerpc::preserved::{self, Preserved};
 use crate::arch::{Arch, Host, Slot, host};
-use crate::libunwind::walk::Walk;
 use crate::space::{Local, Space};
 use crate::unwind::Position;
-use crate::unwind::dwarf::{self, Entry};
+use crate::unwind::dwarf::{self, FoundFde};
 use crate::unwind::rule::{Base, Rule};
 use core::ffi::{CStr, c_int};
 
@@ -68,14 +67,14 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
 }
 
 /// # Safety
-/// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
-pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
-    let mut registers = walk.resumed_registers();
+/// `frame` must be a live frame of this thread, and `trampoline` the last on the way to it.
+pub unsafe fn resume(frame: &ResumedFrame, trampoline: Option<Position>) -> c_int {
+    let mut registers = frame.registers;
     let mut preserved = preserved::current();
     let mut toc: usize;
     // SAFETY: it only reads a register.
     unsafe { core::arch::asm!("mr {}, 2", out(reg) toc, options(nomem, nostack)) };
-    step_out_to(walk.cursor.position(), &mut |space, callee, caller| {
+    step_out_to(frame.position, &mut |space, callee, caller| {
         // SAFETY: the frames are live.
         unsafe {
             recover(space, callee, caller.position(), &mut preserved);
@@ -112,7 +111,7 @@ unsafe fn recover(space: &mut Local, callee: Position, caller: Position, values:
         dwarf::with_entry::<Host, _>(space, callee.instruction(), |entry| {
             let mut table = entry.table;
             table.dialect = preserved::DIALECT;
-            Entry { table, ..*entry }.rule_at(callee.instruction(), &mut rule)
+            FoundFde { table, ..*entry }.rule_at(callee.instruction(), &mut rule)
         });
     }
     for (index, value) in values.iter_mut().enumerate() {

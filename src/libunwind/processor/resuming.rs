@@ -5,6 +5,21 @@ use crate::space::Local;
 use crate::unwind::rule::{Base, Rule};
 use crate::unwind::{Position, rule_at};
 
+/// The frame that `unw_resume` goes on in.
+pub struct ResumedFrame {
+    #[cfg_attr(
+        target_arch = "x86",
+        expect(dead_code, reason = "its registers suffice")
+    )]
+    pub position: Position,
+    pub registers: Registers<Host>,
+    #[cfg(target_arch = "arm")]
+    pub ip_home: crate::unwind::Home,
+    /// The `unw_context_t` at which the walk began.
+    #[cfg(target_arch = "arm")]
+    pub context: *const core::ffi::c_void,
+}
+
 /// Puts the known ones of `registers` in place of those that the kernel saved, and gives the
 /// registers with which the trampoline then returns from the signal.
 ///

@@ -1,9 +1,9 @@
 //! x86-64. The register numbers are DWARF's, and `unw_context_t` is `ucontext_t`.
 
+use super::resuming::ResumedFrame;
 use super::shadow_stack;
 use crate::arch::host::{self, get_context};
 use crate::arch::{Arch, Host, Slot};
-use crate::libunwind::walk::Walk;
 use crate::unwind::Position;
 use core::ffi::{CStr, c_int, c_void};
 
@@ -61,17 +61,17 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
     matches!(code, [0xff, 0x25, _, _, _, _, 0x68, _, _, _, _, 0xe9, ..])
 }
 
-/// Goes on in the walk's frame, through the kernel if there is a trampoline. Returns only an error.
+/// Goes on in `frame`, through the kernel if there is a trampoline. Returns only an error.
 ///
 /// # Safety
-/// The walk must be at a live frame of this thread, and `trampoline` the last that it crossed.
-pub unsafe fn resume(walk: &mut Walk, trampoline: Option<Position>) -> c_int {
-    let registers = walk.resumed_registers();
+/// `frame` must be a live frame of this thread, and `trampoline` the last on the way to it.
+pub unsafe fn resume(frame: &ResumedFrame, trampoline: Option<Position>) -> c_int {
+    let registers = frame.registers;
     // SAFETY: the caller's promise.
     unsafe {
         match trampoline {
             _ if host::shadow_stack_pointer() != 0 => {
-                shadow_stack::resume(registers, walk.cursor.position().sp, trampoline.is_some())
+                shadow_stack::resume(registers, frame.position.sp, trampoline.is_some())
             }
             Some(trampoline) => host::return_from_signal(trampoline.sp, &registers),
             None => host::jump(&registers),

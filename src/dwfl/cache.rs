@@ -1,0 +1,64 @@
+//! The symbols and lines that a module has been asked for.
+
+use super::handle::{Handle, Pointer};
+use crate::elf::RawSymbol;
+use alloc::boxed::Box;
+use core::ffi::c_char;
+use hashbrown::HashMap;
+use rustc_hash::FxBuildHasher;
+
+/// A `Dwfl_Line`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub start: u64,
+    pub file: *const c_char,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub name: *const c_char,
+    pub symbol: RawSymbol,
+    /// That of its module.
+    pub bias: u64,
+}
+
+/// What a module has been asked.
+#[derive(Default)]
+pub struct Answers {
+    pub symbols: Recent<Found>,
+    pub lines: Recent<Pointer>,
+    /// Each line that the client has a handle to.
+    pub handles: HashMap<Line, Box<Handle<Line>>, FxBuildHasher>,
+}
+
+impl Answers {
+    pub fn forget(&mut self) {
+        self.symbols.0.clear();
+        self.lines.0.clear();
+    }
+}
+
+/// Answers by address. When there are many, it starts again.
+pub struct Recent<T>(pub HashMap<u64, T, FxBuildHasher>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<T: Copy> Recent<T> {
+    const MOST: usize = 50_000;
+
+    pub fn keep(&mut self, address: u64, answer: T) -> T {
+        if self.0.len() >= Self::MOST {
+            self.0.clear();
+        }
+        if self.0.try_reserve(1).is_ok() {
+            self.0.insert(address, answer);
+        }
+        answer
+    }
+}

@@ -1,0 +1,266 @@
+//! The context that `_Unwind_Backtrace` hands to its callback.
+//!
+//! Most callbacks want only addresses, so the tuned loop finds a few frames at a time. The first
+//! question about a register hands the rest of the walk to a cursor.
+
+use super::llvm;
+use crate::arch::host::Caller;
+use crate::arch::{Arch, Host, Registers, Slot};
+use crate::space::Local;
+use crate::unwind::{Cursor, End, Frame, Position, Trace, TraceEntry, procedure};
+use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+
+const NO_REASON: c_int = 0;
+const END_OF_STACK: c_int = 5;
+
+/// Mixed with a context's own address. Other unwinders have a pointer or a register in its place.
+const TAG: usize = 0xa5d3_96c1_7e4b_e82d_u64 as usize;
+/// They wait on the client's stack, which may be a small one.
+const FRAMES_AT_A_TIME: usize = 8;
+
+pub type Callback = unsafe extern "C" fn(context: *mut c_void, argument: *mut c_void) -> c_int;
+type FirstRegisters<'a> = &'a dyn Fn() -> Registers<Host>;
+
+/// A [`Position`] without its frame pointer.
+#[derive(Clone, Copy)]
+struct Place {
+    ip: u64,
+    /// Stacks are aligned, which leaves the lowest bit to say that `ip` is exact.
+    sp_and_flag: u64,
+}
+
+impl Place {
+    #[inline]
+    fn position(self) -> Position {
+        Position {
+            ip: self.ip,
+            sp: self.sp_and_flag & !1,
+            fp: 0,
+            is_exact: self.sp_and_flag & 1 != 0,
+        }
+    }
+}
+
+impl TraceEntry for Place {
+    #[inline]
+    fn return_address(ip: u64) -> Self {
+        Self { ip, sp_and_flag: 0 }
+    }
+
+    #[inline]
+    fn exact(ip: u64) -> Self {
+        Self { ip, sp_and_flag: 1 }
+    }
+
+    #[inline]
+    fn returning(ip: u64, sp: u64) -> Self {
+        let sp_and_flag = sp & !1;
+        Self { ip, sp_and_flag }
+    }
+
+    #[inline]
+    fn of(position: Position, _: bool) -> Self {
+        Self {
+            ip: position.ip,
+            sp_and_flag: position.sp & !1 | u64::from(position.is_exact),
+        }
+    }
+}
+
+enum Walk<'a> {
+    /// Some frames ahead of the client.
+    Tuned(Trace<Host, FirstRegisters<'a>>),
+    /// At the client's frame.
+    Stepping(Cursor<Host>),
+}
+
+#[repr(C)]
+pub struct Context<'a> {
+    /// For LLVM's accessors.
+    methods: &'static llvm::Methods,
+    tag: usize,
+    /// What the client is told. It is 0 in the frame that libgcc reports beyond the outermost.
+    pub ip: u64,
+    here: Place,
+    /// How many frames have been reported, this one included.
+    count: usize,
+    is_beyond_outermost: bool,
+    first_registers: FirstRegisters<'a>,
+    space: Local,
+    walk: Walk<'a>,
+}
+
+impl Context<'_> {
+    /// The context, if it is one of ours.
+    ///
+    /// # Safety
+    /// `context` must be null or some unwinder's, in use by this thread alone.
+    #[inline]
+    pub unsafe fn recognise<'a>(context: *mut c_void) -> Option<&'a mut Self> {
+        // SAFETY: every unwinder's context has a second word, and only ours have the tag there.
+        unsafe {
+            let is_ours = context.cast::<[usize; 2]>().as_ref()?[1] == context as usize ^ TAG;
+            is_ours.then(|| &mut *context.cast())
+        }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.here.position().is_exact && !self.is_beyond_outermost
+    }
+
+    /// The canonical frame address of the frame that this one called.
+    #[inline]
+    pub fn cfa(&mut self) -> u64 {
+        let of_outermost = self.is_beyond_outermost.then(|| self.cfa_of_outermost());
+        (of_outermost.flatten())
+            .unwrap_or(self.here.position().sp.wrapping_add(Host::CFA_BIAS.into()))
+    }
+
+    #[inline(never)]
+    fn cfa_of_outermost(&mut self) -> Option<u64> {
+        procedure::frame_address::<Host>(&mut self.space, self.here.position()).or_else(|| {
+            let (cursor, space) = self.cursor()?;
+            procedure::frame_address::<Host>(space, cursor.position())
+        })
+    }
+
+    pub fn register(&mut self, slot: Slot) -> Option<u64> {
+        match slot {
+            Host::IP => Some(self.ip),
+            Host::SP => Some(self.cfa().wrapping_sub(Host::CFA_BIAS.into())),
+            _ => {
+                let (cursor, space) = self.cursor()?;
+                cursor.frame(space).registers.get(slot)
+            }
+        }
+    }
+
+    pub fn set_register(&mut self, slot: Slot, value: u64) {
+        if let Some((cursor, space)) = self.cursor() {
+            cursor.edit(space, |frame| frame.registers.set(slot, Some(value)));
+        }
+    }
+
+    pub fn procedure_start(&mut self) -> Option<u64> {
+        procedure::start::<Host>(&mut self.space, self.here.position().instruction())
+    }
+
+    pub fn procedure(&mut self) -> Option<procedure::Procedure> {
+        let instruction = self.instruction()?;
+        procedure::at::<Host>(&mut self.space, instruction)
+    }
+
+    pub fn instruction(&self) -> Option<u64> {
+        (!self.is_beyond_outermost).then(|| self.here.position().instruction())
+    }
+
+    fn cursor(&mut self) -> Option<(&mut Cursor<Host>, &mut Local)> {
+        let mut steps = 0;
+        if let Walk::Tuned(_) = self.walk {
+            self.begin_cursor();
+            steps = self.count.saturating_sub(1);
+        }
+        let Walk::Stepping(cursor) = &mut self.walk else {
+            return None;
+        };
+        for _ in 0..steps {
+            cursor.step(&mut self.space).ok()?;
+        }
+        Some((cursor, &mut self.space))
+    }
+
+    /// Apart, so that its copies of the registers are off the stack during the steps.
+    #[inline(never)]
+    fn begin_cursor(&mut self) {
+        self.walk = Walk::Stepping(Cursor::new(Frame::new((self.first_registers)(), false)));
+    }
+
+    /// The frames that follow the last one reported, or why there are none.
+    #[inline]
+    fn next_frames<'b>(&mut self, room: &'b mut [MaybeUninit<Place>]) -> Result<&'b [Place], End> {
+        let count = match &mut self.walk {
+            Walk::Tuned(trace) if trace.end() != End::BufferFull => return Err(trace.end()),
+            Walk::Tuned(trace) => trace.fill(&mut self.space, room),
+            Walk::Stepping(cursor) => {
+                cursor.step(&mut self.space)?;
+                room[0].write(Place::of(cursor.position(), false));
+                1
+            }
+        };
+        // SAFETY: that many were written.
+        Ok(unsafe { room[..count].assume_init_ref() })
+    }
+
+    /// Shows the current frame to the client, and returns whether that wants more.
+    #[inline]
+    unsafe fn report(&mut self, callback: Callback, argument: *mut c_void) -> bool {
+        // SAFETY: the client gives a function that takes this argument.
+        unsafe { callback(core::ptr::from_mut(self).cast(), argument) == NO_REASON }
+    }
+
+    /// Gives `None` if the client stops the walk.
+    #[inline]
+    unsafe fn report_all(&mut self, callback: Callback, argument: *mut c_void) -> Option<c_int> {
+        let mut room = [MaybeUninit::uninit(); FRAMES_AT_A_TIME];
+        let end = loop {
+            let places = match self.next_frames(&mut room) {
+                Ok(places) => places,
+                Err(end) => break end,
+            };
+            for &place in places {
+                (self.ip, self.here, self.count) = (place.ip, place, self.count + 1);
+                // SAFETY: the caller's promise.
+                unsafe { self.report(callback, argument) }.then_some(())?;
+                if let Walk::Stepping(_) = self.walk {
+                    break;
+                }
+            }
+        };
+        if end == End::Outermost && !Host::HAS_EXIDX {
+            (self.ip, self.is_beyond_outermost) = (0, true);
+            // SAFETY: the caller's promise.
+            unsafe { self.report(callback, argument) }.then_some(())?;
+        }
+        matches!(end, End::Outermost | End::NoRule).then_some(END_OF_STACK)
+    }
+}
+
+/// Shows each frame from `caller` outwards to the client. Gives the reason code of a whole walk.
+///
+/// # Safety
+/// `callback` must take `argument`.
+#[inline(always)]
+pub unsafe fn report_frames(
+    caller: &Caller,
+    methods: &'static llvm::Methods,
+    callback: Callback,
+    argument: *mut c_void,
+) -> Option<c_int> {
+    let first = Position {
+        ip: caller.ip(),
+        sp: caller.sp(),
+        fp: caller.fp(),
+        is_exact: false,
+    };
+    let first_registers: FirstRegisters = &|| caller.registers();
+    let space = Local::new();
+    let mut context = Context {
+        methods,
+        tag: 0,
+        ip: first.ip,
+        here: Place::of(first, false),
+        count: 0,
+        is_beyond_outermost: false,
+        first_registers,
+        space,
+        walk: Walk::Tuned(Trace::new(first, first_registers)),
+    };
+    context.tag = &raw const context as usize ^ TAG;
+    // SAFETY: the caller's promise.
+    let reason = unsafe { context.report_all(callback, argument) };
+    // SAFETY: the field is ours. Another unwinder's context may come to lie here, and leave its
+    // second word unwritten.
+    unsafe { (&raw mut context.tag).write_volatile(0) };
+    reason
+}
