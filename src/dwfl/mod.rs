@@ -15,6 +15,7 @@ mod inferior;
 mod lookup;
 mod messages;
 mod module;
+mod registers;
 mod session;
 mod spaces;
 mod threads;

@@ -2,17 +2,18 @@
 
 use super::attachment::{Attachment, Callbacks};
 use super::error::{self, Error};
-use super::frames::{self, Initial, VisitFrame};
+use super::frames::{self, VisitFrame};
 use super::handle::{Handle, Pointer, export};
 use super::session::Session;
-use super::{GO_ON, spaces};
-use crate::arch::{Arch, Host, Processor};
+use super::{GO_ON, registers, spaces};
+use crate::arch::{Arch, Host, Processor, with_arch};
 use crate::space::foreign::{self, Stopped};
 use crate::sys::syscall::Errno;
 use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_uint};
 use core::ptr::null_mut;
 use libc::pid_t;
+use outwards::Registers;
 
 type VisitThread = unsafe extern "C" fn(thread: Pointer, argument: Pointer) -> c_int;
 
@@ -23,7 +24,7 @@ pub struct Thread<'a> {
     /// The client's own value for the thread.
     argument: Cell<Pointer>,
     /// Present while the client is being asked for registers.
-    initial: RefCell<Option<Initial>>,
+    initial: RefCell<Option<(Processor, Registers)>>,
 }
 
 impl<'a> Thread<'a> {
@@ -36,10 +37,20 @@ impl<'a> Thread<'a> {
         })
     }
 
-    fn set_registers(&self, set: impl FnOnce(&mut Initial) -> Option<()>) -> Option<()> {
+    fn set_registers(
+        &self,
+        first: c_int,
+        count: u32,
+        value: Option<impl Fn(u32) -> u64>,
+    ) -> Option<()> {
         let mut initial = self.initial.try_borrow_mut().ok()?;
-        let initial = initial.as_mut().or_else(|| Error::BadArgument.set())?;
-        set(initial).or_else(|| Error::BadRegister.set())
+        let (processor, all) = initial.as_mut().or_else(|| Error::BadArgument.set())?;
+        let set = |value| {
+            with_arch!(*processor, |A| registers::set::<A>(
+                all, first, count, value
+            ))?
+        };
+        value.and_then(set).or_else(|| Error::BadRegister.set())
     }
 }
 
@@ -109,7 +120,7 @@ fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
         Attachment::Ptrace { is_stopped, .. } => {
             let id = thread.id.get();
             let stop = (!is_stopped).then(|| Stopped::new(id)).transpose();
-            match stop.and_then(|stop| Ok((stop, Initial::of_stopped(id)?))) {
+            match stop.and_then(|stop| Ok((stop, registers::of_stopped(id)?))) {
                 Ok((_stop, initial)) => frames::walk(
                     &thread.session.inferior,
                     thread.pointer(),
@@ -127,7 +138,7 @@ fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
             ..
         } => {
             let ask = callbacks.set_initial_registers?;
-            *thread.initial.try_borrow_mut().ok()? = Some(Initial::new(processor));
+            *thread.initial.try_borrow_mut().ok()? = Some((processor, Registers::default()));
             // SAFETY: the client gave the function and its argument.
             let is_given = unsafe { ask(thread.pointer(), thread.argument.get()) };
             let initial = thread.initial.try_borrow_mut().ok()?.take();
@@ -261,14 +272,11 @@ export!(fn dwfl_thread_dwfl(thread: Thread) -> Pointer, or null_mut(), {
 });
 
 export!(fn dwfl_thread_state_registers(thread: Thread, first: c_int, count: c_uint, values: *const u64) -> bool, or false, {
-    let set = |initial: &mut Initial| {
-        // SAFETY: the client gives that many values. Only those of real registers are read.
-        let value = |index: u32| unsafe { values.add(index as usize).read() };
-        (!values.is_null()).then(|| initial.set(first, count, value))?
-    };
-    thread.set_registers(set).is_some()
+    // SAFETY: the client gives that many values. Only those of real registers are read.
+    let value = |index: u32| unsafe { values.add(index as usize).read() };
+    thread.set_registers(first, count, (!values.is_null()).then_some(value)).is_some()
 });
 
 export!(fn dwfl_thread_state_register_pc(thread: Thread, address: u64) -> (), or (), {
-    thread.set_registers(|initial| initial.set(frames::PC, 1, |_| address));
+    thread.set_registers(registers::PC, 1, Some(|_| address));
 });

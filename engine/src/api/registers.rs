@@ -87,6 +87,12 @@ impl Registers {
         self
     }
 
+    /// The known registers' numbers, in rising order, and their values.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (u8, u64)> {
+        slots_in(self.mask).filter_map(|number| Some((number, self.get(number)?)))
+    }
+
     /// Each number and the slot that it stands for, those that prevail last.
     fn numbering<A: Arch>(own: u64) -> impl Iterator<Item = (u8, Slot)> {
         let link = A::LINK.map(|slot| (Self::LINK, slot));
@@ -124,7 +130,6 @@ impl Registers {
 
 impl fmt::Debug for Registers {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let known = slots_in(self.mask).map(|number| (number, self.values[usize::from(number)]));
-        out.debug_map().entries(known).finish()
+        out.debug_map().entries(self.iter()).finish()
     }
 }

@@ -5,6 +5,7 @@ use super::rule::Kind;
 use super::{Cursor, End, Position};
 use crate::arch::{self, Arch, Slot};
 use crate::space::Space;
+use core::any::Any;
 
 /// Evaluates `$body` with `$cursor` as the [`Cursor`] within an [`AnyCursor`].
 macro_rules! with_cursor {
@@ -49,6 +50,12 @@ any_cursor!(
 );
 
 impl AnyCursor {
+    /// The cursor within, if it is for `A`. Its steps need no indirect call to reach their space.
+    #[inline]
+    pub fn downcast<A: Arch>(&mut self) -> Option<&mut Cursor<A>> {
+        with_cursor!(self, |cursor| <dyn Any>::downcast_mut(cursor))
+    }
+
     pub fn position(&self) -> Position {
         with_cursor!(self, |cursor| cursor.position())
     }

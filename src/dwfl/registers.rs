@@ -1,0 +1,67 @@
+//! The registers of a thread's first frame. Each is numbered by its slot.
+
+use crate::arch::{Arch, Processor, slots_in, with_arch};
+use crate::space::foreign::Status;
+use crate::sys::syscall::Errno;
+use crate::unwind::Frame;
+use core::ffi::c_int;
+use libc::pid_t;
+use object::elf;
+use outwards::Registers;
+
+/// Stands for the instruction pointer, which has no DWARF number on some processors.
+pub const PC: c_int = -1;
+
+/// How many DWARF register numbers libdwfl accepts. Those without a slot are never known.
+pub fn count<A: Arch>() -> u32 {
+    match A::MACHINE {
+        elf::EM_386 => 9,
+        elf::EM_ARM => 16,
+        elf::EM_X86_64 => 17,
+        elf::EM_S390 => 32,
+        elf::EM_RISCV => 66,
+        elf::EM_AARCH64 => 97,
+        _ => 145,
+    }
+}
+
+pub fn of_stopped(thread: pid_t) -> Result<(Processor, Registers), Errno> {
+    let status = Status::of_stopped(thread)?;
+    let mut all = Registers::default();
+    with_arch!(status.processor(), |A| {
+        let registers = status.thread(thread).registers::<A>();
+        for slot in slots_in(registers.known()) {
+            all.set(slot, registers.get(slot).unwrap_or(0));
+        }
+    });
+    Ok((status.processor(), all))
+}
+
+/// Sets `length` registers by their DWARF numbers. `None` if some number is out of range.
+pub fn set<A: Arch>(
+    registers: &mut Registers,
+    first: c_int,
+    length: u32,
+    value: impl Fn(u32) -> u64,
+) -> Option<()> {
+    if (first, length) == (PC, 1) {
+        registers.set(A::IP, value(0));
+        return Some(());
+    }
+    let first = u32::try_from(first).ok()?;
+    let end = first.checked_add(length)?;
+    for number in first..end.min(count::<A>()) {
+        if let Some(slot) = A::slot(number as u16) {
+            registers.set(slot, value(number - first));
+        }
+    }
+    (end <= count::<A>()).then_some(())
+}
+
+/// Without an instruction pointer, the walk starts at the return address.
+pub fn first_frame<A: Arch>(registers: &Registers) -> Option<Frame<A>> {
+    let mut frame: crate::arch::Registers<A> = registers.iter().collect();
+    let ip = frame.get(A::IP).or_else(|| frame.get(A::LINK?))?;
+    frame.set(A::IP, Some(A::code_address(ip)));
+    Some(Frame::new(frame, true))
+}
