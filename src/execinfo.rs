@@ -1,6 +1,6 @@
 //! glibc's calls that turn the addresses of `backtrace` into text.
 
-use crate::report::execinfo::{Dialect, Entries, Entry};
+use crate::report::execinfo::{BacktraceSymbol, Dialect, Entries};
 use crate::sys::output::write_all;
 use crate::sys::syscall::keeping_errno;
 use alloc::vec::Vec;
@@ -14,7 +14,10 @@ const USUAL_LINE: usize = 128;
 
 /// # Safety
 /// `buffer` must be null or hold `size` addresses.
-unsafe fn entries(buffer: *const Address, size: c_int) -> impl ExactSizeIterator<Item = Entry> {
+unsafe fn entries(
+    buffer: *const Address,
+    size: c_int,
+) -> impl ExactSizeIterator<Item = BacktraceSymbol> {
     let count = if buffer.is_null() {
         0
     } else {
@@ -99,7 +102,7 @@ pub unsafe extern "C" fn __backtrace_symbols_fd(
 
 /// Apart, so that the line and the lookup never take stack together.
 #[inline(never)]
-fn write_line(entry: &Entry, descriptor: c_int) {
+fn write_line(entry: &BacktraceSymbol, descriptor: c_int) {
     let mut line = ArrayVec::<u8, 1024>::new();
     let mut add = |bytes: &[u8]| {
         if line.try_extend_from_slice(bytes).is_err() {

@@ -17,7 +17,7 @@ pub struct Line {
 }
 
 #[derive(Clone, Copy)]
-pub struct Found {
+pub struct FoundSymbol {
     pub name: *const c_char,
     pub symbol: RawSymbol,
     /// That of its module.
@@ -26,14 +26,14 @@ pub struct Found {
 
 /// What a module has been asked.
 #[derive(Default)]
-pub struct Answers {
-    pub symbols: Recent<Found>,
-    pub lines: Recent<Pointer>,
+pub struct LookupCache {
+    pub symbols: AddressCache<FoundSymbol>,
+    pub lines: AddressCache<Pointer>,
     /// Each line that the client has a handle to.
     pub handles: HashMap<Line, Box<Handle<Line>>, FxBuildHasher>,
 }
 
-impl Answers {
+impl LookupCache {
     pub fn forget(&mut self) {
         self.symbols.0.clear();
         self.lines.0.clear();
@@ -41,15 +41,15 @@ impl Answers {
 }
 
 /// Answers by address. When there are many, it starts again.
-pub struct Recent<T>(pub HashMap<u64, T, FxBuildHasher>);
+pub struct AddressCache<T>(pub HashMap<u64, T, FxBuildHasher>);
 
-impl<T> Default for Recent<T> {
+impl<T> Default for AddressCache<T> {
     fn default() -> Self {
         Self(HashMap::default())
     }
 }
 
-impl<T: Copy> Recent<T> {
+impl<T: Copy> AddressCache<T> {
     const MOST: usize = 50_000;
 
     pub fn keep(&mut self, address: u64, answer: T) -> T {

@@ -5,7 +5,7 @@ use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::inferior::Inferior;
 use super::registers;
-use super::spaces::{ClientMemory, Foreign, Own};
+use super::spaces::{ClientMemory, LocalSpace, RemoteSpace};
 use crate::arch::{Arch, Host, Processor, with_arch};
 use crate::space::Space;
 use crate::unwind::{AnyCursor, Cursor};
@@ -65,9 +65,9 @@ pub fn walk(
     visit: VisitFrame,
 ) -> Option<c_int> {
     if let Some(memory) = memory.filter(|_| inferior.is_own.get()) {
-        return walk_in::<Host>(thread, initial, Own::new(memory), visit);
+        return walk_in::<Host>(thread, initial, LocalSpace::new(memory), visit);
     }
-    let space = Foreign::new(inferior, *processor, memory);
+    let space = RemoteSpace::new(inferior, *processor, memory);
     with_arch!(*processor, |A| walk_in::<A>(thread, initial, space, visit))?
 }
 

@@ -1,9 +1,9 @@
 //! Symbols and source lines.
 
-use super::cache::{Answers, Found, Line};
+use super::cache::{FoundSymbol, Line, LookupCache};
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
-use super::module::Reported;
+use super::module::ReportedModule;
 use super::session::Session;
 use crate::symbols::verbatim;
 use crate::sys::heap::try_box;
@@ -11,16 +11,20 @@ use core::ffi::{c_char, c_int};
 use core::ptr::{null, null_mut};
 
 #[inline]
-fn symbol(reported: &Reported, address: u64) -> Option<Found> {
+fn symbol(reported: &ReportedModule, address: u64) -> Option<FoundSymbol> {
     #[inline(never)]
-    fn search(reported: &Reported, answers: &mut Answers, address: u64) -> Option<Found> {
+    fn search(
+        reported: &ReportedModule,
+        answers: &mut LookupCache,
+        address: u64,
+    ) -> Option<FoundSymbol> {
         let module = reported.module()?;
         let entry = verbatim::entry(&module, address)?;
         // The name may lie in a file, which may be cut short while the client has it.
         let name = reported.inferior().keep(entry.name)?;
         Some(answers.symbols.keep(
             address,
-            Found {
+            FoundSymbol {
                 name: name.as_ptr(),
                 symbol: entry.symbol,
                 bias: module.bias(),
@@ -33,14 +37,18 @@ fn symbol(reported: &Reported, address: u64) -> Option<Found> {
 }
 
 #[inline]
-fn line(reported: &Reported, address: u64) -> Option<Pointer> {
+fn line(reported: &ReportedModule, address: u64) -> Option<Pointer> {
     let mut answers = reported.answers.try_borrow_mut().ok()?;
     let known = answers.lines.0.get(&address).copied();
     known.or_else(|| search_line(reported, &mut answers, address))
 }
 
 #[inline(never)]
-fn search_line(reported: &Reported, answers: &mut Answers, address: u64) -> Option<Pointer> {
+fn search_line(
+    reported: &ReportedModule,
+    answers: &mut LookupCache,
+    address: u64,
+) -> Option<Pointer> {
     let module = reported.module()?;
     let row = verbatim::row(&module, address).or_else(|| match verbatim::has_lines(&module) {
         true => Error::NoLine.set(),
@@ -76,7 +84,7 @@ pub struct ElfSymbol {
 /// # Safety
 /// The places must be null or writable.
 unsafe fn give_symbol(
-    Found { name, symbol, .. }: Found,
+    FoundSymbol { name, symbol, .. }: FoundSymbol,
     shift: u64,
     place: *mut ElfSymbol,
     section: *mut u32,
@@ -96,23 +104,23 @@ unsafe fn give_symbol(
     name
 }
 
-export!(fn dwfl_module_addrname(module: Reported, address: u64) -> *const c_char, or null(), {
+export!(fn dwfl_module_addrname(module: ReportedModule, address: u64) -> *const c_char, or null(), {
     symbol(module, address).map_or(null(), |found| found.name)
 });
 
 export!(fn dwfl_module_addrsym(
-    module: Reported,
+    module: ReportedModule,
     address: u64,
     place: *mut ElfSymbol,
     section: *mut u32,
 ) -> *const c_char, or null(), {
     // SAFETY: the client gives a place for each result, or null.
-    let store = |found: Found| unsafe { give_symbol(found, found.bias, place, section) };
+    let store = |found: FoundSymbol| unsafe { give_symbol(found, found.bias, place, section) };
     symbol(module, address).map_or(null(), store)
 });
 
 export!(fn dwfl_module_addrinfo(
-    module: Reported,
+    module: ReportedModule,
     address: u64,
     offset: *mut u64,
     place: *mut ElfSymbol,
@@ -129,7 +137,7 @@ export!(fn dwfl_module_addrinfo(
     })
 });
 
-export!(fn dwfl_module_getsrc(module: Reported, address: u64) -> Pointer, or null_mut(), {
+export!(fn dwfl_module_getsrc(module: ReportedModule, address: u64) -> Pointer, or null_mut(), {
     line(module, address).unwrap_or_default()
 });
 

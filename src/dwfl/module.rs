@@ -1,6 +1,6 @@
 //! A `Dwfl_Module`: a run of mappings of one file. The file is looked at when it is first needed.
 
-use super::cache::Answers;
+use super::cache::LookupCache;
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::inferior::Inferior;
@@ -17,7 +17,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ptr::{null, null_mut};
 use libc::pid_t;
 
-pub struct Reported {
+pub struct ReportedModule {
     inferior: *const Inferior,
     pub name: CString,
     pub extent: Extent,
@@ -26,10 +26,10 @@ pub struct Reported {
     code: Option<u64>,
     pub user_data: Cell<Pointer>,
     module: RefCell<Option<Module>>,
-    pub answers: RefCell<Answers>,
+    pub answers: RefCell<LookupCache>,
 }
 
-impl Reported {
+impl ReportedModule {
     /// The modules among a process's mappings. Call it on a side stack.
     pub fn list<'a>(
         inferior: &Inferior,
@@ -113,7 +113,7 @@ impl Reported {
 }
 
 export!(fn dwfl_module_info(
-    module: Reported,
+    module: ReportedModule,
     user_data: *mut *mut Pointer,
     start: *mut u64,
     end: *mut u64,
@@ -151,7 +151,7 @@ unsafe fn open_for_client(path: Option<&CStr>, copy: *mut *mut c_char) -> c_int 
 }
 
 export!(fn dwfl_linux_proc_find_elf(
-    module: Reported,
+    module: ReportedModule,
     _user_data: *mut Pointer,
     _name: *const c_char,
     _start: u64,
@@ -164,7 +164,7 @@ export!(fn dwfl_linux_proc_find_elf(
 });
 
 export!(fn dwfl_standard_find_debuginfo(
-    module: Reported,
+    module: ReportedModule,
     _user_data: *mut Pointer,
     _name: *const c_char,
     _start: u64,

@@ -6,7 +6,7 @@ use super::elfutils::{self, forward};
 use super::error::Error;
 use super::handle::{Handle, Pointer, export};
 use super::inferior::Inferior;
-use super::module::{Reported, dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
+use super::module::{ReportedModule, dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
 use crate::arch::host::{Caller, with_caller};
 use crate::loader::is_ours;
 use crate::space::{Local, Space};
@@ -19,7 +19,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null_mut;
 use libc::pid_t;
 
-type Modules = Vec<Box<Handle<Reported>>>;
+type Modules = Vec<Box<Handle<ReportedModule>>>;
 type Visit =
     unsafe extern "C" fn(Pointer, *mut Pointer, *const c_char, u64, argument: Pointer) -> c_int;
 
@@ -68,20 +68,20 @@ impl Session {
     #[inline]
     fn pick(
         &self,
-        choose: impl FnOnce(&[Box<Handle<Reported>>]) -> Option<&Handle<Reported>>,
-    ) -> Option<&Handle<Reported>> {
+        choose: impl FnOnce(&[Box<Handle<ReportedModule>>]) -> Option<&Handle<ReportedModule>>,
+    ) -> Option<&Handle<ReportedModule>> {
         let modules = self.modules.try_borrow().ok()?;
         // SAFETY: the box does not move with the list, and the client may not use a module while
         // it ends the report that removes it.
         Some(unsafe { &*core::ptr::from_ref(choose(&modules)?) })
     }
 
-    pub fn module(&self, index: usize) -> Option<&Handle<Reported>> {
+    pub fn module(&self, index: usize) -> Option<&Handle<ReportedModule>> {
         self.pick(|modules| modules.get(index).map(Box::as_ref))
     }
 
     #[inline]
-    pub fn module_at(&self, address: u64) -> Option<&Handle<Reported>> {
+    pub fn module_at(&self, address: u64) -> Option<&Handle<ReportedModule>> {
         self.pick(|modules| {
             let after = modules.partition_point(|module| module.extent.address <= address);
             let module = modules.get(after.checked_sub(1)?)?;
@@ -104,7 +104,7 @@ impl Session {
             .ok_or(Error::InUse)?;
         let listed = self.inferior.with_process(|process| {
             let listed = (process.mapped())
-                .map(|all| side_stack::run(|| Reported::list(&self.inferior, pid, all)));
+                .map(|all| side_stack::run(|| ReportedModule::list(&self.inferior, pid, all)));
             Some(listed)
         });
         let listed = listed.ok_or(Error::InUse)?.map_err(Error::System)?;
@@ -147,7 +147,7 @@ impl Session {
     }
 }
 
-fn visit(module: &Handle<Reported>, callback: Visit, argument: Pointer) -> c_int {
+fn visit(module: &Handle<ReportedModule>, callback: Visit, argument: Pointer) -> c_int {
     let (name, start) = (module.name.as_ptr(), module.extent.address);
     // SAFETY: the client gives a function that takes this argument.
     unsafe {

@@ -38,12 +38,12 @@ impl ClientMemory {
 }
 
 /// The process that we run in. Its modules come from the loader, which is faster than the files.
-pub struct Own {
+pub struct LocalSpace {
     local: Local,
     memory: ClientMemory,
 }
 
-impl Own {
+impl LocalSpace {
     pub fn new(memory: ClientMemory) -> Self {
         Self {
             local: Local::new(),
@@ -52,7 +52,7 @@ impl Own {
     }
 }
 
-impl Space for Own {
+impl Space for LocalSpace {
     #[inline]
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
         self.memory.read(Host::PROCESSOR, address, into)
@@ -90,12 +90,12 @@ impl Space for Own {
 }
 
 /// Another process, with the modules that were reported.
-pub struct Foreign<'a> {
+pub struct RemoteSpace<'a> {
     inferior: &'a Inferior,
     memory: Option<ClientMemory>,
 }
 
-impl<'a> Foreign<'a> {
+impl<'a> RemoteSpace<'a> {
     pub fn new(inferior: &'a Inferior, processor: Processor, memory: Option<ClientMemory>) -> Self {
         inferior.with_process(|process| {
             process.forget_memory();
@@ -112,7 +112,7 @@ impl<'a> Foreign<'a> {
     }
 }
 
-impl Space for Foreign<'_> {
+impl Space for RemoteSpace<'_> {
     #[inline]
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
         match &self.memory {

@@ -24,13 +24,13 @@ type FirstRegisters<'a> = &'a dyn Fn() -> Registers<Host>;
 
 /// A [`Position`] without its frame pointer.
 #[derive(Clone, Copy)]
-struct Place {
+struct PackedPosition {
     ip: u64,
     /// Stacks are aligned, which leaves the lowest bit to say that `ip` is exact.
     sp_and_flag: u64,
 }
 
-impl Place {
+impl PackedPosition {
     #[inline]
     fn position(self) -> Position {
         Position {
@@ -42,7 +42,7 @@ impl Place {
     }
 }
 
-impl TraceEntry for Place {
+impl TraceEntry for PackedPosition {
     #[inline]
     fn return_address(ip: u64) -> Self {
         Self { ip, sp_and_flag: 0 }
@@ -68,7 +68,7 @@ impl TraceEntry for Place {
     }
 }
 
-enum Walk<'a> {
+enum Driver<'a> {
     /// Some frames ahead of the client.
     Tuned(Trace<Host, FirstRegisters<'a>>),
     /// At the client's frame.
@@ -82,13 +82,13 @@ pub struct Context<'a> {
     tag: usize,
     /// What the client is told. It is 0 in the frame that libgcc reports beyond the outermost.
     pub ip: u64,
-    here: Place,
+    here: PackedPosition,
     /// How many frames have been reported, this one included.
     count: usize,
     is_beyond_outermost: bool,
     first_registers: FirstRegisters<'a>,
     space: Local,
-    walk: Walk<'a>,
+    driver: Driver<'a>,
 }
 
 impl Context<'_> {
@@ -157,11 +157,11 @@ impl Context<'_> {
 
     fn cursor(&mut self) -> Option<(&mut Cursor<Host>, &mut Local)> {
         let mut steps = 0;
-        if let Walk::Tuned(_) = self.walk {
+        if let Driver::Tuned(_) = self.driver {
             self.begin_cursor();
             steps = self.count.saturating_sub(1);
         }
-        let Walk::Stepping(cursor) = &mut self.walk else {
+        let Driver::Stepping(cursor) = &mut self.driver else {
             return None;
         };
         for _ in 0..steps {
@@ -173,18 +173,21 @@ impl Context<'_> {
     /// Apart, so that its copies of the registers are off the stack during the steps.
     #[inline(never)]
     fn begin_cursor(&mut self) {
-        self.walk = Walk::Stepping(Cursor::new(Frame::new((self.first_registers)(), false)));
+        self.driver = Driver::Stepping(Cursor::new(Frame::new((self.first_registers)(), false)));
     }
 
     /// The frames that follow the last one reported, or why there are none.
     #[inline]
-    fn next_frames<'b>(&mut self, room: &'b mut [MaybeUninit<Place>]) -> Result<&'b [Place], End> {
-        let count = match &mut self.walk {
-            Walk::Tuned(trace) if trace.end() != End::BufferFull => return Err(trace.end()),
-            Walk::Tuned(trace) => trace.fill(&mut self.space, room),
-            Walk::Stepping(cursor) => {
+    fn next_frames<'b>(
+        &mut self,
+        room: &'b mut [MaybeUninit<PackedPosition>],
+    ) -> Result<&'b [PackedPosition], End> {
+        let count = match &mut self.driver {
+            Driver::Tuned(trace) if trace.end() != End::BufferFull => return Err(trace.end()),
+            Driver::Tuned(trace) => trace.fill(&mut self.space, room),
+            Driver::Stepping(cursor) => {
                 cursor.step(&mut self.space)?;
-                room[0].write(Place::of(cursor.position(), false));
+                room[0].write(PackedPosition::of(cursor.position(), false));
                 1
             }
         };
@@ -212,7 +215,7 @@ impl Context<'_> {
                 (self.ip, self.here, self.count) = (place.ip, place, self.count + 1);
                 // SAFETY: the caller's promise.
                 unsafe { self.report(callback, argument) }.then_some(())?;
-                if let Walk::Stepping(_) = self.walk {
+                if let Driver::Stepping(_) = self.driver {
                     break;
                 }
             }
@@ -249,12 +252,12 @@ pub unsafe fn report_frames(
         methods,
         tag: 0,
         ip: first.ip,
-        here: Place::of(first, false),
+        here: PackedPosition::of(first, false),
         count: 0,
         is_beyond_outermost: false,
         first_registers,
         space,
-        walk: Walk::Tuned(Trace::new(first, first_registers)),
+        driver: Driver::Tuned(Trace::new(first, first_registers)),
     };
     context.tag = &raw const context as usize ^ TAG;
     // SAFETY: the caller's promise.

@@ -96,8 +96,8 @@ pub type Argument = *mut c_void;
 
 pub type FindProcedure =
     unsafe extern "C" fn(Space, Word, *mut ProcedureInfo, c_int, Argument) -> c_int;
-pub type Access<Place, Value> =
-    unsafe extern "C" fn(Space, Place, *mut Value, c_int, Argument) -> c_int;
+pub type Access<Key, Value> =
+    unsafe extern "C" fn(Space, Key, *mut Value, c_int, Argument) -> c_int;
 pub type GetName =
     unsafe extern "C" fn(Space, Word, *mut c_char, usize, *mut Word, Argument) -> c_int;
 
@@ -134,7 +134,7 @@ impl Accessors {
 /// its ninth, and nothing says which table a client has.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Table {
+pub struct AccessorTable {
     pub common: Accessors,
     pub get_elf_filename: Option<GetName>,
     /// `get_proc_ip_range` and `ptrauth_insn_mask`, which no walk asks.

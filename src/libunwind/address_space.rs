@@ -1,6 +1,6 @@
 //! `unw_addr_space_t`: a table of accessors, and what has been learnt through it.
 
-use super::abi::{Accessors, GetName, INVALID, Space, Table, UNSPECIFIED, Word};
+use super::abi::{AccessorTable, Accessors, GetName, INVALID, Space, UNSPECIFIED, Word};
 use crate::arch::{Arch, Host};
 use crate::space::accessors::Functions;
 use crate::space::{Local, Space as _};
@@ -22,7 +22,7 @@ pub type IterateModules = unsafe extern "C" fn(VisitModule, *mut c_void) -> c_in
 
 pub struct AddressSpace {
     /// `unw_get_accessors` lets the client change these.
-    accessors: UnsafeCell<Table>,
+    accessors: UnsafeCell<AccessorTable>,
     /// The word that followed the client's first eight accessors. Its table may have ended there.
     doubtful: Word,
     is_this_process: bool,
@@ -35,11 +35,11 @@ pub struct AddressSpace {
 unsafe impl Sync for AddressSpace {}
 
 impl AddressSpace {
-    pub const fn of_this_process(accessors: Table) -> Self {
+    pub const fn of_this_process(accessors: AccessorTable) -> Self {
         Self::new(accessors, 0, true)
     }
 
-    const fn new(accessors: Table, doubtful: Word, is_this_process: bool) -> Self {
+    const fn new(accessors: AccessorTable, doubtful: Word, is_this_process: bool) -> Self {
         Self {
             accessors: UnsafeCell::new(accessors),
             doubtful,
@@ -58,7 +58,7 @@ impl AddressSpace {
             .expose_provenance();
         Local::new().read(end as u64, later.as_flattened_mut());
         let [ninth, unused @ ..] = later.map(Word::from_ne_bytes);
-        let table = Table {
+        let table = AccessorTable {
             common: *common,
             // SAFETY: any word is a value, and `file_accessor` checks this one.
             get_elf_filename: unsafe { core::mem::transmute::<Word, Option<GetName>>(ninth) },
@@ -136,7 +136,7 @@ export! {
 }
 
 export! {
-    ["_U"] fn get_accessors(space: Option<&AddressSpace>) -> *mut Table {
+    ["_U"] fn get_accessors(space: Option<&AddressSpace>) -> *mut AccessorTable {
         space.map_or(null_mut(), |space| space.accessors.get())
     }
 }

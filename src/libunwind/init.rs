@@ -1,11 +1,11 @@
 //! `unw_init_*`: setting a cursor up, and choosing how it reaches its target.
 
 use super::abi::{Argument, INVALID, Outcome, Space as Handle, code};
+use super::cursor::{Route, UnwCursor};
 use super::local::{self, THIS_PROCESS};
 use super::processor;
-use super::ptrace::{self, Traced};
+use super::ptrace::{self, Tracee};
 use super::target::Target;
-use super::walk::{Route, Walk};
 use crate::arch::{Arch, Host, Registers};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
@@ -13,11 +13,11 @@ use core::mem::MaybeUninit;
 /// `UNW_INIT_SIGNAL_FRAME`
 const SIGNAL_FRAME: c_int = 1;
 
-impl Walk {
+impl UnwCursor {
     /// # Safety
     /// `context` must be null or a `unw_context_t`.
     #[inline]
-    unsafe fn begin_locally(cursor: Blank, context: Argument, is_exact: bool) -> Outcome {
+    unsafe fn begin_locally(cursor: UninitCursor, context: Argument, is_exact: bool) -> Outcome {
         let cursor = cursor.filter(|_| !context.is_null()).ok_or(INVALID)?;
         let target = Target {
             space: &THIS_PROCESS,
@@ -55,46 +55,46 @@ impl Walk {
 }
 
 /// A cursor that has yet to be set up.
-type Blank<'a> = Option<&'a mut MaybeUninit<Walk>>;
+type UninitCursor<'a> = Option<&'a mut MaybeUninit<UnwCursor>>;
 
 export! {
-    ["_U", "_UL"] fn init_local(cursor: Blank, context: Argument) -> c_int {
+    ["_U", "_UL"] fn init_local(cursor: UninitCursor, context: Argument) -> c_int {
         // SAFETY: the client's promise.
-        code(unsafe { Walk::begin_locally(cursor, context, false) })
+        code(unsafe { UnwCursor::begin_locally(cursor, context, false) })
     }
 }
 
 export! {
-    ["_U", "_UL"] fn init_local2(cursor: Blank, context: Argument, flag: c_int) -> c_int {
+    ["_U", "_UL"] fn init_local2(cursor: UninitCursor, context: Argument, flag: c_int) -> c_int {
         if !matches!(flag, 0 | SIGNAL_FRAME) {
             return INVALID;
         }
         // SAFETY: the client's promise.
-        code(unsafe { Walk::begin_locally(cursor, context, flag == SIGNAL_FRAME) })
+        code(unsafe { UnwCursor::begin_locally(cursor, context, flag == SIGNAL_FRAME) })
     }
 }
 
 /// # Safety
 /// As for [`Target::new`].
-unsafe fn begin_remotely(cursor: Blank, space: Handle, argument: Argument) -> Outcome {
+unsafe fn begin_remotely(cursor: UninitCursor, space: Handle, argument: Argument) -> Outcome {
     // SAFETY: the caller's promise. This process's accessors take a context, and ptrace's a handle.
     unsafe {
         let target = Target::new(space, argument)?;
         if target.space.is_this_process() {
-            return Walk::begin_locally(cursor, argument, true);
+            return UnwCursor::begin_locally(cursor, argument, true);
         }
         let cursor = cursor.ok_or(INVALID)?;
         if !target.accessors().walks_like(&ptrace::ACCESSORS) {
-            return Walk::begin_through_accessors(cursor, target, true);
+            return UnwCursor::begin_through_accessors(cursor, target, true);
         }
-        let registers = Traced::of(argument)?.begin_walk()?;
-        cursor.write(Walk::new(target, Route::Traced, registers, true));
+        let registers = Tracee::of(argument)?.begin_walk()?;
+        cursor.write(UnwCursor::new(target, Route::Tracee, registers, true));
         Ok(())
     }
 }
 
 export! {
-    ["_U", "_UL"] fn init_remote(cursor: Blank, space: Handle, argument: Argument) -> c_int {
+    ["_U", "_UL"] fn init_remote(cursor: UninitCursor, space: Handle, argument: Argument) -> c_int {
         // SAFETY: the client's promise.
         code(unsafe { begin_remotely(cursor, space, argument) })
     }

@@ -1,13 +1,13 @@
 //! The accessors of this process. Their argument is a context.
 
 use super::abi::{
-    Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
-    Table, UNSPECIFIED, Word, code,
+    AccessorTable, Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo,
+    Space as Handle, UNSPECIFIED, Word, code,
 };
 use super::address_space::AddressSpace;
+use super::cursor::UnwCursor;
 use super::naming::naming_accessor;
 use super::target::Target;
-use super::walk::Walk;
 use super::{dynamic, naming, procedures, processor, tables};
 use crate::arch::Host;
 use crate::space::{Local, local, read_word};
@@ -28,7 +28,7 @@ pub const ACCESSORS: Accessors = Accessors {
     get_proc_name: Some(get_proc_name),
 };
 
-pub static THIS_PROCESS: AddressSpace = AddressSpace::of_this_process(Table {
+pub static THIS_PROCESS: AddressSpace = AddressSpace::of_this_process(AccessorTable {
     common: ACCESSORS,
     get_elf_filename: Some(get_elf_filename),
     unused: [0; _],
@@ -40,7 +40,7 @@ static mut GENERIC_HANDLE: Handle = THIS_PROCESS.handle();
 static mut LOCAL_HANDLE: Handle = THIS_PROCESS.handle();
 
 /// For the `.eh_frame_hdr` of the module around an address.
-struct Search {
+struct HeaderSearch {
     address: u64,
     header: Option<u64>,
 }
@@ -56,7 +56,7 @@ unsafe extern "C" fn visit_module(
     // SAFETY: the client passes our argument on, with a module's program headers.
     let (search, headers) = unsafe {
         (
-            &mut *search.cast::<Search>(),
+            &mut *search.cast::<HeaderSearch>(),
             core::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()),
         )
     };
@@ -86,7 +86,7 @@ fn listed_procedure(target: &Target, address: u64, needs_rules: bool) -> Outcome
         .space
         .iterate_modules()
         .or(THIS_PROCESS.iterate_modules());
-    let mut search = Search {
+    let mut search = HeaderSearch {
         address,
         header: None,
     };
@@ -174,7 +174,7 @@ extern "C" fn access_fpreg(_: Handle, _: c_int, _: *mut c_void, _: c_int, _: Arg
 /// and the registers that no walk follows.
 unsafe extern "C" fn resume(_: Handle, walk: *mut c_void, _: Argument) -> c_int {
     // SAFETY: the client gives a cursor or NULL.
-    let Some(walk) = (unsafe { walk.cast::<Walk>().as_mut() }) else {
+    let Some(walk) = (unsafe { walk.cast::<UnwCursor>().as_mut() }) else {
         return INVALID;
     };
     let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(at));

@@ -34,6 +34,7 @@ macro_rules! symbol {
 mod abi;
 mod address_space;
 mod client;
+mod cursor;
 mod dynamic;
 mod init;
 mod local;
@@ -47,4 +48,3 @@ mod registers;
 mod states;
 mod tables;
 mod target;
-mod walk;

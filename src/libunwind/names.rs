@@ -1,14 +1,14 @@
 //! The calls that ask an accessor for the name of a procedure or of its file.
 
 use super::abi::{Argument, GetName, NO_INFO, NO_MEMORY, Space as Handle, Word};
+use super::cursor::{CursorPointer, UnwCursor};
 use super::naming::deliver;
 use super::target::Target;
-use super::walk::{Given, Walk};
 use super::{local, ptrace};
 use core::ffi::{CStr, c_char, c_int};
 
 /// A client's wish for a name. The pointers are as for [`deliver`].
-struct Request {
+struct NameRequest {
     accessor: fn(&Target) -> Option<GetName>,
     /// What a signal trampoline goes by if the accessor has no name for it.
     trampoline: Option<&'static CStr>,
@@ -34,7 +34,7 @@ fn file_accessor(target: &Target) -> Option<GetName> {
     is_local.then_some(local::get_elf_filename)
 }
 
-impl Request {
+impl NameRequest {
     unsafe fn at(&self, target: Option<Target>, address: u64) -> c_int {
         let &Self {
             text, size, offset, ..
@@ -70,7 +70,7 @@ impl Request {
 
     /// A return address is looked up within its call, but the offset is its own. No call comes
     /// before a signal trampoline.
-    unsafe fn of_frame(&self, walk: &mut Walk) -> c_int {
+    unsafe fn of_frame(&self, walk: &mut UnwCursor) -> c_int {
         let position = walk.cursor.position();
         let is_trampoline = !walk.has_ended
             && walk.with_space(|cursor, mut space| cursor.is_at_signal_trampoline(&mut space));
@@ -93,8 +93,8 @@ impl Request {
 macro_rules! export_names {
     ($of_frame:ident, $of_address:ident, $accessor:ident, $trampoline:expr) => {
         export! {
-            ["_U", "_UL"] fn $of_frame(cursor: Given, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
-                let request = Request { accessor: $accessor, trampoline: $trampoline, text, size, offset };
+            ["_U", "_UL"] fn $of_frame(cursor: CursorPointer, text: *mut c_char, size: usize, offset: *mut Word) -> c_int {
+                let request = NameRequest { accessor: $accessor, trampoline: $trampoline, text, size, offset };
                 // SAFETY: the client's promise.
                 cursor.with(|walk| unsafe { request.of_frame(walk) })
             }
@@ -104,7 +104,7 @@ macro_rules! export_names {
                 space: Handle, ip: Word, text: *mut c_char, size: usize, offset: *mut Word, argument: Argument,
             ) -> c_int {
                 // SAFETY: the client's promise.
-                unsafe { Request { accessor: $accessor, trampoline: $trampoline, text, size, offset }.of_address(space, ip, argument) }
+                unsafe { NameRequest { accessor: $accessor, trampoline: $trampoline, text, size, offset }.of_address(space, ip, argument) }
             }
         }
     };

@@ -44,18 +44,18 @@ core::arch::global_asm!(
 );
 
 /// An `elf_gregset_t`.
-type Status = [Word; Host::STATUS_REGISTERS.len()];
+type GeneralRegisters = [Word; Host::STATUS_REGISTERS.len()];
 
 /// The argument of the accessors.
-pub struct Traced {
+pub struct Tracee {
     process: Process,
     /// The registers with which the latest walk began, and by which its stop is recognised.
-    stop: Option<Status>,
+    stop: Option<GeneralRegisters>,
     /// Whether the call in progress is known to be made during that stop.
     is_same_stop: bool,
 }
 
-impl Traced {
+impl Tracee {
     /// # Safety
     /// `argument` must be null or from `_UPT_create`, and not otherwise in use.
     pub unsafe fn of<'a>(argument: Argument) -> Outcome<&'a mut Self> {
@@ -64,10 +64,10 @@ impl Traced {
     }
 
     /// Fails unless the thread is stopped, and of the host's processor.
-    fn status(&self) -> Outcome<Status> {
+    fn status(&self) -> Outcome<GeneralRegisters> {
         let mut buffer = [0; _];
         let bytes = ptrace::general_registers(self.process.pid(), &mut buffer).ok();
-        let bytes = bytes.filter(|bytes| bytes.len() == size_of::<Status>());
+        let bytes = bytes.filter(|bytes| bytes.len() == size_of::<GeneralRegisters>());
         let (words, _) = bytes.ok_or(BAD_REGISTER)?.as_chunks();
         Ok(core::array::from_fn(|index| {
             Word::from_ne_bytes(words[index])
@@ -133,11 +133,11 @@ impl Traced {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn _UPT_create(thread: libc::pid_t) -> *mut Traced {
+pub extern "C" fn _UPT_create(thread: libc::pid_t) -> *mut Tracee {
     let Some(root) = Session::pooled().and_then(|session| Root::new(&session, c"").ok()) else {
         return null_mut();
     };
-    let traced = Traced {
+    let traced = Tracee {
         process: Process::new(thread, root),
         stop: None,
         is_same_stop: false,
@@ -146,7 +146,7 @@ pub extern "C" fn _UPT_create(thread: libc::pid_t) -> *mut Traced {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn _UPT_destroy(traced: Option<Box<Traced>>) {
+pub extern "C" fn _UPT_destroy(traced: Option<Box<Tracee>>) {
     drop(traced);
 }
 
@@ -158,11 +158,11 @@ pub unsafe extern "C" fn _UPT_find_proc_info(
     needs_rules: c_int,
     traced: Argument,
 ) -> c_int {
-    let describe = |traced: &mut Traced| {
+    let describe = |traced: &mut Tracee| {
         procedures::describe(&mut traced.fresh_space(), ip as u64, needs_rules != 0)
     };
     // SAFETY: the client's promises.
-    unsafe { procedures::deliver(Traced::of(traced).and_then(describe), info) }
+    unsafe { procedures::deliver(Tracee::of(traced).and_then(describe), info) }
 }
 
 /// A description owns nothing.
@@ -185,7 +185,7 @@ pub unsafe extern "C" fn _UPT_access_mem(
 ) -> c_int {
     // SAFETY: the client's promises.
     code(unsafe {
-        Traced::of(traced)
+        Tracee::of(traced)
             .and_then(|traced| traced.access_memory(address, &mut *value, is_write != 0))
     })
 }
@@ -200,7 +200,7 @@ pub unsafe extern "C" fn _UPT_access_reg(
 ) -> c_int {
     // SAFETY: the client's promises.
     code(unsafe {
-        Traced::of(traced)
+        Tracee::of(traced)
             .and_then(|traced| traced.access_register(number, &mut *value, is_write != 0))
     })
 }
@@ -220,17 +220,17 @@ pub extern "C" fn _UPT_access_fpreg(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _UPT_resume(_: Handle, _: *mut c_void, traced: Argument) -> c_int {
     // SAFETY: the client's promise.
-    code(unsafe { Traced::of(traced) }.and_then(|traced| {
+    code(unsafe { Tracee::of(traced) }.and_then(|traced| {
         traced.process.has_run();
         ptrace::resume(traced.process.pid()).or(Err(INVALID))
     }))
 }
 
 /// # Safety
-/// As for [`Traced::of`].
+/// As for [`Tracee::of`].
 unsafe fn module<'a>(traced: Argument, address: u64) -> Option<&'a Module> {
     // SAFETY: the caller's promise.
-    let traced = unsafe { Traced::of(traced) }.ok()?;
+    let traced = unsafe { Tracee::of(traced) }.ok()?;
     traced.fresh_space().into_module(address)
 }
 
@@ -255,7 +255,7 @@ naming_accessor! {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _UPT_ptrauth_insn_mask(_space: *const c_void, traced: Argument) -> usize {
     // SAFETY: the client's promise.
-    let traced = unsafe { Traced::of(traced) }.ok();
+    let traced = unsafe { Tracee::of(traced) }.ok();
     traced
         .and_then(|it| ptrace::signature_mask(it.process.pid()).ok())
         .unwrap_or(0)

@@ -1,13 +1,13 @@
 //! The calls that ask about the procedure of a frame or of an address.
 
 use super::abi::{Argument, NO_INFO, Outcome, ProcedureInfo, Space as Handle, Word};
+use super::cursor::{CursorPointer, UnwCursor};
 use super::procedures::deliver;
 use super::processor;
 use super::target::Target;
-use super::walk::{Given, Walk};
 use core::ffi::c_int;
 
-impl Walk {
+impl UnwCursor {
     fn procedure(&mut self) -> Outcome<ProcedureInfo> {
         let position = self.cursor.position();
         // From here to the next step, libunwind's answer is about the trampoline itself.
@@ -40,7 +40,7 @@ impl Walk {
 }
 
 export! {
-    ["_U", "_UL"] fn get_proc_info(cursor: Given, info: *mut ProcedureInfo) -> c_int {
+    ["_U", "_UL"] fn get_proc_info(cursor: CursorPointer, info: *mut ProcedureInfo) -> c_int {
         // SAFETY: the client's promise.
         cursor.with(|walk| unsafe { deliver(walk.procedure(), info) })
     }
@@ -65,7 +65,7 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn is_plt_entry(cursor: Given) -> c_int {
+    ["_U", "_UL"] fn is_plt_entry(cursor: CursorPointer) -> c_int {
         cursor.with(|walk| walk.is_at_plt_entry().into())
     }
 }

@@ -1,12 +1,12 @@
 //! Reading and writing a frame's registers, and resuming it.
 
 use super::abi::{BAD_REGISTER, INVALID, Outcome, READ_ONLY_REGISTER, Word, code, outcome};
+use super::cursor::{CursorPointer, UnwCursor};
 use super::processor;
-use super::walk::{Given, Walk};
 use crate::arch::{Arch, Host, Registers, Slot, slots_in};
 use crate::space::Space;
 use crate::unwind::rule::Rule;
-use crate::unwind::{Home, Position, procedure, rule_at};
+use crate::unwind::{Position, RegisterLocation, procedure, rule_at};
 use core::ffi::{c_char, c_int};
 use core::mem::MaybeUninit;
 
@@ -27,7 +27,7 @@ const SAVED_NOWHERE: c_int = 0;
 const SAVED_IN_MEMORY: c_int = 1;
 const SAVED_IN_REGISTER: c_int = 2;
 
-impl Walk {
+impl UnwCursor {
     fn store_register(&mut self, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
         let found = match processor::cursor_slot(number) {
             None => Err(BAD_REGISTER),
@@ -36,14 +36,16 @@ impl Walk {
             Some(Host::SP) => Ok(self.cursor.position().sp as Word),
             Some(slot) => match self.value_and_home(slot) {
                 (Some(value), _) => Ok(value as Word),
-                (None, Home::Register(original)) => self.target.access_register(original, None),
+                (None, RegisterLocation::Register(original)) => {
+                    self.target.access_register(original, None)
+                }
                 (None, _) => Err(BAD_REGISTER),
             },
         };
         code(found.map(|found| _ = value.write(found)))
     }
 
-    fn value_and_home(&mut self, slot: Slot) -> (Option<u64>, Home) {
+    fn value_and_home(&mut self, slot: Slot) -> (Option<u64>, RegisterLocation) {
         self.with_space(|cursor, space| {
             let frame = cursor.frame(space);
             (frame.registers.get(slot), frame.home(slot))
@@ -59,9 +61,11 @@ impl Walk {
         let (_, home) = self.value_and_home(slot);
         match home {
             _ if processor::EXCEPTION_SLOTS >> slot & 1 != 0 => value,
-            Home::Memory(address) => self.target.access_memory(address, Some(value))?,
-            Home::Register(original) => self.target.access_register(original, Some(value))?,
-            Home::Nowhere => value,
+            RegisterLocation::Memory(address) => self.target.access_memory(address, Some(value))?,
+            RegisterLocation::Register(original) => {
+                self.target.access_register(original, Some(value))?
+            }
+            RegisterLocation::Nowhere => value,
         };
         let mut is_exact = self.cursor.position().is_exact;
         if slot == Host::IP {
@@ -81,10 +85,10 @@ impl Walk {
 
     /// Notes what the frame leaves behind when it moves to `address`. Returns whether that is the
     /// start of a function which a client picks with a fresh cursor, and so no return address.
-    fn prepare_for_address(&mut self, address: u64, home: Home) -> bool {
+    fn prepare_for_address(&mut self, address: u64, home: RegisterLocation) -> bool {
         let from = self.cursor.position();
         self.has_ended = false;
-        if home == Home::Register(Host::IP) {
+        if home == RegisterLocation::Register(Host::IP) {
             return self.with_space(|_, mut space| procedure::start::<Host>(&mut space, address))
                 == Some(address);
         }
@@ -102,25 +106,28 @@ impl Walk {
         shows_context: bool,
         into: &mut MaybeUninit<SaveLocation>,
     ) -> c_int {
-        let home = processor::cursor_slot(number)
-            .map_or(Home::Nowhere, |slot| self.value_and_home(slot).1);
+        let home = processor::cursor_slot(number).map_or(RegisterLocation::Nowhere, |slot| {
+            self.value_and_home(slot).1
+        });
         let mut place = SavePlace { address: 0 };
         let kind = match home {
-            Home::Memory(address) => {
+            RegisterLocation::Memory(address) => {
                 place.address = address as Word;
                 Some(SAVED_IN_MEMORY)
             }
-            Home::Register(slot) if shows_context && self.target.space.is_this_process() => {
+            RegisterLocation::Register(slot)
+                if shows_context && self.target.space.is_this_process() =>
+            {
                 processor::context_offset(slot).map(|offset| {
                     place.address = self.target.argument as Word + offset;
                     SAVED_IN_MEMORY
                 })
             }
-            Home::Register(slot) => processor::number(slot).map(|number| {
+            RegisterLocation::Register(slot) => processor::number(slot).map(|number| {
                 place.register = number;
                 SAVED_IN_REGISTER
             }),
-            Home::Nowhere => None,
+            RegisterLocation::Nowhere => None,
         };
         let kind = kind.unwrap_or(SAVED_NOWHERE);
         into.write(SaveLocation { kind, place });
@@ -170,7 +177,7 @@ fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
 /// Apart, and with the same convention, so that the common case needs no frame.
 #[inline(never)]
 extern "C" fn get_any_register(
-    cursor: Given,
+    cursor: CursorPointer,
     number: c_int,
     value: &mut MaybeUninit<Word>,
 ) -> c_int {
@@ -178,7 +185,7 @@ extern "C" fn get_any_register(
 }
 
 export! {
-    ["_U", "_UL"] fn get_reg(cursor: Given, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
+    ["_U", "_UL"] fn get_reg(cursor: CursorPointer, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
         // Nearly every call is for the instruction pointer.
         if processor::cursor_slot(number) == Some(Host::IP)
             && let Some(walk) = cursor.local().filter(|walk| !walk.has_ended)
@@ -191,25 +198,25 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn set_reg(cursor: Given, number: c_int, value: Word) -> c_int {
+    ["_U", "_UL"] fn set_reg(cursor: CursorPointer, number: c_int, value: Word) -> c_int {
         cursor.with(|walk| code(walk.set_register(number, value)))
     }
 }
 
 export! {
-    ["_U"] fn get_save_loc(cursor: Given, number: c_int, into: &mut MaybeUninit<SaveLocation>) -> c_int {
+    ["_U"] fn get_save_loc(cursor: CursorPointer, number: c_int, into: &mut MaybeUninit<SaveLocation>) -> c_int {
         cursor.with(|walk| walk.store_location(number, false, into))
     }
 }
 
 export! {
-    ["_UL"] fn get_save_loc(cursor: Given, number: c_int, into: &mut MaybeUninit<SaveLocation>) -> c_int {
+    ["_UL"] fn get_save_loc(cursor: CursorPointer, number: c_int, into: &mut MaybeUninit<SaveLocation>) -> c_int {
         cursor.with(|walk| walk.store_location(number, true, into))
     }
 }
 
 export! {
-    ["_U", "_UL"] fn resume(cursor: Given) -> c_int {
+    ["_U", "_UL"] fn resume(cursor: CursorPointer) -> c_int {
         cursor.with(|walk| code(walk.resume()))
     }
 }

@@ -1,8 +1,8 @@
 //! Register states: rules that a client stores and later applies itself.
 
 use super::abi::{BAD_FRAME, INVALID, NO_INFO, Word};
+use super::cursor::{CursorPointer, UnwCursor, step_in};
 use super::processor::STATE_BYTES;
-use super::walk::{Given, Walk, step_in};
 use crate::arch::Host;
 use crate::unwind::dwarf::{FoundFde, with_entry};
 use crate::unwind::rule::Rule;
@@ -14,15 +14,15 @@ const HAS_RULE: u8 = 0xa5;
 const LOOK_UP: u8 = 0x5a;
 
 #[repr(C, align(8))]
-struct State([u8; STATE_BYTES]);
+struct RegisterState([u8; STATE_BYTES]);
 
-type Callback = unsafe extern "C" fn(*mut c_void, *mut State, usize, Word, Word) -> c_int;
+type Callback = unsafe extern "C" fn(*mut c_void, *mut RegisterState, usize, Word, Word) -> c_int;
 
 /// Gives `visit` each interval of an entry until it fails, and returns its last code.
-fn visit_states(entry: &FoundFde, visit: impl Fn(&mut State, u64, u64) -> c_int) -> c_int {
+fn visit_states(entry: &FoundFde, visit: impl Fn(&mut RegisterState, u64, u64) -> c_int) -> c_int {
     let mut code = 0;
     let whole = entry.each_rule(&mut |rule, range| {
-        let mut state = State([0; _]);
+        let mut state = RegisterState([0; _]);
         state.0[0] = rule.store(&mut state.0[1..]).map_or(LOOK_UP, |()| HAS_RULE);
         code = visit(&mut state, range.start, range.end);
         code >= 0
@@ -30,7 +30,7 @@ fn visit_states(entry: &FoundFde, visit: impl Fn(&mut State, u64, u64) -> c_int)
     whole.map_or(BAD_FRAME, |()| code)
 }
 
-impl Walk {
+impl UnwCursor {
     fn apply(&mut self, state: &[u8; STATE_BYTES]) -> c_int {
         match state {
             [HAS_RULE, stored @ ..] => self.apply_stored(stored),
@@ -53,7 +53,7 @@ impl Walk {
     /// `callback` must be safe to call with `token`.
     unsafe fn iterate_states(&mut self, callback: Callback, token: *mut c_void) -> c_int {
         // SAFETY: the caller's promise.
-        let visit = |state: &mut State, start, end| unsafe {
+        let visit = |state: &mut RegisterState, start, end| unsafe {
             callback(token, state, STATE_BYTES, start as Word, end as Word)
         };
         let found = self.with_space(|cursor, space| {
@@ -66,7 +66,7 @@ impl Walk {
 
 export! {
     ["_U", "_UL"] fn reg_states_iterate(
-        cursor: Given,
+        cursor: CursorPointer,
         callback: Option<Callback>,
         token: *mut c_void,
     ) -> c_int {
@@ -80,7 +80,7 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn apply_reg_state(cursor: Given, state: Option<&[u8; STATE_BYTES]>) -> c_int {
+    ["_U", "_UL"] fn apply_reg_state(cursor: CursorPointer, state: Option<&[u8; STATE_BYTES]>) -> c_int {
         state.map_or(INVALID, |state| cursor.with(|walk| walk.apply(state)))
     }
 }

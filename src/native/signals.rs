@@ -5,7 +5,7 @@ use super::print::style;
 use super::status::{
     self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_HANDLER, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK,
 };
-use crate::report::crash::{self, Refusal};
+use crate::report::crash::{self, InstallError};
 use crate::report::{Destination, Log, Settings};
 use crate::sys::signal_stack;
 use core::ffi::{CStr, c_char, c_int};
@@ -44,9 +44,9 @@ pub extern "C" fn outwards_report_on_signal(number: c_int) -> c_int {
     };
     match numbers.iter().copied().try_for_each(crash::report_on) {
         Ok(()) => OUTWARDS_OK,
-        Err(Refusal::NoSuchSignal) => OUTWARDS_ERROR_ARGUMENT,
-        Err(Refusal::NoMemory) => OUTWARDS_ERROR_NO_MEMORY,
-        Err(Refusal::CannotInstall) => OUTWARDS_ERROR_HANDLER,
+        Err(InstallError::NoSuchSignal) => OUTWARDS_ERROR_ARGUMENT,
+        Err(InstallError::NoMemory) => OUTWARDS_ERROR_NO_MEMORY,
+        Err(InstallError::CannotInstall) => OUTWARDS_ERROR_HANDLER,
     }
 }
 

@@ -54,7 +54,7 @@ pub enum Dialect {
 }
 
 /// What is to be said of one address.
-pub struct Entry {
+pub struct BacktraceSymbol {
     address: u64,
     path: &'static [u8],
     name: &'static [u8],
@@ -66,10 +66,10 @@ pub struct Entry {
 
 impl Entries {
     /// Looks up the next address of the trace.
-    pub fn next(&mut self, address: u64) -> Entry {
+    pub fn next(&mut self, address: u64) -> BacktraceSymbol {
         let inner = self.inner.replace(address);
         let (is_full, space) = (wants_full_names(), &mut Local::new());
-        let mut entry = Entry {
+        let mut entry = BacktraceSymbol {
             address,
             path: b"",
             name: b"",
@@ -114,7 +114,7 @@ impl Entries {
     }
 }
 
-impl Entry {
+impl BacktraceSymbol {
     /// Gives the line in pieces, without an end.
     pub fn write(&self, dialect: Dialect, sink: &mut dyn FnMut(&[u8])) {
         let _ = self.write_to(dialect, &mut Sink(sink));

@@ -10,7 +10,7 @@ const LONGEST_PERIOD: usize = 64;
 const FEWEST_FRAMES: usize = 8;
 const FEWEST_COPIES: usize = 3;
 
-pub struct Folder<'a> {
+pub struct RecursionFolder<'a> {
     frames: Vec<Frame<'a>>,
     folds: bool,
     /// How many innermost and outermost frames to keep.
@@ -21,7 +21,7 @@ pub struct Folder<'a> {
     partial: Option<usize>,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> RecursionFolder<'a> {
     /// For frames that were counted already.
     pub fn keeping_all(format: Format) -> Self {
         Self {
@@ -171,7 +171,7 @@ mod tests {
     }
 
     /// The index and address of every frame that the result stands for.
-    fn unfolded(mut folder: Folder, stack: &[u64]) -> (usize, Vec<(u64, u64)>) {
+    fn unfolded(mut folder: RecursionFolder, stack: &[u64]) -> (usize, Vec<(u64, u64)>) {
         for (index, &address) in (0..).zip(stack) {
             folder.push(Frame::new(index, address, false, false));
         }
@@ -194,11 +194,11 @@ mod tests {
             let stack = random_stack(&mut random);
             let numbered: Vec<_> = (0..).zip(stack.iter().copied()).collect();
             assert_eq!(
-                unfolded(Folder::keeping_all(Format::Text), &stack).1,
+                unfolded(RecursionFolder::keeping_all(Format::Text), &stack).1,
                 numbered
             );
 
-            let (kept, ends) = unfolded(Folder::keeping_ends(Format::Text), &stack);
+            let (kept, ends) = unfolded(RecursionFolder::keeping_ends(Format::Text), &stack);
             assert!(kept <= 500);
             assert_eq!(
                 (ends.first(), ends.last()),

@@ -140,7 +140,7 @@ pub struct Frame<'a> {
     pub(super) is_trampoline: bool,
     pub(super) load: LoadId,
     pub(super) repeat: Option<Repeat>,
-    pub(super) place: Option<Place<'a>>,
+    pub(super) place: Option<ModuleAddress<'a>>,
     pub(super) inlined: Vec<Call<'a>>,
     /// The function that the frame belongs to.
     pub(super) call: Call<'a>,
@@ -154,7 +154,7 @@ pub struct Repeat {
 }
 
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct ModuleAddress<'a> {
     pub module: &'a [u8],
     pub build_id: &'a [u8],
     /// The link-time address to look up.

@@ -1,7 +1,7 @@
 //! Fills a report in with functions and lines. A lookup that runs out of memory, or faults under
 //! the crash handler, loses only its own names.
 
-use super::model::{Call, Frame, Place, Report};
+use super::model::{Call, Frame, ModuleAddress, Report};
 use super::start_up;
 use crate::space::{Module, local};
 use crate::symbols::{self, Detail, Process};
@@ -57,7 +57,7 @@ pub fn complete<'a>(report: &mut Report<'a>, modules: Modules<'a>, keeps_start_u
 fn name<'a>(frame: &mut Frame<'a>, modules: Modules<'a>) {
     let address = frame.instruction();
     let module = modules.of(frame);
-    frame.place = module.map(|module| Place {
+    frame.place = module.map(|module| ModuleAddress {
         module: module.path().to_bytes(),
         build_id: module.build_id().unwrap_or_default(),
         offset: module.link_address(address),

@@ -1,6 +1,6 @@
 //! Printing a trace that a client has taken.
 
-use super::fold::Folder;
+use super::fold::RecursionFolder;
 use super::formats;
 use super::model::{Ending, Frame, Report, Thread};
 use super::naming::{self, Modules};
@@ -57,7 +57,7 @@ impl Trace<'_, '_> {
     }
 
     fn write(&mut self, style: Style, descriptor: c_int, out: &mut dyn Write) {
-        let mut folder = Folder::keeping_all(style.format);
+        let mut folder = RecursionFolder::keeping_all(style.format);
         self.frames.for_each(|frame| folder.push(frame));
         let thread = Thread {
             frames: folder.finish(),

@@ -1,9 +1,9 @@
 //! Reads a JSON report back, and names its frames from the files that are at hand now.
 
 use super::escape::Printable;
-use super::fold::Folder;
+use super::fold::RecursionFolder;
 use super::formats::{self, json::VERSION};
-use super::model::{Call, Ending, Event, Frame, Place, Report, THREADS_MISSING, Thread};
+use super::model::{Call, Ending, Event, Frame, ModuleAddress, Report, THREADS_MISSING, Thread};
 use super::print::{Style, print};
 use super::{naming, start_up};
 use crate::elf::{Fault, Session};
@@ -138,7 +138,7 @@ fn read<'a>(document: &'a Value, sources: &'a Sources, style: Style) -> Option<R
 }
 
 fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Option<Thread<'a>> {
-    let (mut folder, mut inlined) = (Folder::keeping_all(style.format), Vec::new());
+    let (mut folder, mut inlined) = (RecursionFolder::keeping_all(style.format), Vec::new());
     for entry in thread["frames"].as_array()? {
         let function = text(&entry["function"]);
         let call = Call {
@@ -158,7 +158,7 @@ fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Opt
             entry["signal_trampoline"] == true,
         );
         folder.push(Frame {
-            place: address(&entry["offset"]).map(|offset| Place {
+            place: address(&entry["offset"]).map(|offset| ModuleAddress {
                 module: key(entry).0,
                 build_id,
                 offset,
@@ -192,7 +192,7 @@ fn complete<'a>(report: &mut Report<'a>, document: &'a Value, sources: &'a Sourc
         .iter()
         .map(|(key, source)| ((key.0, &source.build_id[..]), source))
         .collect();
-    let source = |place: Place| {
+    let source = |place: ModuleAddress| {
         Some((
             &by_build.get(&(place.module, place.build_id))?.module,
             place.offset,

@@ -4,7 +4,7 @@
 //! A claim is advice, not a lock: whoever finds that its holder may never finish takes it over, and
 //! the work is then done twice. Holders are on a side stack, where no handler interrupts them.
 
-use super::clock::Bell;
+use super::clock::EventCount;
 use super::thread::ThreadState;
 use super::{hash_of, side_stack, tasks};
 use core::marker::PhantomData;
@@ -22,7 +22,7 @@ struct Slot {
     /// The count of abandoned jobs when the claim was made. If it has moved, this may be one.
     failures: AtomicUsize,
     has_sleepers: AtomicBool,
-    bell: Bell,
+    changed: EventCount,
 }
 
 static SLOTS: [Slot; 128] = [const {
@@ -31,7 +31,7 @@ static SLOTS: [Slot; 128] = [const {
         work: AtomicUsize::new(0),
         failures: AtomicUsize::new(0),
         has_sleepers: AtomicBool::new(false),
-        bell: Bell::new(),
+        changed: EventCount::new(),
     }
 }; _];
 
@@ -66,7 +66,7 @@ impl Claim {
                     slot.has_sleepers.store(true, SeqCst);
                     slot.holder.load(SeqCst) != holder || is_stale()
                 };
-                let has_left = slot.bell.wait_until(patience, has_left);
+                let has_left = slot.changed.wait_until(patience, has_left);
                 if has_left && slot.holder.load(SeqCst) == 0 {
                     // Queueing for a claim on finished work would wake the herd once for each.
                     return None;
@@ -98,7 +98,7 @@ impl Slot {
             && self.has_sleepers.load(SeqCst)
             && self.has_sleepers.swap(false, SeqCst)
         {
-            self.bell.ring();
+            self.changed.notify_all();
         }
     }
 }

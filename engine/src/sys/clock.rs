@@ -49,27 +49,27 @@ fn repeat(limit: Duration, is_done: &mut dyn FnMut() -> bool, pause: &dyn Fn(Dur
 }
 
 /// Lets any number of threads wait without taking the processors from the one that they wait for.
-pub struct Bell(AtomicU32);
+pub struct EventCount(AtomicU32);
 
-impl Bell {
+impl EventCount {
     pub const fn new() -> Self {
         Self(AtomicU32::new(0))
     }
 
-    pub fn ring(&self) {
+    pub fn notify_all(&self) {
         self.0.fetch_add(1, SeqCst);
         self.futex(libc::FUTEX_WAKE, i32::MAX as u32);
     }
 
-    /// Like [`wait_until`], but asks only when the bell rings, and once a second.
+    /// Like [`wait_until`], but asks only after a notification, and once a second.
     pub fn wait_until(&self, limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
-        let rings = Cell::new(0);
+        let count = Cell::new(0);
         let mut is_done = || {
-            rings.set(self.0.load(SeqCst));
+            count.set(self.0.load(SeqCst));
             is_done()
         };
         repeat(limit, &mut is_done, &|_| {
-            self.futex(libc::FUTEX_WAIT, rings.get())
+            self.futex(libc::FUTEX_WAIT, count.get())
         })
     }
 

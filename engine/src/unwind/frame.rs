@@ -2,7 +2,7 @@
 
 use super::End;
 use super::dwarf::expression;
-use super::rule::{Base, Kind, Recovery, Rule};
+use super::rule::{Base, Kind, RegisterRule, Rule};
 use crate::arch::{Arch, Registers, Slot};
 use crate::space::{Space, read_word, return_address};
 
@@ -28,7 +28,7 @@ impl Position {
 
 /// Where a frame's value of a register is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum RegisterLocation {
     /// In this register of the frame at which the walk began.
     Register(Slot),
     Memory(u64),
@@ -79,7 +79,7 @@ impl<A: Arch> Frame<A> {
         let mut frame = Self::at(position);
         if let Some(record) = A::FRAME_RECORD {
             let slot = position.sp.wrapping_sub_signed(record.return_depth);
-            frame.set(A::IP, Some(position.ip), Home::Memory(slot));
+            frame.set(A::IP, Some(position.ip), RegisterLocation::Memory(slot));
         }
         frame
     }
@@ -95,22 +95,22 @@ impl<A: Arch> Frame<A> {
         }
     }
 
-    pub fn home(&self, slot: Slot) -> Home {
+    pub fn home(&self, slot: Slot) -> RegisterLocation {
         match self.homes.as_ref().get(usize::from(slot)).copied() {
-            Some(0) => Home::Register(slot),
-            None | Some(NOWHERE) => Home::Nowhere,
-            Some(moved @ MOVED..128) => Home::Register((moved - MOVED) as Slot),
-            Some(address) => Home::Memory(address),
+            Some(0) => RegisterLocation::Register(slot),
+            None | Some(NOWHERE) => RegisterLocation::Nowhere,
+            Some(moved @ MOVED..128) => RegisterLocation::Register((moved - MOVED) as Slot),
+            Some(address) => RegisterLocation::Memory(address),
         }
     }
 
-    pub(super) fn set(&mut self, slot: Slot, value: Option<u64>, home: Home) {
+    pub(super) fn set(&mut self, slot: Slot, value: Option<u64>, home: RegisterLocation) {
         self.registers.set(slot, value);
         if let Some(place) = self.homes.as_mut().get_mut(usize::from(slot)) {
             *place = match home {
-                Home::Register(original) => MOVED + u64::from(original),
-                Home::Memory(address) => address,
-                Home::Nowhere => NOWHERE,
+                RegisterLocation::Register(original) => MOVED + u64::from(original),
+                RegisterLocation::Memory(address) => address,
+                RegisterLocation::Nowhere => NOWHERE,
             };
         }
     }
@@ -128,11 +128,12 @@ impl<A: Arch> Frame<A> {
         caller.set(
             A::SP,
             Some(cfa.wrapping_sub(A::CFA_BIAS.into())),
-            Home::Nowhere,
+            RegisterLocation::Nowhere,
         );
         // A short step does not read that slot either.
-        let usual_sp = (A::OWN_SP_SAVED_AT)
-            .map(|at| Recovery::stored(A::SP, Base::Cfa, i32::from(at) - i32::from(A::CFA_BIAS)));
+        let usual_sp = (A::OWN_SP_SAVED_AT).map(|at| {
+            RegisterRule::stored(A::SP, Base::Cfa, i32::from(at) - i32::from(A::CFA_BIAS))
+        });
         for &recovery in rule.recoveries.iter().filter(|&&it| Some(it) != usual_sp) {
             let is_needed = recovery.slot == head.return_slot || recovery.slot == A::SP;
             if !is_needed && self.has_torn_down_frame_pointer(recovery, rule, cfa) {
@@ -144,7 +145,7 @@ impl<A: Arch> Frame<A> {
                 Err(_) if recovery.slot == A::SP && recovery.base == Base::Unknown => {}
                 Err(end) if is_needed => return Err(end),
                 Err(_) if self.has_popped(recovery, cfa) => {}
-                Err(_) => caller.set(recovery.slot, None, Home::Nowhere),
+                Err(_) => caller.set(recovery.slot, None, RegisterLocation::Nowhere),
             }
         }
         let saved = caller
@@ -163,11 +164,11 @@ impl<A: Arch> Frame<A> {
 
     fn recover(
         &self,
-        recovery: Recovery,
+        recovery: RegisterRule,
         cfa: Option<u64>,
         rule: &Rule,
         space: &mut dyn Space,
-    ) -> Result<(u64, Home), End> {
+    ) -> Result<(u64, RegisterLocation), End> {
         let plus_offset = |base: u64| A::wrap(base.wrapping_add_signed(recovery.offset.into()));
         let value = match recovery.base {
             Base::Unknown => return Err(End::UnknownRegister),
@@ -184,29 +185,29 @@ impl<A: Arch> Frame<A> {
             }
         };
         Ok(match recovery {
-            Recovery { load: true, .. } => (
+            RegisterRule { load: true, .. } => (
                 read_word::<A>(space, value).ok_or(End::Unreadable)?,
-                Home::Memory(value),
+                RegisterLocation::Memory(value),
             ),
-            Recovery {
+            RegisterRule {
                 base: Base::Register(slot),
                 offset: 0,
                 ..
             } => (value, self.home(slot)),
-            _ => (value, Home::Nowhere),
+            _ => (value, RegisterLocation::Nowhere),
         })
     }
 
     /// Compilers leave a register's rule in place after the epilogue has popped it. Its slot is
     /// then below the stack pointer, where a copy of the stack does not reach.
-    fn has_popped(&self, recovery: Recovery, cfa: u64) -> bool {
+    fn has_popped(&self, recovery: RegisterRule, cfa: u64) -> bool {
         let slot_address = cfa.wrapping_add_signed(recovery.offset.into());
         self.is_exact && recovery.base == Base::Cfa && slot_address < self.position().sp
     }
 
     /// In a function that realigns the stack, GCC finds saved registers through the frame pointer,
     /// and goes on saying so after the epilogue has given that its caller's value.
-    fn has_torn_down_frame_pointer(&self, recovery: Recovery, rule: &Rule, cfa: u64) -> bool {
+    fn has_torn_down_frame_pointer(&self, recovery: RegisterRule, rule: &Rule, cfa: u64) -> bool {
         let from_fp = Base::Register(A::FP);
         self.is_exact
             && (recovery.base, recovery.load, rule.head.kind) == (from_fp, true, Kind::Call)

@@ -4,7 +4,7 @@
 //! that caller out. So it is followed first only where the stack shows it to be the frame's own, or
 //! an earlier walk has. Reading the instructions decides the rest.
 
-use super::cache::verified::Fact;
+use super::cache::verified::VerifiedKey;
 use super::short::below;
 use super::{Position, TraceEntry, reading};
 use crate::arch::Arch;
@@ -61,7 +61,7 @@ pub fn is_near(at: Position) -> bool {
 #[inline]
 pub fn verified<A: Arch>(space: &mut (impl Space + ?Sized), from: Position) -> Option<Position> {
     let caller = is_near(from).then(|| follow::<A>(space, from))??;
-    Fact::frame_record(from, caller)
+    VerifiedKey::frame_record(from, caller)
         .is_known()
         .then_some(caller)
 }
@@ -80,7 +80,7 @@ pub fn run<A: Arch, T: TraceEntry>(
         && let Some(mut caller) = follow_with::<A>(here, |address| window.word::<A>(address))
     {
         caller.ip = return_address::<A>(space, caller.ip);
-        if !Fact::frame_record(here, caller).is_known() {
+        if !VerifiedKey::frame_record(here, caller).is_known() {
             break;
         }
         place.write(T::of(here, false));
@@ -103,7 +103,7 @@ pub fn nearest<A: Arch>(space: &mut dyn Space, from: Position) -> Option<Positio
         let word = read_word::<A>(space, slot)?;
         let is_on_top = from.is_exact && slot == from.sp;
         // After a call through a wild pointer, the frame's own address says nothing of its caller's.
-        let is_suspect = is_on_top && !Fact::code_near(from.ip).is_known()
+        let is_suspect = is_on_top && !VerifiedKey::code_near(from.ip).is_known()
             || may_be_code(space, from, word)
                 && (is_on_top
                     || is_compiled
@@ -134,7 +134,8 @@ fn may_be_code(space: &mut dyn Space, frame: Position, word: u64) -> bool {
         && match space.loaded_module(word) {
             Some(module) => module.has_code_at(word),
             None => {
-                word.abs_diff(frame.ip) < GENERATED_REACH || Fact::return_address(word).is_known()
+                word.abs_diff(frame.ip) < GENERATED_REACH
+                    || VerifiedKey::return_address(word).is_known()
             }
         }
 }
@@ -142,7 +143,7 @@ fn may_be_code(space: &mut dyn Space, frame: Position, word: u64) -> bool {
 /// Whether a word on the stack of a frame points just past a call, or is a return address that was seen before.
 pub fn follows_call<A: Arch>(space: &mut dyn Space, frame: Position, word: u64) -> bool {
     is_far_pointer(frame, word)
-        && (Fact::return_address(word).is_known()
+        && (VerifiedKey::return_address(word).is_known()
             || reading::follows_call::<A>(space, word) == Some(true))
 }
 

@@ -4,7 +4,7 @@
 //! `asmcgocall`, `systemstack` and the calls of the vDSO. But every function that has a frame keeps a
 //! frame record at its top. So the table gives a caller, and the chain of records has to agree.
 
-use super::cache::verified::Fact;
+use super::cache::verified::VerifiedKey;
 use super::rule::{Rule, Source};
 use super::{End, Position, dwarf, frame_record, general, procedure, reading};
 use crate::arch::Arch;
@@ -58,7 +58,7 @@ pub fn step<A: Arch>(
         let fp = read_word::<A>(space, at.fp);
         let caller = by_table(space, fp).ok_or(End::Unreadable)?;
         if at.fp.wrapping_add(RECORD) == cfa {
-            Fact::frame_record(at, caller).remember();
+            VerifiedKey::frame_record(at, caller).remember();
         }
         return Ok(caller);
     }

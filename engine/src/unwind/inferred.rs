@@ -1,6 +1,6 @@
 //! The step from a frame that no table describes. Each caller is checked before it is believed.
 
-use super::cache::verified::Fact;
+use super::cache::verified::VerifiedKey;
 use super::general::{self, Need, Step};
 use super::rule::{Kind, Rule, Source, Witness};
 use super::{End, Frame, Position, first_frame, frame_record, go, plausible, reading, sources};
@@ -29,7 +29,7 @@ pub fn repeat<A: Arch>(
     rule: &Rule,
 ) -> Option<Step> {
     frame.unwind(rule, space, caller).ok()?;
-    let fact = Fact::step(frame.position(), caller.position());
+    let fact = VerifiedKey::step(frame.position(), caller.position());
     fact.is_known().then_some(by(rule.head.source, true))
 }
 
@@ -114,7 +114,7 @@ pub fn in_generated_code<A: Arch>(
     {
         return None;
     }
-    if dead_end(space, here).is_some_and(Fact::is_known) {
+    if dead_end(space, here).is_some_and(VerifiedKey::is_known) {
         return Some(Err(End::NoRule));
     }
     by_own_record::<A>(space, here).map(Ok)
@@ -122,11 +122,11 @@ pub fn in_generated_code<A: Arch>(
 
 /// What would end a trace that has a budget at this frame, if that is a sample without a frame pointer.
 #[inline(never)]
-fn dead_end(space: &mut dyn Space, at: Position) -> Option<Fact> {
+fn dead_end(space: &mut dyn Space, at: Position) -> Option<VerifiedKey> {
     let (block, mut code) = (at.ip & !(DEAD_END_SIZE as u64 - 1), [0; DEAD_END_SIZE]);
     let may_be_one = at.is_exact && !frame_record::is_near(at) && space.budget().is_limited();
     (may_be_one && space.read_code(block, &mut code) == code.len())
-        .then(|| Fact::dead_end(block, FxBuildHasher.hash_one(code)))
+        .then(|| VerifiedKey::dead_end(block, FxBuildHasher.hash_one(code)))
 }
 
 #[inline(never)]
@@ -138,8 +138,8 @@ fn by_own_record<A: Arch>(space: &mut dyn Space, here: Position) -> Option<Posit
             .then_some(())?;
         let caller = frame_record::nearest::<A>(space, here)?;
         Rule::with_blank(|rule| plausible::is_caller::<A>(space, here, caller, rule)).then(|| {
-            Fact::frame_record(here, caller).remember();
-            Fact::code_near(here.ip).remember();
+            VerifiedKey::frame_record(here, caller).remember();
+            VerifiedKey::code_near(here.ip).remember();
             caller
         })
     })
@@ -153,10 +153,10 @@ fn remember<A: Arch>(space: &mut dyn Space, here: Position, caller: Position) {
         return;
     }
     if frame_record::is_near(here) && frame_record::follow::<A>(space, here) == Some(caller) {
-        Fact::frame_record(here, caller).remember();
+        VerifiedKey::frame_record(here, caller).remember();
     }
     if sources::is_in_constant_segment(space, here) {
-        Fact::step(here, caller).remember();
+        VerifiedKey::step(here, caller).remember();
     }
 }
 

@@ -42,6 +42,6 @@ pub(crate) use any_cursor::with_cursor;
 pub use cache::words::touch_first_page;
 pub use cursor::Cursor;
 pub use end::End;
-pub use frame::{Frame, Home, Position};
+pub use frame::{Frame, Position, RegisterLocation};
 pub use general::rule_at;
 pub use trace::{Trace, TraceEntry};

@@ -1,7 +1,7 @@
 //! Judges return addresses by the code and the stack. A table's caller must be code; an inferred
 //! one must also show that it made a call.
 
-use super::cache::verified::Fact;
+use super::cache::verified::VerifiedKey;
 use super::rule::{Kind, Rule, Source};
 use super::{Frame, Position, frame_record, general, go, reading};
 use crate::arch::{Arch, slots_in};
@@ -47,7 +47,7 @@ fn evidence<A: Arch>(space: &mut dyn Space, address: u64) -> Evidence {
 /// Whether a table may be believed when it gives this caller.
 #[inline(never)]
 pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
-    let (call, fact) = (caller.instruction(), Fact::return_address(caller.ip));
+    let (call, fact) = (caller.instruction(), VerifiedKey::return_address(caller.ip));
     let is_known = fact.is_known()
         || (space.loaded_module(call)).is_some_and(|module| module.has_code_at(call))
         || space.copied_fde(call).is_some();
@@ -72,7 +72,7 @@ pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
 /// Only what was seen counts in other walks, which may be of other spaces.
 fn remember_code(space: &mut dyn Space, address: u64) {
     if space.hidden_code(address.wrapping_sub(1)).is_none() {
-        Fact::return_address(address).remember();
+        VerifiedKey::return_address(address).remember();
     }
 }
 
@@ -92,7 +92,7 @@ pub fn is_caller<A: Arch>(
     if !(is_above || has_changed_stacks) || !caller.sp.is_multiple_of(A::WORD.into()) {
         return false;
     }
-    if is_above && Fact::return_address(caller.ip).is_known() {
+    if is_above && VerifiedKey::return_address(caller.ip).is_known() {
         return true;
     }
     let is_caller = match evidence::<A>(space, caller.ip) {

@@ -26,7 +26,7 @@ pub fn at<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
 
 fn in_exidx<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
     let module = A::HAS_EXIDX.then(|| space.loaded_module(address))??;
-    exidx::Entry::find::<A>(&module, address).map(|entry| Procedure {
+    exidx::ExidxEntry::find::<A>(&module, address).map(|entry| Procedure {
         code: entry.code,
         lsda: entry.lsda,
         personality: entry.personality,

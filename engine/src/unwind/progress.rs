@@ -4,7 +4,7 @@
 //! readable memory bounds their number. The others, such as those onto another stack, are counted and watched for
 //! a cycle by Brent's method.
 
-use super::frame::{Frame, Home, Position};
+use super::frame::{Frame, Position, RegisterLocation};
 use crate::arch::Arch;
 
 /// Far more stack segments and nested signals than a sound thread has.
@@ -23,15 +23,14 @@ impl Progress {
     pub fn allows<A: Arch>(&mut self, from: Position, caller: &Frame<A>) -> bool {
         let to = caller.position();
         let passed = from.sp..to.sp.saturating_add(LINKAGE_AREA);
-        let has_read_address =
-            matches!(caller.home(A::IP), Home::Memory(address) if passed.contains(&address));
+        let has_read_address = matches!(caller.home(A::IP), RegisterLocation::Memory(address) if passed.contains(&address));
         let is_on_haskell_stack = caller.haskell_stack_end != 0;
         if has_read_address && to.sp > from.sp || is_on_haskell_stack && to.fp > from.fp {
             return true;
         }
         let is_stuck = to.ip == from.ip
             && (to.sp == from.sp && !is_on_haskell_stack
-                || !matches!(caller.home(A::IP), Home::Memory(_)));
+                || !matches!(caller.home(A::IP), RegisterLocation::Memory(_)));
         if is_stuck || self.checkpoint == Some(to) || self.irregular_steps == MOST_IRREGULAR_STEPS {
             return false;
         }

@@ -12,7 +12,7 @@ pub const MOST_EXPRESSION_BYTES: usize = 384;
 pub struct Rule {
     pub head: Head,
     /// A register that is not listed keeps its value, except that the stack pointer becomes the CFA.
-    pub recoveries: ArrayVec<Recovery, MOST_RECOVERIES>,
+    pub recoveries: ArrayVec<RegisterRule, MOST_RECOVERIES>,
     pub expressions: ArrayVec<u8, MOST_EXPRESSION_BYTES>,
 }
 
@@ -24,7 +24,7 @@ pub struct Head {
     /// The register that has the caller's address once all are recovered.
     pub return_slot: Slot,
     /// The canonical frame address. Its `slot` means nothing.
-    pub cfa: Recovery,
+    pub cfa: RegisterRule,
     /// Bytes of outgoing arguments on the stack, which resuming the frame must pop.
     pub arguments_size: u32,
     /// For a rule that was read from instructions, or that stands in where reading failed.
@@ -76,7 +76,7 @@ pub enum Source {
 
 /// `caller[slot] = base + offset`, or `*(base + offset)` if `load`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Recovery {
+pub struct RegisterRule {
     pub slot: Slot,
     pub base: Base,
     pub load: bool,
@@ -97,15 +97,15 @@ pub enum Base {
 
 /// As much of a call's rule as a short step depends on. The slots in it mean nothing.
 #[derive(Clone, Copy)]
-pub struct Brief {
+pub struct MinimalRule {
     pub is_outermost: bool,
-    pub cfa: Recovery,
-    pub returns: Option<Recovery>,
-    pub fp: Option<Recovery>,
-    pub sp: Option<Recovery>,
+    pub cfa: RegisterRule,
+    pub returns: Option<RegisterRule>,
+    pub fp: Option<RegisterRule>,
+    pub sp: Option<RegisterRule>,
 }
 
-impl Recovery {
+impl RegisterRule {
     /// `caller[slot] = base + offset`
     pub const fn value(slot: Slot, base: Base, offset: i32) -> Self {
         Self {
@@ -139,7 +139,7 @@ impl Rule {
             kind,
             source,
             return_slot,
-            cfa: Recovery::unknown(0),
+            cfa: RegisterRule::unknown(0),
             arguments_size: 0,
             witness: Witness::NONE,
         };
@@ -163,15 +163,15 @@ impl Rule {
         self.expressions.clear();
     }
 
-    pub fn recovery(&self, slot: Slot) -> Option<Recovery> {
+    pub fn recovery(&self, slot: Slot) -> Option<RegisterRule> {
         self.recoveries
             .iter()
             .copied()
             .find(|recovery| recovery.slot == slot)
     }
 
-    pub fn brief<A: Arch>(&self) -> Brief {
-        Brief {
+    pub fn minimal<A: Arch>(&self) -> MinimalRule {
+        MinimalRule {
             is_outermost: self.head.kind == Kind::Outermost,
             cfa: self.head.cfa,
             returns: self.recovery(self.head.return_slot),
@@ -181,7 +181,7 @@ impl Rule {
     }
 
     /// Replaces the recovery of its slot. `None` if the rule is full.
-    pub fn set(&mut self, recovery: Recovery) -> Option<()> {
+    pub fn set(&mut self, recovery: RegisterRule) -> Option<()> {
         match self
             .recoveries
             .iter_mut()
@@ -201,10 +201,11 @@ impl Rule {
     /// Makes this the rule of a short step.
     pub fn describe_short_step<A: Arch>(&mut self, step: ShortStep, source: Source) {
         let bias = i32::from(A::CFA_BIAS);
-        let below_cfa = |slot, depth: i64| Recovery::stored(slot, Base::Cfa, -bias - depth as i32);
+        let below_cfa =
+            |slot, depth: i64| RegisterRule::stored(slot, Base::Cfa, -bias - depth as i32);
         self.reset(Kind::Call, source, A::IP);
         let base = Base::Register(if step.from_fp { A::FP } else { A::SP });
-        self.head.cfa = Recovery::value(0, base, step.size as i32 + bias);
+        self.head.cfa = RegisterRule::value(0, base, step.size as i32 + bias);
         self.recoveries.push(below_cfa(A::IP, step.return_depth));
         self.recoveries
             .extend((step.fp_depth != 0).then(|| below_cfa(A::FP, step.fp_depth)));
@@ -219,14 +220,14 @@ impl Rule {
             [DW_OP_const1u.0, A::CFA_BIAS, DW_OP_plus.0],
         );
         self.head.cfa = if A::CFA_BIAS == 0 {
-            Recovery::stored(0, Base::Register(A::SP), 0)
+            RegisterRule::stored(0, Base::Register(A::SP), 0)
         } else {
             self.expressions.extend(load.into_iter().chain(add));
-            Recovery::value(0, Base::Expression(self.expressions.len() as u8), 0)
+            RegisterRule::value(0, Base::Expression(self.expressions.len() as u8), 0)
         };
         let offset = i32::from(link) - i32::from(A::CFA_BIAS);
         self.recoveries
-            .push(Recovery::stored(A::IP, Base::Cfa, offset));
+            .push(RegisterRule::stored(A::IP, Base::Cfa, offset));
     }
 
     /// Makes this the rule of a signal trampoline.
@@ -235,12 +236,12 @@ impl Rule {
         self.reset(Kind::Signal, Source::SignalTrampoline, A::IP);
         let (base, start);
         (self.head.cfa, base, start) = match frame.registers {
-            Block::At(start) => (Recovery::value(0, sp, 0), sp, start),
-            Block::Behind(pointer) => (Recovery::stored(0, sp, pointer.into()), Base::Cfa, 0),
+            Block::At(start) => (RegisterRule::value(0, sp, 0), sp, start),
+            Block::Behind(pointer) => (RegisterRule::stored(0, sp, pointer.into()), Base::Cfa, 0),
         };
         let saved = (0..).zip(frame.saved_at).take(MOST_RECOVERIES);
         self.recoveries.extend(
-            saved.map(|(slot, offset)| Recovery::stored(slot, base, (start + offset).into())),
+            saved.map(|(slot, offset)| RegisterRule::stored(slot, base, (start + offset).into())),
         );
     }
 }

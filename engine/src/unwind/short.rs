@@ -1,7 +1,7 @@
 //! The short step: a rule that fits in a few bits, applied to a [`Position`] alone.
 
 use super::cache::words::{self, RULE_BITS, Table};
-use super::rule::{Base, Brief, Kind, Recovery, Rule, Source};
+use super::rule::{Base, Kind, MinimalRule, RegisterRule, Rule, Source};
 use super::{Position, cache, general, sources};
 use crate::arch::{Arch, Block, ShortStep};
 use crate::space::{Key, Space, read_word, return_address};
@@ -29,7 +29,7 @@ impl Packed {
             _ if matches!(rule.head.source, Source::Go | Source::FunctionEntry) => Self::GENERAL,
             Kind::Outermost => Self::OUTERMOST,
             Kind::Signal if is_common_signal_frame::<A>(rule) => Self::SIGNAL,
-            Kind::Call if !rule.is_inferred() => Self::of_brief::<A>(&rule.brief::<A>())
+            Kind::Call if !rule.is_inferred() => Self::of_minimal::<A>(&rule.minimal::<A>())
                 .or_else(|| Self::of_realigned::<A>(rule))
                 .unwrap_or(Self::GENERAL),
             _ => Self::GENERAL,
@@ -39,11 +39,11 @@ impl Packed {
     /// The tuned loop relies on every packed step reading only from [`lowest_read`] up to the
     /// end of the linkage area.
     #[inline(never)]
-    fn of_brief<A: Arch>(rule: &Brief) -> Option<Self> {
+    fn of_minimal<A: Arch>(rule: &MinimalRule) -> Option<Self> {
         if rule.is_outermost {
             return Some(Self::OUTERMOST);
         }
-        let Recovery {
+        let RegisterRule {
             base: Base::Register(base),
             load: false,
             offset,
@@ -56,7 +56,7 @@ impl Packed {
         let size = i64::from(offset) - bias;
         let may_read_below = A::SAVES_BELOW_FP && base == A::FP;
         let deepest = if may_read_below { i64::MAX } else { size };
-        let depth = |recovery: Recovery| {
+        let depth = |recovery: RegisterRule| {
             let depth = -(i64::from(recovery.offset) + bias);
             let is_in_frame =
                 (i64::from(A::WORD) - i64::from(A::LINKAGE)..=deepest).contains(&depth);
@@ -84,8 +84,9 @@ impl Packed {
 
     fn of_realigned<A: Arch>(rule: &Rule) -> Option<Self> {
         let (fp, word, cfa) = (Base::Register(A::FP), i32::from(A::WORD), rule.head.cfa);
-        let has =
-            |slot, base, offset| rule.recovery(slot) == Some(Recovery::stored(slot, base, offset));
+        let has = |slot, base, offset| {
+            rule.recovery(slot) == Some(RegisterRule::stored(slot, base, offset))
+        };
         let is_realigned = A::CFA_BIAS == 0
             && (cfa.base, cfa.load) == (fp, true)
             && has(A::FP, fp, 0)
@@ -172,7 +173,7 @@ impl Packed {
         if key.is_none() && !has_tables() {
             return Self::GENERAL;
         }
-        if let Some(packed) = Self::learn_briefly::<A>(space, at, key) {
+        if let Some(packed) = Self::learn_minimal::<A>(space, at, key) {
             return packed;
         }
         Rule::with_blank(|rule| Self::learn::<A>(space, at, key, rule))
@@ -180,12 +181,12 @@ impl Packed {
 
     /// Apart, so that its room on the stack is free again for [`Packed::learn`].
     #[inline(never)]
-    fn learn_briefly<A: Arch>(
+    fn learn_minimal<A: Arch>(
         space: &mut dyn Space,
         at: Position,
         key: Option<Key>,
     ) -> Option<Self> {
-        let packed = Self::of_brief::<A>(&sources::find_brief::<A>(space, at)?)?;
+        let packed = Self::of_minimal::<A>(&sources::find_minimal::<A>(space, at)?)?;
         if let Some(key) = key {
             words::store(key, packed.0);
         }
@@ -291,7 +292,12 @@ fn is_common_signal_frame<A: Arch>(rule: &Rule) -> bool {
         .into_iter()
         .zip(signal_offsets::<A>());
     needed.all(|(slot, offset)| {
-        rule.recovery(slot) == Some(Recovery::stored(slot, Base::Register(A::SP), offset.into()))
+        rule.recovery(slot)
+            == Some(RegisterRule::stored(
+                slot,
+                Base::Register(A::SP),
+                offset.into(),
+            ))
     })
 }
 
@@ -340,9 +346,9 @@ mod tests {
                     fp: 0,
                     is_exact,
                 };
-                if let Some(brief) = Packed::learn_briefly::<Host>(&mut space, at, None) {
+                if let Some(minimal) = Packed::learn_minimal::<Host>(&mut space, at, None) {
                     let whole = Packed::learn::<Host>(&mut space, at, None, &mut Rule::blank());
-                    assert_eq!(brief, whole, "{address:#x} in {:?}", module.path());
+                    assert_eq!(minimal, whole, "{address:#x} in {:?}", module.path());
                     compared += 1;
                 }
             }

@@ -1,6 +1,6 @@
 //! Asks the sources of rules in their order of trust.
 
-use super::rule::{Base, Brief, Kind, Rule, Source};
+use super::rule::{Base, Kind, MinimalRule, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
 use crate::arch::Arch;
 use crate::space::{Hidden, Space};
@@ -95,9 +95,10 @@ fn last_resort<A: Arch>(rule: &mut Rule) {
     }
 }
 
-/// What [`find`] would write, in brief, if that is a lasting rule from an ordinary table.
+/// The part that a short step needs of what [`find`] would write, if that is
+/// a lasting rule from an ordinary table.
 #[inline]
-pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief> {
+pub fn find_minimal<A: Arch>(space: &mut dyn Space, at: Position) -> Option<MinimalRule> {
     let address = at.instruction();
     if A::HAS_FAULTY_TABLES && at.is_exact
         || space.hidden_code(address).is_some()
@@ -107,7 +108,7 @@ pub fn find_brief<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Brief>
         return None;
     }
     let module = space.loaded_module(address)?;
-    dwarf::brief_at(&module, at, A::DIALECT, [A::FP, A::SP])
+    dwarf::minimal_rule_at(&module, at, A::DIALECT, [A::FP, A::SP])
 }
 
 /// Whether a rule will stay the right one for as long as its code is there. An inferred rule will

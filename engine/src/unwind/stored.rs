@@ -1,11 +1,11 @@
 //! A rule as bytes that a client keeps. Only the process that wrote them reads them.
 
-use super::rule::{Base, Kind, Recovery, Rule, Source};
+use super::rule::{Base, Kind, RegisterRule, Rule, Source};
 
 const KINDS: [Kind; 3] = [Kind::Call, Kind::Signal, Kind::Outermost];
 const RECOVERY_BYTES: usize = 7;
 
-fn encode(recovery: &Recovery) -> [u8; RECOVERY_BYTES] {
+fn encode(recovery: &RegisterRule) -> [u8; RECOVERY_BYTES] {
     let (base, detail) = match recovery.base {
         Base::Unknown => (0, 0),
         Base::Cfa => (1, 0),
@@ -24,8 +24,8 @@ fn encode(recovery: &Recovery) -> [u8; RECOVERY_BYTES] {
     ]
 }
 
-fn decode(&[slot, form, detail, a, b, c, d]: &[u8; RECOVERY_BYTES]) -> Recovery {
-    Recovery {
+fn decode(&[slot, form, detail, a, b, c, d]: &[u8; RECOVERY_BYTES]) -> RegisterRule {
+    RegisterRule {
         slot,
         base: match form >> 1 {
             1 => Base::Cfa,

@@ -1,6 +1,6 @@
 //! A walk that fills a buffer.
 
-use super::memo::Loan;
+use super::memo::MemoGuard;
 use super::rule::Kind;
 use super::short::{Packed, SignalCrossings};
 use super::tuned::{self, Stop};
@@ -126,10 +126,12 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
         into: &mut [MaybeUninit<T>],
     ) -> usize {
         let is_new = !core::mem::replace(&mut self.has_begun, true);
-        let mut loan = (!space.is_sample()).then(|| Loan::take(is_new)).flatten();
+        let mut guard = (!space.is_sample())
+            .then(|| MemoGuard::take(is_new))
+            .flatten();
         let mut count = 0;
         while count < into.len() && self.end.is_none() {
-            let (memo, rest) = (loan.as_mut().map(Loan::memo), &mut into[count..]);
+            let (memo, rest) = (guard.as_mut().map(MemoGuard::memo), &mut into[count..]);
             let (stored, stop) = tuned::run::<A, T>(space, memo, &mut self.next, rest);
             count += stored;
             self.short_steps += stored;

@@ -3,7 +3,7 @@
 use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats, saved_at};
 use crate::arch::host::{self, get_context};
 use crate::arch::{Arch, Host, Registers, Slot};
-use crate::unwind::{Home, Position};
+use crate::unwind::{Position, RegisterLocation};
 use core::ffi::{CStr, c_int, c_void};
 
 /// The processor's part of each symbol.
@@ -84,7 +84,9 @@ pub unsafe fn context_registers(context: *const c_void) -> Registers<Host> {
 unsafe fn is_thumb(frame: &ResumedFrame) -> bool {
     let original = match frame.ip_home {
         // SAFETY: the caller's promise.
-        Home::Register(Host::IP) => unsafe { frame.context.cast::<u32>().add(15).read() }.into(),
+        RegisterLocation::Register(Host::IP) => {
+            unsafe { frame.context.cast::<u32>().add(15).read() }.into()
+        }
         _ => frame.registers.get(LINK).unwrap_or(0),
     };
     (frame.position.ip | original) & 1 != 0

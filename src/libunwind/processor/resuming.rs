@@ -14,7 +14,7 @@ pub struct ResumedFrame {
     pub position: Position,
     pub registers: Registers<Host>,
     #[cfg(target_arch = "arm")]
-    pub ip_home: crate::unwind::Home,
+    pub ip_home: crate::unwind::RegisterLocation,
     /// The `unw_context_t` at which the walk began.
     #[cfg(target_arch = "arm")]
     pub context: *const core::ffi::c_void,
@@ -85,7 +85,7 @@ pub fn preserved_floats(frame: Position) -> [u64; 8] {
     step_out_to(frame, &mut |space, _, caller| {
         let frame = caller.frame(space);
         for (value, slot) in values.iter_mut().zip(slots_in(Host::PRESERVED_FLOATS)) {
-            if let crate::unwind::Home::Memory(address) = frame.home(slot) {
+            if let crate::unwind::RegisterLocation::Memory(address) = frame.home(slot) {
                 *value = crate::space::read_number::<Host>(space, address, 8).unwrap_or(*value);
             }
         }

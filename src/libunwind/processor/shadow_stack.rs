@@ -14,7 +14,7 @@ use core::ffi::c_int;
 const ENTRY: u64 = 8;
 
 /// The way from here out to the frame that holds a stack address.
-struct Route {
+struct Unwound {
     sp: u64,
     /// The shadow stack pointer in the frame that the walk has come to.
     top: u64,
@@ -25,11 +25,11 @@ struct Route {
 }
 
 #[unsafe(naked)]
-extern "C" fn follow(route: &mut Route) -> bool {
+extern "C" fn follow(route: &mut Unwound) -> bool {
     with_caller!(follow_from)
 }
 
-extern "C" fn follow_from(caller: &Caller, route: &mut Route) -> bool {
+extern "C" fn follow_from(caller: &Caller, route: &mut Unwound) -> bool {
     let mut space = Local::new();
     let mut cursor = Cursor::<Host>::new(Frame::new(caller.registers(), false));
     while cursor.position().sp != route.sp {
@@ -55,7 +55,7 @@ extern "C" fn follow_from(caller: &Caller, route: &mut Route) -> bool {
 /// A shadow stack must be in force, and the frames inside that one must have nothing to drop.
 #[inline(never)]
 pub unsafe fn resume(mut registers: Registers<Host>, sp: u64, leaves_handler: bool) -> c_int {
-    let mut route = Route {
+    let mut route = Unwound {
         sp,
         top: host::shadow_stack_pointer(),
         trampoline: None,

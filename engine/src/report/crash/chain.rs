@@ -24,15 +24,16 @@ static ENTRIES: [Handler; LAYERS] = [entry::<0>, entry::<1>, entry::<2>, entry::
 const LAYERS: usize = 4;
 
 /// For each signal, the action that each layer displaced.
-static EARLIER: [[Earlier; LAYERS]; 65] = [const { [const { Earlier::new() }; _] }; _];
+static EARLIER: [[PreviousHandler; LAYERS]; 65] =
+    [const { [const { PreviousHandler::new() }; _] }; _];
 
-struct Earlier {
+struct PreviousHandler {
     is_taken: AtomicBool,
     handler: AtomicUsize,
     flags: AtomicI32,
 }
 
-impl Earlier {
+impl PreviousHandler {
     const fn new() -> Self {
         Self {
             is_taken: AtomicBool::new(false),
@@ -78,9 +79,10 @@ pub fn install(number: c_int) -> Option<sighandler_t> {
     if layer_of(displaced).is_some() || displaced == SIG_IGN && stays_ignored {
         return Some(SIG_DFL);
     }
-    let is_same =
-        |layer: &Earlier| layer.is_taken.load(SeqCst) && layer.handler.load(SeqCst) == displaced;
-    let is_free = |layer: &Earlier| !layer.is_taken.swap(true, SeqCst);
+    let is_same = |layer: &PreviousHandler| {
+        layer.is_taken.load(SeqCst) && layer.handler.load(SeqCst) == displaced
+    };
+    let is_free = |layer: &PreviousHandler| !layer.is_taken.swap(true, SeqCst);
     let layer = layers
         .iter()
         .position(is_same)
@@ -142,7 +144,12 @@ unsafe extern "C" fn enter<const LAYER: usize>(
 }
 
 #[inline(never)]
-fn handle(delivery: &Delivery, layer: usize, earlier: &Earlier, call: &dyn Fn(sighandler_t)) {
+fn handle(
+    delivery: &Delivery,
+    layer: usize,
+    earlier: &PreviousHandler,
+    call: &dyn Fn(sighandler_t),
+) {
     let number = delivery.number();
     if turn::is_ours() && (delivery.is_fault() || delivery.is_from_this_process()) {
         // The report itself has crashed. It goes on without the part that it was at.
@@ -176,7 +183,7 @@ fn handle(delivery: &Delivery, layer: usize, earlier: &Earlier, call: &dyn Fn(si
     }
 }
 
-fn after_earlier_handler(delivery: &Delivery, earlier: &Earlier, handler: sighandler_t) {
+fn after_earlier_handler(delivery: &Delivery, earlier: &PreviousHandler, handler: sighandler_t) {
     let number = delivery.number();
     let now = actions::handler(number);
     let is_default =

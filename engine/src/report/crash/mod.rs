@@ -24,7 +24,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 /// Settings are never freed, since a handler may be reading them.
 static SETTINGS: AtomicPtr<Settings> = AtomicPtr::new(null_mut());
 
-pub enum Refusal {
+pub enum InstallError {
     NoSuchSignal,
     NoMemory,
     /// The system refused, or the signal has been taken back from too many other handlers.
@@ -46,22 +46,26 @@ pub fn set_up() {
 }
 
 /// Turns on reports for a signal, in front of whatever handles it now. Not signal-safe.
-pub fn report_on(number: c_int) -> Result<(), Refusal> {
+pub fn report_on(number: c_int) -> Result<(), InstallError> {
     if !signals::can_be_reported(number) {
-        return Err(Refusal::NoSuchSignal);
+        return Err(InstallError::NoSuchSignal);
     }
     crate::space::local::set_up();
     if settings().is_none() {
         let read = side_stack::run(|| Box::into_raw(Box::new(Settings::from_environment())));
-        let _ =
-            SETTINGS.compare_exchange(null_mut(), read.ok_or(Refusal::NoMemory)?, AcqRel, Acquire);
+        let _ = SETTINGS.compare_exchange(
+            null_mut(),
+            read.ok_or(InstallError::NoMemory)?,
+            AcqRel,
+            Acquire,
+        );
     }
     compose::reserve_memory();
     if number == libc::SIGSEGV {
         // Without it, only an overflow goes unreported.
         signal_stack::provide();
     }
-    let earlier = chain::install(number).ok_or(Refusal::CannotInstall)?;
+    let earlier = chain::install(number).ok_or(InstallError::CannotInstall)?;
     if FATAL.contains(&number) && !matches!(earlier, libc::SIG_DFL | libc::SIG_IGN) {
         exits::watch(earlier);
     }

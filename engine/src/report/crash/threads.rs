@@ -5,7 +5,7 @@
 
 use super::turn;
 use crate::arch::{Arch, Host, host};
-use crate::report::fold::Folder;
+use crate::report::fold::RecursionFolder;
 use crate::report::model::{self, Ending, Thread};
 use crate::report::settings::Format;
 use crate::space::{Local, Space};
@@ -28,11 +28,11 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 
 /// The threads that are asked, in the order of their ids, while they are.
-static ROLL: AtomicPtr<Vec<Seat>> = AtomicPtr::new(null_mut());
+static ROLL: AtomicPtr<Vec<StoppedThread>> = AtomicPtr::new(null_mut());
 /// How many threads may be looking at the roll.
 static READERS: AtomicUsize = AtomicUsize::new(0);
 
-struct Seat {
+struct StoppedThread {
     id: i32,
     /// The thread's interrupted frame, once it has answered.
     frame: AtomicPtr<Frame<Host>>,
@@ -41,7 +41,7 @@ struct Seat {
 /// A thread with only its frames. Call it on a side stack.
 pub fn walk(start: &Frame<Host>, format: Format) -> Thread<'static> {
     let (space, mut cursor) = (&mut Local::without_budget(), Cursor::new(*start));
-    let (mut folder, mut index) = (Folder::keeping_ends(format), 0);
+    let (mut folder, mut index) = (RecursionFolder::keeping_ends(format), 0);
     let end = loop {
         let here = cursor.position();
         let step = attempt(|| cursor.step(space)).unwrap_or(Err(End::Unreadable));
@@ -111,7 +111,7 @@ fn call_roll(threads: &mut Vec<Thread>, format: Format, number: Option<c_int>) -
         });
         // Inside a handler, it may be waiting to report a crash of its own, and knows better.
         if seen.ending != Ending::WHOLE || seen.frames.iter().any(|frame| frame.is_trampoline) {
-            seats.push(Seat {
+            seats.push(StoppedThread {
                 id,
                 frame: AtomicPtr::default(),
             });
@@ -124,7 +124,7 @@ fn call_roll(threads: &mut Vec<Thread>, format: Format, number: Option<c_int>) -
     }
     let seats = Box::into_raw(Box::new(seats));
     ROLL.store(seats, SeqCst);
-    turn::NEWS.ring();
+    turn::NEWS.notify_all();
     // SAFETY: the caller frees the box.
     let seats = unsafe { &*seats };
     let ended = await_answers(seats, number);
@@ -141,10 +141,10 @@ fn call_roll(threads: &mut Vec<Thread>, format: Format, number: Option<c_int>) -
 }
 
 /// Asks each thread as soon as it would listen. Returns those that turn out to have ended.
-fn await_answers(seats: &[Seat], number: Option<c_int>) -> Vec<i32> {
+fn await_answers(seats: &[StoppedThread], number: Option<c_int>) -> Vec<i32> {
     let mut awaited: Vec<_> = seats.iter().map(|seat| (seat, false)).collect();
     let mut ended = Vec::new();
-    let mut is_awaited = |(seat, is_asked): &mut (&Seat, bool)| {
+    let mut is_awaited = |(seat, is_asked): &mut (&StoppedThread, bool)| {
         if !seat.frame.load(SeqCst).is_null() {
             return false;
         }
@@ -217,6 +217,6 @@ pub fn answer(frame: &Frame<Host>) {
     });
 }
 
-fn seat_of(id: i32, seats: &[Seat]) -> Option<&Seat> {
+fn seat_of(id: i32, seats: &[StoppedThread]) -> Option<&StoppedThread> {
     seats.get(seats.binary_search_by_key(&id, |seat| seat.id).ok()?)
 }

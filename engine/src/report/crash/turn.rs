@@ -3,7 +3,7 @@
 //! Threads are known by their ids, so what a parent left here means nothing after `fork`. Every
 //! wait has a limit.
 
-use crate::sys::clock::{Bell, seconds_since_1970};
+use crate::sys::clock::{EventCount, seconds_since_1970};
 use crate::sys::tasks;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicI32, AtomicU32};
@@ -14,7 +14,7 @@ const LONGEST_REPORT: Duration = Duration::from_secs(60);
 const LONGEST_END: Duration = Duration::from_secs(5);
 
 /// Rings when a turn ends, and when the other threads are asked for their stacks or let go.
-pub static NEWS: Bell = Bell::new();
+pub static NEWS: EventCount = EventCount::new();
 
 static REPORTER: AtomicI32 = AtomicI32::new(0);
 /// The thread whose signal ends the process, and when it finished its report.
@@ -77,7 +77,7 @@ pub fn take(is_fatal: bool, meanwhile: &dyn Fn(), report: &dyn Fn()) {
 /// Wakes the threads that wait, unless they would only go on waiting for the end.
 pub fn let_go() {
     if !has_crashed() {
-        NEWS.ring();
+        NEWS.notify_all();
     }
 }
 

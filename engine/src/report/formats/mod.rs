@@ -15,7 +15,7 @@ use core::fmt::{self, Display};
 /// `descriptor` is where the text will go. A failure to write stays in `output`.
 pub fn write(report: &Report, format: Format, descriptor: c_int, output: &mut dyn fmt::Write) {
     let _ = match format {
-        Format::Text => text::write(report, text::Look::of(descriptor), output),
+        Format::Text => text::write(report, text::TextStyle::of(descriptor), output),
         Format::Json => json::write(report, output),
         Format::Valgrind => valgrind::write(report, output),
         Format::Xml => xml::write(report, output),

@@ -21,12 +21,12 @@ const WIDEST_NAME: usize = 48;
 const INLINED: &str = "(inlined)";
 
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct TextStyle {
     has_colour: bool,
     has_source: bool,
 }
 
-impl Look {
+impl TextStyle {
     pub fn of(descriptor: c_int) -> Self {
         let is_terminal = is_terminal(descriptor);
         Self {
@@ -43,7 +43,7 @@ impl Look {
     }
 }
 
-pub fn write(report: &Report, mut look: Look, out: &mut dyn Write) -> fmt::Result {
+pub fn write(report: &Report, mut look: TextStyle, out: &mut dyn Write) -> fmt::Result {
     if let Some(event) = &report.event {
         heading(event, look, out)?;
     }
@@ -76,7 +76,7 @@ pub fn write(report: &Report, mut look: Look, out: &mut dyn Write) -> fmt::Resul
     Ok(())
 }
 
-fn heading(event: &Event, look: Look, out: &mut dyn Write) -> fmt::Result {
+fn heading(event: &Event, look: TextStyle, out: &mut dyn Write) -> fmt::Result {
     let (description, name) = (signals::description(event.name), Printable(event.name));
     let colour = if event.is_fatal { ALARM } else { STRONG };
     write!(
@@ -136,7 +136,7 @@ struct Numbers {
     cycle: u64,
 }
 
-fn stack(thread: &Thread, mut look: Look, out: &mut dyn Write) -> fmt::Result {
+fn stack(thread: &Thread, mut look: TextStyle, out: &mut dyn Write) -> fmt::Result {
     let mut columns = Columns {
         number: 1,
         address: 0,
@@ -207,7 +207,12 @@ fn stack(thread: &Thread, mut look: Look, out: &mut dyn Write) -> fmt::Result {
     }
 }
 
-fn remark(text: fmt::Arguments, indent: usize, look: Look, out: &mut dyn Write) -> fmt::Result {
+fn remark(
+    text: fmt::Arguments,
+    indent: usize,
+    look: TextStyle,
+    out: &mut dyn Write,
+) -> fmt::Result {
     writeln!(
         out,
         "{:indent$}{}",
@@ -229,7 +234,7 @@ fn line(
     call: &Call,
     is_inlined: bool,
     columns: &Columns,
-    look: Look,
+    look: TextStyle,
     out: &mut dyn Write,
 ) -> fmt::Result {
     let address = fmt::from_fn(|out| match is_inlined {

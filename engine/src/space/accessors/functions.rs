@@ -46,11 +46,11 @@ impl Function {
 pub struct Functions {
     /// Counts the times that everything was forgotten, which so takes no lock.
     era: AtomicUsize,
-    kept: Published<Kept>,
+    kept: Published<CachedFunctions>,
 }
 
 #[derive(Clone, Default)]
-struct Kept {
+struct CachedFunctions {
     era: usize,
     functions: Intervals<Function>,
 }
@@ -96,9 +96,9 @@ impl Functions {
         };
         self.kept.update(|kept| {
             if kept.era != era {
-                *kept = Kept {
+                *kept = CachedFunctions {
                     era,
-                    ..Kept::default()
+                    ..CachedFunctions::default()
                 };
             }
             kept.functions.insert(Interval {

@@ -22,7 +22,7 @@ use crate::sys::probe::{self, PAGE};
 use crate::sys::thread::ThreadState;
 use alloc::sync::Arc;
 use loads::{Certainty, Load};
-use saved::Entered;
+use saved::EnteredModules;
 
 /// The module that owns `address` now. Its names last as long as the process.
 #[inline]
@@ -50,7 +50,7 @@ pub struct Local {
     /// The two pages of code that were last found readable.
     code_pages: [u64; 2],
     keys: KeyRange,
-    entered: Entered,
+    entered: EnteredModules,
     budget: Budget,
     may_allocate: bool,
     has_asked_for_signal_stack: bool,
@@ -89,7 +89,7 @@ impl Local {
             bounds: (start, end),
             code_pages: [u64::MAX; _],
             keys: KeyRange::PERMANENT,
-            entered: Entered::NONE,
+            entered: EnteredModules::NONE,
             budget: Budget::TRACE,
             may_allocate: true,
             has_asked_for_signal_stack: false,

@@ -6,13 +6,13 @@ use crate::space::Module;
 
 /// The modules from `dlopen` that a walk has entered.
 #[derive(Clone, Copy)]
-pub(super) struct Entered {
+pub(super) struct EnteredModules {
     last: Option<&'static Load>,
     /// All their code lies from the first address up to the second.
     bounds: (usize, usize),
 }
 
-impl Entered {
+impl EnteredModules {
     pub const NONE: Self = Self {
         last: None,
         bounds: (usize::MAX, 0),

@@ -144,13 +144,14 @@ pub(super) fn flush() {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::unwind::rule::{Base, Kind, Recovery};
+    use crate::unwind::rule::{Base, Kind, RegisterRule};
 
     fn numbered(number: u8) -> Rule {
         let mut rule = Rule::new(Kind::Signal, Source::DebugFrame, number);
         rule.head.arguments_size = u32::from(number) << 20;
         rule.head.witness.distance = -i32::from(number);
-        let recovery = |slot| Recovery::stored(slot, Base::Register(number), -i32::from(number));
+        let recovery =
+            |slot| RegisterRule::stored(slot, Base::Register(number), -i32::from(number));
         rule.recoveries.extend((0..number % 22).map(recovery));
         rule.expressions.extend((0..44).map(|_| number));
         rule

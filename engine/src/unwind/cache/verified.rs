@@ -16,9 +16,9 @@ static SETS: OnDemand<[[AtomicU32; 2]; 1 << SET_BITS]> = unsafe { OnDemand::zero
 
 /// A hash of what was checked.
 #[derive(Clone, Copy)]
-pub struct Fact(u64);
+pub struct VerifiedKey(u64);
 
-impl Fact {
+impl VerifiedKey {
     /// The frame pointer of `callee` leads to its own frame record, and so to `caller`.
     #[inline]
     pub fn frame_record(callee: Position, caller: Position) -> Self {

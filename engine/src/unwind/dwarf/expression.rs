@@ -4,7 +4,7 @@ use crate::arch::{Arch, Dialect, Registers};
 use crate::elf::frames::{Bytes, bytes_of};
 use crate::space::{Space, read_number};
 use crate::unwind::End;
-use crate::unwind::rule::{Base, Recovery};
+use crate::unwind::rule::{Base, RegisterRule};
 use gimli::{Encoding, Evaluation, EvaluationResult, Expression, Operation, Piece, Value};
 
 /// Expressions can loop.
@@ -29,7 +29,11 @@ const fn encoding(dialect: &Dialect) -> Encoding {
 }
 
 /// The same recovery without its expression, if that is just `register + offset` or a load of it.
-pub(super) fn simplify(bytes: &[u8], recovery: Recovery, dialect: &Dialect) -> Option<Recovery> {
+pub(super) fn simplify(
+    bytes: &[u8],
+    recovery: RegisterRule,
+    dialect: &Dialect,
+) -> Option<RegisterRule> {
     let mut operations = Expression(bytes_of(bytes, dialect)).operations(encoding(dialect));
     let Operation::RegisterOffset {
         register, offset, ..
@@ -45,7 +49,7 @@ pub(super) fn simplify(bytes: &[u8], recovery: Recovery, dialect: &Dialect) -> O
         Some(_) => return None,
     };
     let base = Base::Register(dialect.slot(register)?);
-    operations.next().ok()?.is_none().then_some(Recovery {
+    operations.next().ok()?.is_none().then_some(RegisterRule {
         slot: recovery.slot,
         base,
         load,

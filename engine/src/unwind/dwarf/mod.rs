@@ -1,12 +1,12 @@
 //! Rules from DWARF call-frame information.
 
-mod brief;
 pub mod expression;
 mod index;
+mod minimal;
 mod row;
 mod tables;
 pub mod vector_length;
 
-pub use brief::brief_at;
 pub use index::has_read_all_tables;
+pub use minimal::minimal_rule_at;
 pub use tables::{FoundFde, index_tables, with_entry};

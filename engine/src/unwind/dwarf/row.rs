@@ -6,7 +6,7 @@
 use super::{FoundFde, expression};
 use crate::arch::{Dialect, Slot};
 use crate::elf::frames::Instructions;
-use crate::unwind::rule::{Base, Kind, Recovery, Rule};
+use crate::unwind::rule::{Base, Kind, RegisterRule, Rule};
 use arrayvec::ArrayVec;
 use core::ops::Range;
 use gimli::{CallFrameInstruction as Op, Register, UnwindExpression};
@@ -111,7 +111,7 @@ impl FoundFde<'_> {
     fn finish(&self, row: &mut Row) -> Option<Range<u64>> {
         let range = row.location.wrapping_add(self.bias)..row.end.wrapping_add(self.bias);
         let from_register = || {
-            Some(Recovery::value(
+            Some(RegisterRule::value(
                 0,
                 Base::Register(row.cfa.0?),
                 row.cfa.1.try_into().ok()?,
@@ -149,7 +149,7 @@ impl FoundFde<'_> {
                 None => {
                     let offset = rule.expressions.len() as i32;
                     rule.expressions.try_extend_from_slice(bytes).ok()?;
-                    Recovery {
+                    RegisterRule {
                         offset,
                         ..*recovery
                     }
@@ -164,10 +164,10 @@ struct Row<'a> {
     rule: &'a mut Rule,
     dialect: &'static Dialect,
     /// The CIE's recoveries, which `DW_CFA_restore` goes back to.
-    initial: ArrayVec<Recovery, MOST_INITIAL_RECOVERIES>,
+    initial: ArrayVec<RegisterRule, MOST_INITIAL_RECOVERIES>,
     /// The CFA's register and offset. They outlive an expression that overrides them.
     cfa: (Option<Slot>, i64),
-    cfa_expression: Option<Recovery>,
+    cfa_expression: Option<RegisterRule>,
     target: u64,
     /// The row applies from `location` up to `end`.
     location: u64,
@@ -251,7 +251,7 @@ impl Row<'_> {
         let scale = self.data_scale;
         let scaled = |factored: i64| factored.wrapping_mul(scale);
         let at_cfa = |load, factored| {
-            Some(Recovery {
+            Some(RegisterRule {
                 slot: 0,
                 base: Base::Cfa,
                 load,
@@ -289,7 +289,7 @@ impl Row<'_> {
                 register,
                 expression,
             } => (register, self.expression(expression, false)),
-            Op::Undefined { register } => (register, Some(Recovery::unknown(0))),
+            Op::Undefined { register } => (register, Some(RegisterRule::unknown(0))),
             Op::Register {
                 dest_register,
                 src_register,
@@ -298,12 +298,12 @@ impl Row<'_> {
                     .dialect
                     .slot(src_register)
                     .map_or(Base::Unknown, Base::Register);
-                (dest_register, Some(Recovery::value(0, base, 0)))
+                (dest_register, Some(RegisterRule::value(0, base, 0)))
             }
             other => return self.apply_to_row(other),
         };
         self.dialect.slot(register).map_or(Some(()), |slot| {
-            self.rule.set(Recovery { slot, ..recovery? })
+            self.rule.set(RegisterRule { slot, ..recovery? })
         })
     }
 
@@ -346,10 +346,10 @@ impl Row<'_> {
         Some(())
     }
 
-    fn expression(&self, expression: UnwindExpression<usize>, load: bool) -> Option<Recovery> {
+    fn expression(&self, expression: UnwindExpression<usize>, load: bool) -> Option<RegisterRule> {
         let offset = i32::try_from(expression.offset).ok()?;
         let base = Base::Expression(expression.length.try_into().ok()?);
-        Some(Recovery {
+        Some(RegisterRule {
             slot: 0,
             base,
             load,

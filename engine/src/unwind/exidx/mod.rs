@@ -14,7 +14,7 @@ const CANNOT_UNWIND: u32 = 1;
 const IS_COMPACT: u32 = 1 << 31;
 
 /// All addresses are run-time addresses.
-pub struct Entry<'a> {
+pub struct ExidxEntry<'a> {
     /// Linkers merge neighbours whose entries are equal, so it may be several functions.
     pub code: Extent,
     pub personality: Option<u64>,
@@ -24,7 +24,7 @@ pub struct Entry<'a> {
     header_size: usize,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ExidxEntry<'a> {
     pub fn find<A: Arch>(module: &'a Module, address: u64) -> Option<Self> {
         let index = module.layout().arm_exidx.filter(|_| A::HAS_EXIDX)?;
         let wanted = module.link_address(address);
@@ -81,7 +81,7 @@ fn relative(word: &[u8; 4], place: u64) -> u64 {
 #[inline(never)]
 pub fn rule_at<A: Arch>(space: &mut dyn Space, address: u64, rule: &mut Rule) -> Option<()> {
     let module = A::HAS_EXIDX.then(|| space.loaded_module(address))??;
-    let entry = Entry::find::<A>(&module, address)?;
+    let entry = ExidxEntry::find::<A>(&module, address)?;
     let bytes = entry.words.iter().flat_map(|word| word.iter().rev());
     opcodes::describe(&mut bytes.copied().skip(entry.header_size), rule)
 }

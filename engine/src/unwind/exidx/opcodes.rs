@@ -2,7 +2,7 @@
 
 use crate::arch::arm::Arm;
 use crate::arch::{Arch, Slot, slots_in};
-use crate::unwind::rule::{Base, Kind, Recovery, Rule, Source};
+use crate::unwind::rule::{Base, Kind, RegisterRule, Rule, Source};
 
 const LINK: Slot = 14;
 const DWARF_D0: u16 = 256;
@@ -11,7 +11,7 @@ pub fn describe(bytes: &mut dyn Iterator<Item = u8>, rule: &mut Rule) -> Option<
     rule.reset(Kind::Call, Source::ArmExidx, LINK);
     let mut stack = Stack {
         rule,
-        pointer: Recovery::value(0, Base::Register(Arm::SP), 0),
+        pointer: RegisterRule::value(0, Base::Register(Arm::SP), 0),
     };
     while let Some(opcode) = bytes.next().filter(|&opcode| opcode != 0xb0) {
         stack.run(opcode, bytes)?;
@@ -22,7 +22,7 @@ pub fn describe(bytes: &mut dyn Iterator<Item = u8>, rule: &mut Rule) -> Option<
     for recovery in &mut rule.recoveries {
         if recovery.base == cfa.base && !cfa.load {
             let offset = recovery.offset.checked_sub(cfa.offset)?;
-            *recovery = Recovery::stored(recovery.slot, Base::Cfa, offset);
+            *recovery = RegisterRule::stored(recovery.slot, Base::Cfa, offset);
         }
     }
     if rule.recovery(Arm::IP).is_some() {
@@ -33,7 +33,7 @@ pub fn describe(bytes: &mut dyn Iterator<Item = u8>, rule: &mut Rule) -> Option<
 
 struct Stack<'a> {
     rule: &'a mut Rule,
-    pointer: Recovery,
+    pointer: RegisterRule,
 }
 
 impl Stack<'_> {
@@ -45,9 +45,9 @@ impl Stack<'_> {
             0x80..=0x8f => self.pop(u16::from_be_bytes([opcode, rest.next()?]) << 4),
             0x90..=0x9c | 0x9e => {
                 let slot = opcode & 0xf;
-                let unchanged = Recovery::value(slot, Base::Register(slot), 0);
+                let unchanged = RegisterRule::value(slot, Base::Register(slot), 0);
                 let value = self.rule.recovery(slot).unwrap_or(unchanged);
-                self.pointer = Recovery { slot: 0, ..value };
+                self.pointer = RegisterRule { slot: 0, ..value };
                 Some(())
             }
             0xa0..=0xaf => self.pop(((1 << count) - 1) << 4 | u16::from(opcode & 8) << 11),
@@ -85,8 +85,8 @@ impl Stack<'_> {
 
     fn pop_into(&mut self, slot: Option<Slot>, size: i32) -> Option<()> {
         if let Some(slot) = slot {
-            let Recovery { base, offset, .. } = self.pointer;
-            self.rule.set(Recovery::stored(slot, base, offset))?;
+            let RegisterRule { base, offset, .. } = self.pointer;
+            self.rule.set(RegisterRule::stored(slot, base, offset))?;
         }
         self.advance(size)
     }
@@ -95,7 +95,7 @@ impl Stack<'_> {
     fn pop(&mut self, mask: u16) -> Option<()> {
         slots_in(mask.into()).try_for_each(|slot| self.pop_into(Some(slot), 4))?;
         if let Some(popped) = self.rule.recovery(Arm::SP) {
-            self.pointer = Recovery { slot: 0, ..popped };
+            self.pointer = RegisterRule { slot: 0, ..popped };
             self.rule.keep(Arm::SP);
         }
         (mask != 0).then_some(())
@@ -120,15 +120,18 @@ mod tests {
         describe(&mut bytes.iter().copied(), &mut rule).map(|()| rule)
     }
 
-    fn saved(slot: Slot, offset: i32) -> Recovery {
-        Recovery::stored(slot, Base::Cfa, offset)
+    fn saved(slot: Slot, offset: i32) -> RegisterRule {
+        RegisterRule::stored(slot, Base::Cfa, offset)
     }
 
     #[test]
     fn a_frame_with_doubles_and_a_large_array() {
         // add sp, #0x404; vpop {d8-d9}; pop {r4, r5, lr}
         let rule = rule(&[0xb2, 0x80, 0x01, 0xc9, 0x81, 0xa9, 0xb0, 0xff]).unwrap();
-        assert_eq!(rule.head.cfa, Recovery::value(0, Base::Register(13), 0x420));
+        assert_eq!(
+            rule.head.cfa,
+            RegisterRule::value(0, Base::Register(13), 0x420)
+        );
         let expected = [(16, -28), (17, -20), (4, -12), (5, -8), (14, -4)];
         assert_eq!(rule.recoveries[..], expected.map(|(a, b)| saved(a, b)));
     }
@@ -137,14 +140,17 @@ mod tests {
     fn a_frame_pointer_that_points_into_the_saved_registers() {
         // mov sp, fp; sub sp, #4; pop {fp, lr}
         let rule = rule(&[0x9b, 0x40, 0x84, 0x80]).unwrap();
-        assert_eq!(rule.head.cfa, Recovery::value(0, Base::Register(11), 4));
+        assert_eq!(rule.head.cfa, RegisterRule::value(0, Base::Register(11), 4));
         assert_eq!(rule.recoveries[..], [saved(11, -8), saved(14, -4)]);
     }
 
     #[test]
     fn a_popped_stack_pointer_and_address() {
         let rule = rule(&[0x8e, 0x00]).unwrap();
-        assert_eq!(rule.head.cfa, Recovery::stored(0, Base::Register(13), 0));
+        assert_eq!(
+            rule.head.cfa,
+            RegisterRule::stored(0, Base::Register(13), 0)
+        );
         assert_eq!(rule.head.return_slot, 15);
     }
 

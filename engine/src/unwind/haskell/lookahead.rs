@@ -30,7 +30,7 @@ pub fn is_near(a: u64, b: u64) -> bool {
 
 /// Offsets are in bytes from the present stack pointer.
 #[derive(Default)]
-pub struct Future {
+pub struct PendingStackEffects {
     /// Everything below this is popped.
     popped: u64,
     /// A bit for each of the first words, set if it is overwritten.
@@ -39,7 +39,7 @@ pub struct Future {
     returns_through: Option<u64>,
 }
 
-impl Future {
+impl PendingStackEffects {
     /// Follows one path, up to the first indirect jump: no other leads into a caller's code.
     pub fn of(space: &mut dyn Space, ip: u64) -> Self {
         let mut future = Self::default();

@@ -9,7 +9,7 @@ mod lookahead;
 mod run_frame;
 mod stack;
 
-use super::frame::Home;
+use super::frame::RegisterLocation;
 use super::rule::{Kind, Rule, Source};
 use super::{End, Frame, Position};
 use crate::arch::x86_64::X86_64;
@@ -65,7 +65,7 @@ pub fn step<A: Arch>(
         fp: slot,
         is_exact: true,
     });
-    caller.set(A::IP, Some(ip), Home::Memory(slot));
+    caller.set(A::IP, Some(ip), RegisterLocation::Memory(slot));
     caller.haskell_stack_end = chunk.end;
     Ok(())
 }
@@ -91,7 +91,7 @@ fn enter<A: Arch>(space: &mut dyn Space, frame: &Frame<A>) -> Result<(RunFrame, 
             _ => None,
         }
     } else {
-        let future = lookahead::Future::of(space, here.ip);
+        let future = lookahead::PendingStackEffects::of(space, here.ip);
         match future.return_slot() {
             Some(offset) => here.fp.checked_add(offset),
             None => chunk.first_frame(space, here.fp, |slot| future.keeps(slot - here.fp)),

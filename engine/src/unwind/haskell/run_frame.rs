@@ -3,7 +3,7 @@
 use crate::arch::x86_64::X86_64;
 use crate::arch::{Arch, Slot};
 use crate::space::{Space, read_word};
-use crate::unwind::frame::Home;
+use crate::unwind::frame::RegisterLocation;
 use crate::unwind::{End, Frame, Position};
 
 /// `sub $48, %rsp; mov %rsp, %rax; sub $16384, %rsp`. Other sizes are a layout that we do not know.
@@ -82,7 +82,7 @@ impl RunFrame {
             .zip((self.sp + SPILL_AREA..end).step_by(8))
         {
             let value = read_word::<A>(space, address).ok_or(End::Unreadable)?;
-            caller.set(slot, Some(value), Home::Memory(address));
+            caller.set(slot, Some(value), RegisterLocation::Memory(address));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ mod pool;
 mod record;
 mod replay;
 
-pub use pool::{Loan, flush};
+pub use pool::{MemoGuard, flush};
 
 use super::short::{Packed, below};
 use crate::arch::Arch;
@@ -17,7 +17,7 @@ use crate::space::KeyRange;
 
 const INDEX_BITS: u32 = 12;
 const MOST_FRAMES: usize = 1 << INDEX_BITS;
-const MOST_STRETCHES: usize = 64;
+const MOST_RUNS: usize = 64;
 /// One for each 16 bytes of stack.
 const HINT_COUNT: usize = 1024;
 /// A trace is recorded once those before it have missed this many times as many frames as the memo
@@ -32,20 +32,20 @@ pub struct Memo {
     /// How many frames were worked out since the last recording.
     missed: usize,
     is_recording: bool,
-    /// The first so many of `frames` are valid, and so are their stretches.
+    /// The first so many of `frames` are valid, and so are their runs.
     length: usize,
-    stretch_count: usize,
-    stretches: [Stretch; MOST_STRETCHES],
+    run_count: usize,
+    runs: [Run; MOST_RUNS],
     /// By stack pointer, the index of the frame that may have it, below the last bits of its address.
     hints: [u32; HINT_COUNT],
-    frames: [Remembered; MOST_FRAMES],
+    frames: [MemoFrame; MOST_FRAMES],
     /// The return address that the step from each frame reads.
     /// Where that is a [`Check::PAIR`], the other two rows have the pair.
     checks: [[Check; MOST_FRAMES]; 3],
 }
 
 /// The frames of one run of the tuned loop.
-struct Stretch {
+struct Run {
     /// The index of the frame at which it stopped.
     last: usize,
     last_sp: u64,
@@ -54,22 +54,22 @@ struct Stretch {
 }
 
 #[derive(Clone, Copy)]
-struct Remembered {
+struct MemoFrame {
     ip: u64,
     sp: u64,
     fp: u64,
     /// How far below `sp` the step to this frame read `fp`, or 0 if it kept its callee's.
     fp_depth: i16,
-    /// The index of the last frame of the stretch, up to this one, that has such a depth, or 0.
+    /// The index of the last frame of the run, up to this one, that has such a depth, or 0.
     fp_read_at: u16,
-    stretch: u8,
-    /// Whether the rest of the stretch depends on this frame's `fp`.
+    run: u8,
+    /// Whether the rest of the run depends on this frame's `fp`.
     needs_fp: bool,
     /// Whether it has a frame in the module that its keys are for.
     needs_keys: bool,
 }
 
-impl Remembered {
+impl MemoFrame {
     #[inline]
     fn fp_place(&self) -> *const u8 {
         below(self.sp, self.fp_depth.into()) as *const u8
@@ -126,7 +126,7 @@ impl Memo {
 
     #[cold]
     fn clear(&mut self) {
-        (self.missed, self.length, self.stretch_count) = (0, 0, 0);
+        (self.missed, self.length, self.run_count) = (0, 0, 0);
     }
 
     #[inline]

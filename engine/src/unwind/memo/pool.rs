@@ -30,26 +30,26 @@ unsafe impl Sync for Pooled {}
 static POOL: [OnDemand<Pooled>; COUNT] = [const { unsafe { OnDemand::zeroed() } }; _];
 
 /// A memo that no other walk uses.
-pub struct Loan(&'static Pooled);
+pub struct MemoGuard(&'static Pooled);
 
-impl Loan {
+impl MemoGuard {
     /// The calling thread's memo or, if that is in use, the next. Never waits.
     #[inline]
     pub fn take(is_new_trace: bool) -> Option<Self> {
         let ticket = ThreadState::current().ticket();
-        let mut loan = Self::of(ticket).or_else(|| {
+        let mut guard = Self::of(ticket).or_else(|| {
             core::hint::cold_path();
             Self::of(ticket.wrapping_add(1))
         })?;
         let epoch = EPOCH.load(Acquire);
-        if loan.0.epoch.load(Relaxed) != epoch {
-            loan.0.epoch.store(epoch, Relaxed);
-            loan.memo().clear();
+        if guard.0.epoch.load(Relaxed) != epoch {
+            guard.0.epoch.store(epoch, Relaxed);
+            guard.memo().clear();
         }
         if is_new_trace {
-            loan.memo().begin_trace();
+            guard.memo().begin_trace();
         }
-        Some(loan)
+        Some(guard)
     }
 
     #[inline]
@@ -60,12 +60,12 @@ impl Loan {
 
     #[inline]
     pub fn memo(&mut self) -> &mut Memo {
-        // SAFETY: the memo is ours until the loan is dropped.
+        // SAFETY: the memo is ours until the guard is dropped.
         unsafe { &mut *self.0.memo.get() }
     }
 }
 
-impl Drop for Loan {
+impl Drop for MemoGuard {
     #[inline]
     fn drop(&mut self) {
         self.0.is_lent.store(false, Release);

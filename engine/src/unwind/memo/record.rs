@@ -1,6 +1,6 @@
 //! Puts a run of the tuned loop into a memo.
 
-use super::{Check, INDEX_BITS, MOST_FRAMES, MOST_STRETCHES, Memo, Remembered, Stretch, hint_for};
+use super::{Check, INDEX_BITS, MOST_FRAMES, MOST_RUNS, Memo, MemoFrame, Run, hint_for};
 use crate::arch::Arch;
 use crate::space::KeyRange;
 use crate::unwind::short::{Packed, below};
@@ -9,7 +9,7 @@ use core::hint::select_unpredictable;
 use core::ops::Range;
 
 impl Memo {
-    /// Remembers a stretch from `state` on, of at most `room` steps. `step` gives a frame's rule
+    /// Remembers a run from `state` on, of at most `room` steps. `step` gives a frame's rule
     /// under `keys`, if it has one. If the tuned loop would follow that, it also moves to the caller
     /// and gives the return address as it was saved.
     #[inline(always)]
@@ -20,21 +20,21 @@ impl Memo {
         room: usize,
         mut step: impl FnMut(&mut State) -> Option<(Packed, Option<u64>)>,
     ) {
-        let (first, number) = (self.length, self.stretch_count);
-        if first >= MOST_FRAMES || number >= MOST_STRETCHES {
+        let (first, number) = (self.length, self.run_count);
+        if first >= MOST_FRAMES || number >= MOST_RUNS {
             return;
         }
         let limit = first.saturating_add(room).min(MOST_FRAMES - 1);
         let (mut last, mut fp_read_at, mut fp_depth) = (first, 0, 0);
         let last_rule = loop {
             let frame = &mut self.frames[last % MOST_FRAMES];
-            *frame = Remembered {
+            *frame = MemoFrame {
                 ip: state.ip,
                 sp: state.sp,
                 fp: state.fp,
                 fp_depth,
                 fp_read_at,
-                stretch: number as u8,
+                run: number as u8,
                 needs_fp: false,
                 needs_keys: keys.contains(state.instruction()),
             };
@@ -50,14 +50,14 @@ impl Memo {
             fp_read_at = select_unpredictable(fp_depth != 0, last as u16, fp_read_at);
         };
         if last > first {
-            self.stretches[number] = Stretch {
+            self.runs[number] = Run {
                 last,
                 last_sp: self.frames[last % MOST_FRAMES].sp,
                 last_rule,
                 keys,
             };
             self.pass_needs_inwards(first..last);
-            (self.length, self.stretch_count) = (last + 1, number + 1);
+            (self.length, self.run_count) = (last + 1, number + 1);
         }
     }
 

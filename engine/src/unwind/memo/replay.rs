@@ -1,7 +1,7 @@
 //! Takes frames from a memo for as long as the stack confirms them. It reads only words that the
 //! steps themselves would read.
 
-use super::{Check, MOST_FRAMES, MOST_STRETCHES, Memo, Remembered, word_at};
+use super::{Check, MOST_FRAMES, MOST_RUNS, Memo, MemoFrame, word_at};
 use crate::arch::Arch;
 use crate::space::Space;
 use crate::unwind::TraceEntry;
@@ -24,27 +24,27 @@ impl Memo {
         into: &mut [MaybeUninit<T>],
     ) -> Option<Packed> {
         let frame = self.frame(first);
-        let stretch = &self.stretches[usize::from(frame.stretch) % MOST_STRETCHES];
+        let run = &self.runs[usize::from(frame.run) % MOST_RUNS];
         if first >= self.length
             || frame.ip != state.ip
             || frame.sp != state.sp
             || frame.needs_fp && frame.fp != state.fp
-            || stretch.last_sp > stack.highest_sp::<A>()
+            || run.last_sp > stack.highest_sp::<A>()
         {
             cold_path();
             return None;
         }
         if frame.needs_keys {
             // Only a module that has a frame on the stack is sure to stay while it is checked.
-            if stretch.keys.contains(state.instruction()) {
+            if run.keys.contains(state.instruction()) {
                 space.key(state.instruction());
             }
-            if !stretch.keys.is_same_as(&space.checked_keys()) {
+            if !run.keys.is_same_as(&space.checked_keys()) {
                 return None;
             }
         }
 
-        let (mut limit, mut last_rule) = (stretch.last, stretch.last_rule);
+        let (mut limit, mut last_rule) = (run.last, run.last_rule);
         let room = into.get_mut(state.count..)?;
         let mut displaced = None;
         if limit - first > room.len() {
@@ -72,7 +72,7 @@ impl Memo {
     }
 
     #[inline(always)]
-    fn frame(&self, index: usize) -> &Remembered {
+    fn frame(&self, index: usize) -> &MemoFrame {
         &self.frames[index % MOST_FRAMES]
     }
 

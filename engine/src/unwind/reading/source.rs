@@ -10,7 +10,7 @@ use crate::arch::{Arch, Slot, slots_in};
 use crate::space::Space;
 use crate::sys::side_stack;
 use crate::unwind::Position;
-use crate::unwind::rule::{Base, Kind, MOST_EXPRESSION_BYTES, Recovery, Rule, Source};
+use crate::unwind::rule::{Base, Kind, MOST_EXPRESSION_BYTES, RegisterRule, Rule, Source};
 
 /// What the move to the side stack takes from a walk's budget.
 const SETTING_OUT: u32 = 32;
@@ -28,12 +28,12 @@ pub fn is_rule_of_entry<A: Arch>(rule: &Rule) -> bool {
         return false;
     };
     let size = entry::frame_address(set).offset as i32 + i32::from(A::CFA_BIAS);
-    let cfa = Recovery {
+    let cfa = RegisterRule {
         slot: 0,
         ..rule.head.cfa
     };
     rule.head.kind == Kind::Call
-        && cfa == Recovery::value(0, Base::Register(A::SP), size)
+        && cfa == RegisterRule::value(0, Base::Register(A::SP), size)
         && rule.recoveries.len() <= 1
 }
 
@@ -72,14 +72,14 @@ pub fn describe_entry<A: Arch>(rule: &mut Rule) {
     let (size, return_address) = match A::LINK {
         Some(link) => (
             A::CFA_BIAS.into(),
-            Recovery::value(A::IP, Base::Register(link), 0),
+            RegisterRule::value(A::IP, Base::Register(link), 0),
         ),
         None => (
             A::WORD.into(),
-            Recovery::stored(A::IP, Base::Register(A::SP), 0),
+            RegisterRule::stored(A::IP, Base::Register(A::SP), 0),
         ),
     };
-    rule.head.cfa = Recovery::value(0, Base::Register(A::SP), size);
+    rule.head.cfa = RegisterRule::value(0, Base::Register(A::SP), size);
     rule.set(return_address);
 }
 
@@ -131,7 +131,7 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
     let cfa = recipe.cfa.plus(A::CFA_BIAS.into());
     let offset = i32::try_from(cfa.offset).ok()?;
     rule.head.cfa = match cfa.base {
-        value::Base::Register(register) => Recovery::value(0, Base::Register(register), offset),
+        value::Base::Register(register) => RegisterRule::value(0, Base::Register(register), offset),
         base => {
             let code = &mut rule.expressions;
             match base {
@@ -144,7 +144,7 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
                 _ => return None,
             }
             push_addition::<A>(code, offset);
-            Recovery::value(0, Base::Expression(code.len() as u8), 0)
+            RegisterRule::value(0, Base::Expression(code.len() as u8), 0)
         }
     };
     rule.set(recovery(A::IP, recipe.return_address, cfa)?)?;
@@ -152,16 +152,16 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
         let found = recipe
             .register(slot)
             .and_then(|value| recovery(slot, value, cfa));
-        if found != Some(Recovery::value(slot, Base::Register(slot), 0)) {
-            rule.set(found.unwrap_or(Recovery::unknown(slot)))?;
+        if found != Some(RegisterRule::value(slot, Base::Register(slot), 0)) {
+            rule.set(found.unwrap_or(RegisterRule::unknown(slot)))?;
         }
     }
     Some(())
 }
 
-fn recovery(slot: Slot, value: Value, cfa: Value) -> Option<Recovery> {
+fn recovery(slot: Slot, value: Value, cfa: Value) -> Option<RegisterRule> {
     if let value::Base::Register(register) = value.base {
-        return Some(Recovery::value(slot, Base::Register(register), 0));
+        return Some(RegisterRule::value(slot, Base::Register(register), 0));
     }
     let address = value.origin()?;
     let (base, offset) = match (address.minus(cfa), address.base) {
@@ -169,7 +169,7 @@ fn recovery(slot: Slot, value: Value, cfa: Value) -> Option<Recovery> {
         (None, value::Base::Register(register)) => (Base::Register(register), address.offset),
         _ => return None,
     };
-    Some(Recovery::stored(slot, base, offset.try_into().ok()?))
+    Some(RegisterRule::stored(slot, base, offset.try_into().ok()?))
 }
 
 type Expression = ArrayVec<u8, MOST_EXPRESSION_BYTES>;

@@ -2,20 +2,20 @@
 
 use super::abi::{BAD_FRAME, BAD_REGISTER, INVALID, UNSPECIFIED, Word, code};
 use super::processor;
-use super::ptrace::Traced;
+use super::ptrace::Tracee;
 use super::target::Target;
 use crate::arch::{Host, Registers, slots_in};
 use crate::space::{Local, Space};
 use crate::unwind::rule::Kind;
-use crate::unwind::{Cursor, End, Frame, Home, Position};
+use crate::unwind::{Cursor, End, Frame, Position, RegisterLocation};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
 /// What a client's cursor holds. It owns nothing, so the client may copy or abandon it.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Walk {
-    /// It comes first, for [`Given`].
+pub struct UnwCursor {
+    /// It comes first, for [`CursorPointer`].
     route: Route,
     /// The answer of `unw_is_signal_frame`.
     pub is_signal_frame: bool,
@@ -30,7 +30,7 @@ pub struct Walk {
     pub target: Target,
 }
 
-const _: () = assert!(size_of::<Walk>() <= processor::CURSOR_WORDS * size_of::<Word>());
+const _: () = assert!(size_of::<UnwCursor>() <= processor::CURSOR_WORDS * size_of::<Word>());
 
 /// How a walk reaches memory and tables. The numbers are odd, unlike a pointer's first byte.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub enum Route {
     /// As `Local`, up to the first frame in code that only the client's list of modules may know.
     LocalWhileKnown = 0xb3,
     /// The argument is from `_UPT_create`.
-    Traced = 0xb5,
+    Tracee = 0xb5,
     Accessors = 0xb7,
 }
 
@@ -49,28 +49,28 @@ pub enum Route {
 /// begins with a pointer.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Given(*mut Walk);
+pub struct CursorPointer(*mut UnwCursor);
 
-impl Given {
+impl CursorPointer {
     #[inline(always)]
-    fn beginning_with<'a>(self, is_route: impl Fn(u8) -> bool) -> Option<&'a mut Walk> {
+    fn beginning_with<'a>(self, is_route: impl Fn(u8) -> bool) -> Option<&'a mut UnwCursor> {
         // SAFETY: only clients make this type, of a pointer that is null or valid during their call.
         unsafe { is_route(*self.0.cast::<u8>().as_ref()?).then(|| &mut *self.0) }
     }
 
-    pub fn get<'a>(self) -> Option<&'a mut Walk> {
+    pub fn get<'a>(self) -> Option<&'a mut UnwCursor> {
         self.beginning_with(|first| first & !0b110 == Route::Local as u8)
     }
 
     /// The commonest kind of cursor, for the calls that are made at every frame.
     #[inline(always)]
-    pub fn local<'a>(self) -> Option<&'a mut Walk> {
+    pub fn local<'a>(self) -> Option<&'a mut UnwCursor> {
         self.beginning_with(|first| first == Route::Local as u8)
     }
 
     /// The code that `job` returns, if this is a cursor.
     #[inline]
-    pub fn with(self, job: impl FnOnce(&mut Walk) -> c_int) -> c_int {
+    pub fn with(self, job: impl FnOnce(&mut UnwCursor) -> c_int) -> c_int {
         self.get().map_or(INVALID, job)
     }
 }
@@ -83,7 +83,7 @@ pub fn step_in(cursor: &mut Cursor<Host>, mut space: &mut dyn Space) -> Result<K
     cursor.step(&mut space)
 }
 
-impl Walk {
+impl UnwCursor {
     #[inline(always)]
     pub fn new(target: Target, route: Route, registers: Registers<Host>, is_exact: bool) -> Self {
         Self {
@@ -126,16 +126,16 @@ impl Walk {
         }
     }
 
-    fn traced<'a>(&self) -> Option<&'a mut Traced> {
+    fn traced<'a>(&self) -> Option<&'a mut Tracee> {
         // SAFETY: the route says what the argument is, and a handle serves one call at a time.
-        (self.route == Route::Traced).then(|| unsafe { Traced::of(self.target.argument) }.ok())?
+        (self.route == Route::Tracee).then(|| unsafe { Tracee::of(self.target.argument) }.ok())?
     }
 
     /// Puts a question about the current frame to the accessors.
     pub fn consult<R>(&self, ask: impl FnOnce(Target) -> R) -> R {
-        self.traced().into_iter().for_each(Traced::trust_walk);
+        self.traced().into_iter().for_each(Tracee::trust_walk);
         let answer = ask(self.target);
-        self.traced().into_iter().for_each(Traced::distrust_walk);
+        self.traced().into_iter().for_each(Tracee::distrust_walk);
         answer
     }
 
@@ -235,7 +235,7 @@ impl Walk {
         self.with_space(|cursor, space| {
             cursor.edit(space, |frame| {
                 for slot in slots_in(!frame.registers.known()) {
-                    if let Home::Register(original) = frame.home(slot)
+                    if let RegisterLocation::Register(original) = frame.home(slot)
                         && let Ok(value) = target.access_register(original, None)
                     {
                         frame.registers.set(slot, Some(value as u64));
@@ -250,12 +250,12 @@ impl Walk {
 
 #[cold]
 #[inline(never)]
-fn step_any(cursor: Given) -> c_int {
-    cursor.with(Walk::step_elsewhere)
+fn step_any(cursor: CursorPointer) -> c_int {
+    cursor.with(UnwCursor::step_elsewhere)
 }
 
 export! {
-    ["_U", "_UL"] fn step(cursor: Given) -> c_int {
+    ["_U", "_UL"] fn step(cursor: CursorPointer) -> c_int {
         match cursor.local() {
             Some(walk) => walk.step_locally(),
             None => step_any(cursor),
@@ -264,7 +264,7 @@ export! {
 }
 
 export! {
-    ["_U", "_UL"] fn is_signal_frame(cursor: Given) -> c_int {
+    ["_U", "_UL"] fn is_signal_frame(cursor: CursorPointer) -> c_int {
         cursor.with(|walk| walk.is_signal_frame.into())
     }
 }

@@ -10,7 +10,7 @@ use super::tables::{number, search_usual};
 use crate::arch::{Dialect, Slot};
 use crate::space::Module;
 use crate::unwind::Position;
-use crate::unwind::rule::{Base, Brief, Recovery};
+use crate::unwind::rule::{Base, MinimalRule, RegisterRule};
 use arrayvec::ArrayVec;
 use gimli::constants::*;
 
@@ -18,12 +18,12 @@ use gimli::constants::*;
 /// numbers of those registers. `None` too if the entry has only that row, and it is not the
 /// outermost frame's: the authors of such entries may have left something out.
 #[inline(never)]
-pub fn brief_at(
+pub fn minimal_rule_at(
     module: &Module,
     at: Position,
     dialect: &Dialect,
     [fp, sp]: [Slot; 2],
-) -> Option<Brief> {
+) -> Option<MinimalRule> {
     let header = module.layout().eh_frame_hdr?;
     let header_bytes = module.bytes_at(header.address)?;
     let wanted = module.link_address(at.instruction());
@@ -60,13 +60,13 @@ pub fn brief_at(
         return None;
     }
 
-    let mut row = Row {
+    let mut row = MinimalRow {
         dialect,
         registers: [returns, fp, sp].map(u32::from),
         code_scale,
         data_scale,
-        state: State::default(),
-        initial: State::default(),
+        state: RowState::default(),
+        initial: RowState::default(),
     };
     if row.run(cie, 0)? != (0, u64::MAX) {
         return None;
@@ -76,9 +76,9 @@ pub fn brief_at(
     let [returns, fp, sp] = row.state.saved;
     let is_outermost = returns.is_some_and(|returns| returns.base == Base::Unknown);
     let base = dialect.slot(gimli::Register(row.state.base?.try_into().ok()?))?;
-    (is_outermost || from > 0 || to < size).then_some(Brief {
+    (is_outermost || from > 0 || to < size).then_some(MinimalRule {
         is_outermost,
-        cfa: Recovery::value(0, Base::Register(base), row.state.offset),
+        cfa: RegisterRule::value(0, Base::Register(base), row.state.offset),
         returns,
         fp,
         sp,
@@ -86,29 +86,29 @@ pub fn brief_at(
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct RowState {
     /// The CFA's register and offset.
     base: Option<u32>,
     offset: i32,
-    saved: [Option<Recovery>; 3],
+    saved: [Option<RegisterRule>; 3],
 }
 
-struct Row<'a> {
+struct MinimalRow<'a> {
     dialect: &'a Dialect,
-    /// Those that [`State::saved`] is for.
+    /// Those that [`RowState::saved`] is for.
     registers: [u32; 3],
     code_scale: u32,
     data_scale: i32,
-    state: State,
-    initial: State,
+    state: RowState,
+    initial: RowState,
 }
 
-impl Row<'_> {
+impl MinimalRow<'_> {
     /// Runs instructions up to an offset in the function, and returns where that row starts and ends.
     #[inline(never)]
     #[allow(non_upper_case_globals)]
     fn run(&mut self, mut code: Reader, target: u64) -> Option<(u64, u64)> {
-        let (mut location, mut remembered) = (0, ArrayVec::<State, 2>::new());
+        let (mut location, mut remembered) = (0, ArrayVec::<RowState, 2>::new());
         while let Some(byte) = code.byte() {
             let (op, operand) = match byte & 0xc0 {
                 0 => (DwCfa(byte), 0),
@@ -132,7 +132,7 @@ impl Row<'_> {
                 DW_CFA_offset_extended_sf => self.save(code.unsigned()?, code.signed()?)?,
                 DW_CFA_restore => self.restore(operand),
                 DW_CFA_restore_extended => self.restore(code.unsigned()?),
-                DW_CFA_undefined => self.set(code.unsigned()?, Recovery::unknown(0)),
+                DW_CFA_undefined => self.set(code.unsigned()?, RegisterRule::unknown(0)),
                 DW_CFA_remember_state => remembered.try_push(self.state).ok()?,
                 DW_CFA_restore_state => self.state = remembered.pop()?,
                 DW_CFA_GNU_args_size => _ = code.unsigned()?,
@@ -155,11 +155,11 @@ impl Row<'_> {
 
     fn save(&mut self, register: u32, factored: i32) -> Option<()> {
         let offset = factored.checked_mul(self.data_scale)?;
-        self.set(register, Recovery::stored(0, Base::Cfa, offset));
+        self.set(register, RegisterRule::stored(0, Base::Cfa, offset));
         Some(())
     }
 
-    fn set(&mut self, register: u32, recovery: Recovery) {
+    fn set(&mut self, register: u32, recovery: RegisterRule) {
         if let Some(index) = self.index_of(register) {
             self.state.saved[index] = Some(recovery);
         }
