@@ -26,6 +26,13 @@ fn is_target_supported() -> bool {
         && PROCESSORS.iter().any(|known| processor == *known)
 }
 
+/// How Rust would begin the symbol of a function in `outwards::v1_2_3`. With it the C functions
+/// clash neither with a program's own nor with those of another version of this crate.
+fn symbol_prefix() -> String {
+    let version = env!("CARGO_PKG_VERSION").replace(['.', '-', '+'], "_");
+    format!("_RNvNtC8outwards{}v{version}", version.len() + 1)
+}
+
 fn main() {
     if !is_target_supported() {
         let target = std::env::var("TARGET").unwrap_or_default();
@@ -33,8 +40,11 @@ fn main() {
         return;
     }
     println!("cargo::rerun-if-changed={C_SOURCE}");
+    let prefix = symbol_prefix();
+    println!("cargo::rustc-env=OUTWARDS_SYMBOL_PREFIX={prefix}");
     cc::Build::new()
         .file(C_SOURCE)
+        .define("SYMBOL_PREFIX", format!("\"{prefix}\"").as_str())
         .warnings_into_errors(true)
         .flag("-fvisibility=hidden")
         .flag("-fasynchronous-unwind-tables")

@@ -1,8 +1,8 @@
 //! A place for what the layers above learn about something.
 
 use crate::sys::Chain;
-use crate::sys::heap::try_box;
-use alloc::boxed::Box;
+use crate::sys::private::{Box, try_box};
+use allocator_api2::unsize_box;
 use core::any::{Any, TypeId};
 
 /// At most one value of each type. They are freed with their owner.
@@ -25,7 +25,8 @@ impl Attachments {
         make: impl FnOnce() -> Option<T>,
     ) -> Option<&T> {
         self.get().or_else(|| {
-            let new = (TypeId::of::<T>(), try_box(make()?)? as _);
+            let value: Box<dyn Any + Send + Sync> = unsize_box!(try_box(make()?)?);
+            let new = (TypeId::of::<T>(), value);
             self.0.insert(new, usize::MAX, |old, new| old.0 == new.0)?;
             self.get()
         })

@@ -1,8 +1,7 @@
 //! What is loaded of an ELF file.
 
 use super::{Attachments, Layout};
-use crate::sys::heap::try_copy;
-use alloc::vec::Vec;
+use crate::sys::private::{Vec, try_copy};
 use core::any::Any;
 
 /// The loaded contents of one build, under whatever names and wherever it is loaded.

@@ -2,7 +2,7 @@
 
 use crate::arch::Processor;
 use crate::sys::hash_of;
-use alloc::vec::Vec;
+use crate::sys::private::{Private, Vec};
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use object::{Endianness, ReadRef};
@@ -85,7 +85,7 @@ impl Layout {
             is_64: header.is_type_64(),
             endian,
             entry: header.e_entry(endian).into(),
-            segments: Vec::new(),
+            segments: Vec::new_in(Private),
             eh_frame_hdr: None,
             arm_exidx: None,
             is_program: false,

@@ -137,8 +137,11 @@ pub trait Space {
         true
     }
 
-    /// Stack memory around `sp` that can be read directly. It may be empty.
-    fn window(&mut self, _sp: u64) -> Window {
+    /// Finds or fetches the stack around `sp`, for [`Space::window`] and for cheaper reads.
+    fn enter_stack(&mut self, _sp: u64) {}
+
+    /// Stack memory that can be read directly, around an `sp` that was just entered. It may be empty.
+    fn window(&self, _sp: u64) -> Window<'_> {
         Window::EMPTY
     }
 }
@@ -220,7 +223,12 @@ impl Space for &mut (dyn Space + '_) {
         (**self).checked_keys()
     }
 
-    fn window(&mut self, sp: u64) -> Window {
+    fn enter_stack(&mut self, sp: u64) {
+        (**self).enter_stack(sp);
+    }
+
+    #[inline]
+    fn window(&self, sp: u64) -> Window<'_> {
         (**self).window(sp)
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::elf::{Attachments, Fault, FoundFile, Image, Problems, Renewable, Session};
 use crate::sys::Stamp;
-use crate::sys::heap::try_copy;
+use crate::sys::private;
 use alloc::ffi::CString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -13,7 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 pub struct ModuleFile {
     id: usize,
     /// With its terminator.
-    path: Vec<u8>,
+    path: private::Vec<u8>,
     pub(super) origin: Origin,
     /// Without a build id, what tells the file from another build at its path.
     pub(super) stamp: Option<Stamp>,
@@ -53,7 +53,7 @@ impl ModuleFile {
         static IDS: AtomicUsize = AtomicUsize::new(1);
         Some(Self {
             id: IDS.fetch_add(1, Relaxed),
-            path: try_copy(path.to_bytes_with_nul())?,
+            path: private::try_copy(path.to_bytes_with_nul())?,
             origin,
             stamp,
             own: Renewable::default(),

@@ -1,32 +1,36 @@
 //! Stack memory that can be read with no further check than its bounds.
 
 use crate::arch::Arch;
+use core::marker::PhantomData;
 
 /// The addresses from `start` up to `end` of some space, whose bytes lie in our own memory.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct Window<'a> {
     start: u64,
     end: u64,
     /// Added to an address, gives where we have its byte.
     shift: u64,
+    bytes: PhantomData<&'a [u8]>,
 }
 
-impl Window {
+impl Window<'_> {
     pub const EMPTY: Self = Self {
         start: 0,
         end: 0,
         shift: 0,
+        bytes: PhantomData,
     };
 
     /// # Safety
-    /// The bytes at `address + shift` must be readable, for each address in the range, for as
-    /// long as the window is in use.
+    /// The bytes at `address + shift` must be readable, for each address in the range, for the
+    /// window's lifetime.
     #[inline]
     pub unsafe fn new(range: core::ops::Range<u64>, shift: u64) -> Self {
         Self {
             start: range.start,
             end: range.end,
             shift,
+            bytes: PhantomData,
         }
     }
 

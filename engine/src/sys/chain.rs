@@ -1,12 +1,11 @@
 //! A list that only grows, shared without a lock.
 
-use super::heap::try_box;
-use alloc::boxed::Box;
+use super::private::{Box, Private, try_box};
 use core::marker::PhantomData;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
-/// A linked list whose items stay in place until it is dropped.
+/// A linked list whose items stay in place until it is dropped. They are in the private heap.
 pub struct Chain<T> {
     head: AtomicPtr<Link<T>>,
     /// Threads share the items, and one may drop what another added.
@@ -67,7 +66,7 @@ impl<T> Chain<T> {
                 Ok(_) => return self.items_from(new).next(),
                 Err(head) => {
                     // SAFETY: the link was not published, so it is still ours.
-                    link = unsafe { Box::from_raw(new) };
+                    link = unsafe { Box::from_raw_in(new, Private) };
                     link.next = head;
                 }
             }
@@ -80,7 +79,7 @@ impl<T> Drop for Chain<T> {
         let mut next = *self.head.get_mut();
         while !next.is_null() {
             // SAFETY: links are boxes, and nothing borrows the chain any more.
-            next = unsafe { Box::from_raw(next) }.next;
+            next = unsafe { Box::from_raw_in(next, Private) }.next;
         }
     }
 }

@@ -1,7 +1,6 @@
 //! A hash table that only grows, shared without a lock.
 
-use super::heap::try_box;
-use super::{Chain, Once};
+use super::Chain;
 use core::hash::{BuildHasher, Hash};
 use rustc_hash::FxBuildHasher;
 
@@ -12,13 +11,16 @@ const NEWEST: usize = 8;
 /// Each node holds the items of one hash, and the next digits of other hashes choose among its
 /// children. So nothing ever moves, and a million items lie about five levels deep.
 pub struct HashTrie<T, const ROOTS: usize = 16> {
-    roots: [Once<Node<T>>; ROOTS],
+    roots: [Slot<T>; ROOTS],
 }
+
+/// Has one node at most.
+type Slot<T> = Chain<Node<T>>;
 
 struct Node<T> {
     hash: u64,
     items: Chain<T>,
-    children: [Once<Self>; CHILDREN],
+    children: [Slot<T>; CHILDREN],
 }
 
 /// The hash under which a trie keeps `key`. It does not resist an adversary.
@@ -40,17 +42,17 @@ impl<T, const ROOTS: usize> Default for HashTrie<T, ROOTS> {
 impl<T, const ROOTS: usize> HashTrie<T, ROOTS> {
     pub const fn new() -> Self {
         Self {
-            roots: [const { Once::new() }; _],
+            roots: [const { Chain::new() }; _],
         }
     }
 
     /// The slot that has the node of `hash`, or else the empty one where it belongs.
     #[inline]
-    fn slot(&self, hash: u64) -> (&Once<Node<T>>, Option<&Node<T>>) {
+    fn slot(&self, hash: u64) -> (&Slot<T>, Option<&Node<T>>) {
         let mut slot = &self.roots[hash as usize % ROOTS];
         let mut digits = hash / ROOTS as u64;
         loop {
-            match slot.get() {
+            match slot.iter().next() {
                 Some(node) if node.hash != hash => {
                     slot = &node.children[digits as usize % CHILDREN]
                 }
@@ -73,11 +75,14 @@ impl<T, const ROOTS: usize> HashTrie<T, ROOTS> {
         loop {
             match self.slot(hash) {
                 (_, Some(node)) => return node.items.insert(item, NEWEST, are_twins),
-                (empty, None) => drop(empty.set(try_box(Node {
-                    hash,
-                    items: Chain::new(),
-                    children: [const { Once::new() }; _],
-                })?)),
+                (empty, None) => {
+                    let node = Node {
+                        hash,
+                        items: Chain::new(),
+                        children: [const { Chain::new() }; _],
+                    };
+                    empty.insert(node, 1, |_, _| true)?;
+                }
             }
         }
     }
@@ -106,9 +111,12 @@ mod tests {
 
     #[test]
     fn regular_addresses_lie_shallow() {
-        fn depth(slot: &Once<Node<()>>) -> usize {
+        fn depth(slot: &Slot<()>) -> usize {
             let deepest = |node: &Node<()>| node.children.iter().map(depth).max();
-            slot.get().and_then(deepest).map_or(0, |below| below + 1)
+            slot.iter()
+                .next()
+                .and_then(deepest)
+                .map_or(0, |below| below + 1)
         }
         for stride in [1u64, 0x5000, 1 << 21, 1 << 32] {
             let trie = HashTrie::<()>::new();

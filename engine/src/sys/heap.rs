@@ -23,8 +23,8 @@ const GRANULE: usize = 64 << 10;
 
 static ARENAS: [Arena; ARENA_COUNT] = [const { Arena::new() }; _];
 
-/// Memory for a `T`, or `None` when there is none. Code that is not on a side stack allocates
-/// only through this function and its siblings.
+/// The global allocator's memory for a `T`, or `None` when there is none. Code that is not on a
+/// side stack allocates only through this function and its siblings, here and in [`super::private`].
 pub fn try_uninit<T>() -> Option<Box<MaybeUninit<T>>> {
     const { assert!(size_of::<T>() > 0) };
     // SAFETY: the layout is not empty, and the block is the global allocator's, as `Box` needs.

@@ -16,6 +16,7 @@ mod lossy;
 mod mapping;
 mod on_demand;
 pub mod output;
+pub mod private;
 pub mod probe;
 pub mod ptrace;
 pub mod published;
@@ -39,6 +40,14 @@ pub use mapping::Mapping;
 pub use on_demand::{Backoff, OnDemand};
 /// A value that is made once without waiting: initialisers race, and the losers drop theirs.
 pub use once_cell::race::OnceBox as Once;
+
+/// The symbol of a function of support.c, from its name's length and its name.
+macro_rules! support_symbol {
+    ($name:literal) => {
+        concat!(env!("OUTWARDS_SYMBOL_PREFIX"), $name)
+    };
+}
+pub(crate) use support_symbol;
 
 /// Asks the processor to fetch the start of `item` into its cache.
 #[inline(always)]

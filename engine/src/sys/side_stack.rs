@@ -30,12 +30,14 @@ static IN_USE: AtomicUsize = AtomicUsize::new(0);
 static FAILURES: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
-    fn outwards_sys_attempt(
+    #[link_name = crate::sys::support_symbol!("16call_with_escape")]
+    fn call_with_escape(
         job: extern "C" fn(*mut c_void),
         argument: *mut c_void,
         escape: *mut *mut c_void,
     );
-    fn outwards_sys_abandon(escape: *mut c_void) -> !;
+    #[link_name = crate::sys::support_symbol!("9escape_to")]
+    fn escape_to(escape: *mut c_void) -> !;
 }
 
 /// Runs `job` on a side stack with signals blocked, or in place if the thread is on one already.
@@ -60,7 +62,7 @@ pub fn attempt<R>(job: impl FnOnce() -> R) -> Option<R> {
         Some(stack) => {
             let outer = stack.escape.load(Relaxed);
             // SAFETY: the stack is this thread's, and nothing unwinds out of the job.
-            unsafe { outwards_sys_attempt(call, (&raw mut job).cast(), stack.escape.as_ptr()) };
+            unsafe { call_with_escape(call, (&raw mut job).cast(), stack.escape.as_ptr()) };
             stack.escape.store(outer, Relaxed);
         }
         None => run_erased(job),
@@ -93,7 +95,7 @@ pub unsafe fn abandon_job() {
     {
         // SAFETY: `escape` belongs to a live call on this stack, and the caller vouches for the
         // frames inside that.
-        unsafe { outwards_sys_abandon(escape) }
+        unsafe { escape_to(escape) }
     }
 }
 
@@ -121,7 +123,7 @@ fn run_erased(mut job: &mut dyn FnMut()) {
     // the call, and nothing unwinds out of that.
     unsafe {
         let mut attempt =
-            || outwards_sys_attempt(call, (&raw mut job).cast(), (*stack).escape.as_ptr());
+            || call_with_escape(call, (&raw mut job).cast(), (*stack).escape.as_ptr());
         psm::on_stack(
             stack.byte_sub(USABLE).cast(),
             USABLE,

@@ -42,10 +42,11 @@ pub fn unblock(number: c_int) {
 /// `context` must be that of a handler which is running on this thread.
 pub unsafe fn unblock_on_return(context: *mut c_void, number: c_int) {
     unsafe extern "C" {
-        fn outwards_sys_unblock_on_return(context: *mut c_void, number: c_int);
+        #[link_name = crate::sys::support_symbol!("16remove_from_mask")]
+        fn remove_from_mask(context: *mut c_void, number: c_int);
     }
     // SAFETY: the caller's promise.
-    unsafe { outwards_sys_unblock_on_return(context, number) }
+    unsafe { remove_from_mask(context, number) }
 }
 
 /// Whether the signal is blocked, and waits for this thread or its process.

@@ -16,16 +16,25 @@
 #define NEVER_ALLOCATES
 #endif
 
-/* The size is that of `ThreadState` in thread.rs. */
-static __thread uintptr_t thread_state[10] NEVER_ALLOCATES;
+/* Each symbol is a Rust one: the prefix from build.rs, then the name's length and the name. */
+#define SYMBOL(name) __asm__(SYMBOL_PREFIX name)
 
-void *outwards_sys_thread_state(void)
+void *thread_state(void) SYMBOL("12thread_state");
+void call_with_escape(void (*)(void *), void *, void **) SYMBOL("16call_with_escape");
+void escape_to(void *) SYMBOL("9escape_to");
+void remove_from_mask(ucontext_t *, int) SYMBOL("16remove_from_mask");
+void *linked_rendezvous(void) SYMBOL("17linked_rendezvous");
+
+/* The size is that of `ThreadState` in thread.rs. */
+static __thread uintptr_t state[10] NEVER_ALLOCATES;
+
+void *thread_state(void)
 {
-    return thread_state;
+    return state;
 }
 
-/* Calls job(argument), after storing in *escape what outwards_sys_abandon needs to end it. */
-void outwards_sys_attempt(void (*job)(void *), void *argument, void **escape)
+/* Calls job(argument), after storing in *escape what escape_to needs to end it. */
+void call_with_escape(void (*job)(void *), void *argument, void **escape)
 {
     jmp_buf here;
     *escape = &here;
@@ -34,20 +43,20 @@ void outwards_sys_attempt(void (*job)(void *), void *argument, void **escape)
     *escape = 0;
 }
 
-void outwards_sys_abandon(void *escape)
+void escape_to(void *escape)
 {
     _longjmp(*(jmp_buf *)escape, 1);
 }
 
 /* Only the C library's headers know where every processor's context has its mask. */
-void outwards_sys_unblock_on_return(ucontext_t *context, int number)
+void remove_from_mask(ucontext_t *context, int number)
 {
     if (sigismember(&context->uc_sigmask, number) == 1)
         sigdelset(&context->uc_sigmask, number);
 }
 
 /* A static program cannot look the loader's structure up by name, and may lack it. */
-void *outwards_sys_linked_rendezvous(void)
+void *linked_rendezvous(void)
 {
     extern char _r_debug[] __attribute__((weak));
     return _r_debug;

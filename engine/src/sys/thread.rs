@@ -24,7 +24,8 @@ pub struct ThreadState {
 const _: () = assert!(size_of::<ThreadState>() <= size_of::<[usize; 10]>());
 
 unsafe extern "C" {
-    safe fn outwards_sys_thread_state() -> *const ThreadState;
+    #[link_name = crate::sys::support_symbol!("12thread_state")]
+    safe fn thread_state() -> *const ThreadState;
 }
 
 impl ThreadState {
@@ -32,7 +33,7 @@ impl ThreadState {
     #[inline]
     pub fn current() -> &'static Self {
         // SAFETY: the storage is large enough, aligned, valid as zeros and outlives the thread's code.
-        unsafe { &*outwards_sys_thread_state() }
+        unsafe { &*thread_state() }
     }
 
     /// A number that threads draw in turn, to spread themselves over a fixed pool.

@@ -60,6 +60,7 @@ impl<A: Arch> Cursor<A> {
     #[inline(always)]
     pub fn step_quickly(&mut self, space: &mut impl Space) -> Option<()> {
         let packed = self.rule.or_else(|| Packed::remembered(space, self.here))?;
+        space.enter_stack(self.here.sp);
         let window = space.window(self.here.sp);
         let mut caller = packed.apply_with::<A>(self.here, |address| window.word::<A>(address))?;
         caller.ip = return_address::<A>(space, caller.ip);
@@ -72,7 +73,7 @@ impl<A: Arch> Cursor<A> {
     #[inline(never)]
     fn step_otherwise(&mut self, space: &mut impl Space) -> Result<Kind, End> {
         // Finds the bounds of a stack that the walk has just come to, so that reads need no probe.
-        space.window(self.here.sp);
+        space.enter_stack(self.here.sp);
         let packed = (self.rule).unwrap_or_else(|| Packed::at::<A>(space, self.here));
         let (caller, kind) = match packed {
             Packed::OUTERMOST => return Err(End::Outermost),
@@ -131,7 +132,7 @@ impl<A: Arch> Cursor<A> {
     /// Like [`Cursor::step`], but always by the general step, which tells the rule's source.
     #[inline(never)]
     pub fn step_by_rule(&mut self, space: &mut dyn Space) -> Result<Step, End> {
-        space.window(self.here.sp);
+        space.enter_stack(self.here.sp);
         let mut caller = self.whole;
         // Most rules that do not pack still need no more than the position.
         let brief = match self.behind {
@@ -158,7 +159,7 @@ impl<A: Arch> Cursor<A> {
 
     /// Moves to the caller by a rule that the client kept.
     pub fn apply(&mut self, space: &mut dyn Space, rule: &Rule) -> Result<Kind, End> {
-        space.window(self.here.sp);
+        space.enter_stack(self.here.sp);
         let mut caller = *self.frame(space);
         self.whole.unwind(rule, space, &mut caller)?;
         if caller.position().ip == 0 && !caller.is_exact {
@@ -212,7 +213,7 @@ impl<A: Arch> Cursor<A> {
     #[inline(never)]
     fn catch_up_with(&mut self, space: &mut dyn Space, scratch: &mut Frame<A>) {
         for _ in 0..core::mem::take(&mut self.behind) {
-            space.window(self.whole.position().sp);
+            space.enter_stack(self.whole.position().sp);
             if general::step(space, &self.whole, scratch, Need::Registers).is_err() {
                 break;
             }

@@ -74,6 +74,7 @@ pub fn run<A: Arch, T: TraceEntry>(
     position: &mut Position,
     into: &mut [MaybeUninit<T>],
 ) -> usize {
+    space.enter_stack(position.sp);
     let (window, mut here, mut count) = (space.window(position.sp), *position, 0);
     while let Some(place) = into.get_mut(count)
         && is_near(here)

@@ -69,6 +69,7 @@ pub fn run<A: Arch, T: TraceEntry>(
     position: &mut Position,
     into: &mut [MaybeUninit<T>],
 ) -> (usize, Stop) {
+    space.enter_stack(position.sp);
     let window = space.window(position.sp);
     if !window.holds(position.sp, reach::<A>()) {
         cold_path();
@@ -76,15 +77,18 @@ pub fn run<A: Arch, T: TraceEntry>(
     } else if space.is_sample() {
         run_in_sample::<A, T>(space, window, position, into)
     } else if window.is_in_place() && space.checked_keys().is_local() {
-        run_in_place::<A, T>(space, window.end(), memo, position, into)
+        // SAFETY: the window is on this process's own stack, which the space does not hold, and so
+        // cannot free or move.
+        unsafe { run_in_place::<A, T>(space, window.end(), memo, position, into) }
     } else {
         (0, Stop::Other)
     }
 }
 
-/// The stack is our own, up to `end`.
+/// # Safety
+/// Our own memory must stay readable from the stack pointer up to `end`, whatever `space` is asked.
 #[inline(never)]
-fn run_in_place<A: Arch, T: TraceEntry>(
+unsafe fn run_in_place<A: Arch, T: TraceEntry>(
     space: &mut impl Space,
     end: u64,
     mut memo: Option<&mut Memo>,
@@ -92,7 +96,7 @@ fn run_in_place<A: Arch, T: TraceEntry>(
     into: &mut [MaybeUninit<T>],
 ) -> (usize, Stop) {
     let stack = Stack {
-        // SAFETY: this is part of the space's window.
+        // SAFETY: the caller's promise.
         window: unsafe { Window::new(position.sp..end, 0) },
         address_mask: address_mask::<A>(space),
     };
@@ -186,12 +190,12 @@ fn run_in_sample<A: Arch, T: TraceEntry>(
 
 /// The memory that a run may read, and how it reads a return address there.
 #[derive(Clone, Copy)]
-pub struct Stack {
-    window: Window,
+pub struct Stack<'a> {
+    window: Window<'a>,
     address_mask: u64,
 }
 
-impl Stack {
+impl Stack<'_> {
     /// Steps by looking rules up, at least once, as far as a frame that the memo may have.
     #[inline(always)]
     fn search<A: Arch, T: TraceEntry>(

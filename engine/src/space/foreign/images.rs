@@ -8,7 +8,7 @@ use crate::elf::search::{Search, is_out_of_sight, join, split};
 use crate::elf::{ElfFile, Extent, Fault, FoundFile, Image, Layout, Optional, Segment};
 use crate::space::module_file::Origin;
 use crate::space::{Module, ModuleFile};
-use crate::sys::{Stamp, hash_of, side_stack};
+use crate::sys::{Stamp, hash_of, private, side_stack};
 use alloc::ffi::CString;
 use alloc::format;
 use alloc::sync::Arc;
@@ -310,12 +310,13 @@ impl Wanted<'_> {
             writable: false,
             executable: self.mapped.executable.unwrap_or(true),
         };
-        let layout = headers.and_then(Headers::layout).unwrap_or_else(|| Layout {
+        let segments = private::try_copy(&[segment]).ok_or(Fault::Exhausted)?;
+        let layout = headers.and_then(Headers::layout).unwrap_or(Layout {
             machine: elf::EM_NONE,
             is_64: true,
             endian: Endianness::Little,
             entry: 0,
-            segments: alloc::vec![segment],
+            segments,
             eh_frame_hdr: None,
             arm_exidx: None,
             is_program: false,

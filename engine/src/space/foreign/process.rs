@@ -233,8 +233,17 @@ impl Process {
             let is_read = self.memory.read(address, &mut block.bytes) == BLOCK;
             block.address = is_read.then_some(address);
         }
+        self.held_block(address)
+    }
+
+    /// The block around `address`, if it has been read.
+    fn held_block(&self, address: u64) -> Option<Bytes<'_>> {
+        let number = address / BLOCK as u64;
+        let block = self.blocks.get(number as usize % BLOCK_COUNT)?;
         Some(Bytes {
-            address: block.address?,
+            address: block
+                .address
+                .filter(|start| start / BLOCK as u64 == number)?,
             bytes: &block.bytes,
         })
     }
@@ -310,10 +319,14 @@ impl Space for Remote<'_> {
         crate::arch::host_address_mask()
     }
 
-    fn window(&mut self, sp: u64) -> Window {
-        let processor = self.process.code.processor;
-        let block = self.process.block(sp);
-        // SAFETY: a walk lets go of a window before it asks its space for anything else.
-        block.map_or(Window::EMPTY, |block| unsafe { block.window(processor) })
+    fn enter_stack(&mut self, sp: u64) {
+        self.process.block(sp);
+    }
+
+    fn window(&self, sp: u64) -> Window<'_> {
+        let block = self.process.held_block(sp);
+        block.map_or(Window::EMPTY, |block| {
+            block.window(self.process.code.processor)
+        })
     }
 }

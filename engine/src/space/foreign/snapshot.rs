@@ -42,10 +42,8 @@ impl<'a> Bytes<'a> {
         count
     }
 
-    /// # Safety
-    /// The window must not outlast the bytes.
     #[inline]
-    pub(super) unsafe fn window(&self, processor: Processor) -> Window {
+    pub(super) fn window(&self, processor: Processor) -> Window<'a> {
         let limit = if processor.is_64() {
             u64::MAX - HEADROOM
         } else {
@@ -231,14 +229,17 @@ impl Space for Snapshot<'_> {
     }
 
     #[inline]
-    fn window(&mut self, sp: u64) -> Window {
+    fn enter_stack(&mut self, sp: u64) {
         if let Some(memory) = self.memory
             && self.stack.from(sp).is_empty()
             && let Some(bytes) = memory.bytes_around(sp)
         {
             self.stack = self.bounded(bytes);
         }
-        // SAFETY: the bytes outlast the view.
-        unsafe { self.stack.window(self.code.processor) }
+    }
+
+    #[inline]
+    fn window(&self, _sp: u64) -> Window<'_> {
+        self.stack.window(self.code.processor)
     }
 }

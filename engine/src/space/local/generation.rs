@@ -47,7 +47,8 @@ pub fn symbol(scope: *mut c_void, name: &CStr) -> Option<*mut c_void> {
 impl Rendezvous {
     pub fn find() -> Option<&'static Self> {
         unsafe extern "C" {
-            safe fn outwards_sys_linked_rendezvous() -> *mut c_void;
+            #[link_name = crate::sys::support_symbol!("17linked_rendezvous")]
+            safe fn linked_rendezvous() -> *mut c_void;
         }
         let found = if cfg!(target_env = "musl") {
             let pointer = symbol(libc::RTLD_DEFAULT, c"_dl_debug_addr")?;
@@ -55,7 +56,7 @@ impl Rendezvous {
             unsafe { pointer.cast::<*mut c_void>().read() }
         } else {
             // A program that names the structure has a stale copy, which comes first in a search.
-            symbol(libc::RTLD_NEXT, c"_r_debug").unwrap_or_else(|| outwards_sys_linked_rendezvous())
+            symbol(libc::RTLD_NEXT, c"_r_debug").unwrap_or_else(|| linked_rendezvous())
         };
         // SAFETY: the structure is static.
         unsafe { found.cast::<Self>().as_ref() }

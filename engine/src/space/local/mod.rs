@@ -110,7 +110,7 @@ impl Local {
     }
 
     #[inline]
-    fn last_window(&self) -> Window {
+    fn last_window(&self) -> Window<'_> {
         // SAFETY: `readable` is a live stack, or pages that this walk probed.
         unsafe { Window::new(self.readable.0..self.readable.1, 0) }
     }
@@ -275,13 +275,17 @@ impl Space for Local {
     }
 
     #[inline]
-    fn window(&mut self, sp: u64) -> Window {
+    fn enter_stack(&mut self, sp: u64) {
         if !self.last_window().holds(sp, 1) {
             match ThreadState::current().known_stack(sp) {
                 Some(stack) => self.trust(stack.start, stack.end),
                 None => self.find_stack(sp),
             }
         }
+    }
+
+    #[inline]
+    fn window(&self, _sp: u64) -> Window<'_> {
         self.last_window()
     }
 }

@@ -1,10 +1,9 @@
 //! Code that a client's function supplies. Reading needs the side stack, where no such function
 //! may run, so it works on copies and starts again each time that it has lacked one.
 
-use alloc::vec::Vec;
-
 use super::code::ReadBytes;
 use crate::space::Space;
+use crate::sys::private::{Private, Vec};
 
 const BLOCK: usize = 1024;
 /// Past this many blocks, the rest of the code counts as unreadable.
@@ -21,7 +20,7 @@ pub fn with_copies<R>(
     space: &mut dyn Space,
     job: &mut dyn FnMut(ReadBytes) -> Option<R>,
 ) -> Option<R> {
-    let mut blocks = Vec::new();
+    let mut blocks = Vec::new_in(Private);
     blocks.try_reserve_exact(MOST_BLOCKS).ok()?;
     loop {
         let mut lacking = None;
@@ -29,7 +28,7 @@ pub fn with_copies<R>(
         let Some(start) = lacking.filter(|_| blocks.len() < MOST_BLOCKS) else {
             return result;
         };
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::new_in(Private);
         bytes.try_reserve_exact(BLOCK).ok()?;
         bytes.resize(BLOCK, 0);
         let count = space.read_code(start, &mut bytes);

@@ -3,8 +3,6 @@
 //! An entry follows an instruction that does not fall through. So do many blocks within a
 //! function, but only from a true entry is the stack at each call as the ABI wants it.
 
-use alloc::vec::Vec;
-
 use super::machine::Machine;
 use super::path::Path;
 use super::recipe::Recipe;
@@ -12,6 +10,7 @@ use super::search::{Arrival, Goal, Search};
 use super::value::{Base, Value};
 use super::{Effort, Reader, lead_in};
 use crate::arch::effect::{Effect, Flow, Instruction, InstructionSet, Reg};
+use crate::sys::private::{Private, Vec};
 
 /// How far back an entry is looked for, in bytes. The nearer range is tried first.
 const RANGES: [u64; 2] = [512, 8192];
@@ -64,7 +63,7 @@ pub fn read_from(
 fn candidates(reader: &mut Reader, address: u64, range: u64) -> Option<Vec<u64>> {
     let mut at = lead_in::boundary(&mut reader.code, address, range);
     let settled = address.saturating_sub(range - lead_in::SETTLING);
-    let (mut found, mut after_end) = (Vec::new(), true);
+    let (mut found, mut after_end) = (Vec::new_in(Private), true);
     while at <= address {
         let Some(instruction) = reader.code.instruction(at) else {
             break;

@@ -1,9 +1,8 @@
 //! Runs the effects of instructions on symbolic values.
 
-use alloc::vec::Vec;
-
 use super::value::{Amount, Base, Value};
 use crate::arch::effect::{Effect, InstructionSet, Reg, SCRATCH, Sum, Width};
+use crate::sys::private::{Private, Vec};
 
 /// Stores past this many are forgotten, unless they save a register.
 const ORDINARY_STORES: usize = 48;
@@ -38,7 +37,7 @@ impl Machine {
         Self {
             set,
             registers,
-            stores: Vec::new(),
+            stores: Vec::new_in(Private),
             frame_height: None,
             lowering: None,
             opaque_values: 0,

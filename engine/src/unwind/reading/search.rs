@@ -1,12 +1,12 @@
 //! Follows the paths from one address, those with the fewest assumptions first.
 
-use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::Reader;
 use super::path::Path;
 use super::value::{Base, Value};
 use crate::arch::effect::{Condition, Effect, Flow, Instruction, Sum, Target};
+use crate::sys::private::{Private, Vec};
 
 /// Paths that wait to be followed. Past this many, the dearest are dropped.
 const MOST_WAITING: usize = 64;
@@ -97,9 +97,9 @@ impl Search {
     pub fn new(goal: Goal, budget: u32) -> Self {
         Self {
             goal,
-            waiting: Vec::new(),
+            waiting: Vec::new_in(Private),
             tickets: 0,
-            visited: Vec::new(),
+            visited: Vec::new_in(Private),
             budget,
             exhaustive: true,
         }
