@@ -4,7 +4,7 @@
 # make test-all   every test; .ci/packages lists what they need
 # make test-hosts real programs, alone and with the library; HOSTS= picks some
 # make test-cross the C tests on other processors and C libraries; TARGET=a,b picks some
-# make test-sanitizers the C tests under AddressSanitizer and Valgrind; TOOL= picks one
+# make test-sanitizers the tests under AddressSanitizer and Valgrind; TOOL= picks one
 # make fuzz       ten minutes for each fuzz target; TARGET= picks one
 # make soak       ten minutes of signals, threads, dlopen and fork
 # make bench      the benchmarks; `make chart` draws docs/speed.svg from their results

@@ -1,6 +1,7 @@
 //! Traces as arrays of addresses: glibc's `backtrace` and libunwind's `unw_backtrace`.
 
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::space::{Local, Space};
 use crate::unwind::start;
 use crate::unwind::touch_first_page;
@@ -11,38 +12,38 @@ type Address = *mut c_void;
 /// libunwind's `UNW_INIT_SIGNAL_FRAME`: the context is that of an interrupted instruction.
 const SIGNAL_FRAME: c_int = 1;
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn backtrace(buffer: *mut Address, size: c_int) -> c_int {
-    with_caller!(trace_caller)
+naked! {
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn backtrace(buffer: *mut Address, size: c_int) -> c_int {
+        with_caller!(trace_caller)
+    }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn __backtrace(buffer: *mut Address, size: c_int) -> c_int {
-    with_caller!(trace_caller)
+naked! {
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn __backtrace(buffer: *mut Address, size: c_int) -> c_int {
+        with_caller!(trace_caller)
+    }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn unw_backtrace(buffer: *mut Address, size: c_int) -> c_int {
-    with_caller!(trace_caller)
+naked! {
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn unw_backtrace(buffer: *mut Address, size: c_int) -> c_int {
+        with_caller!(trace_caller)
+    }
 }
 
-/// The trace of a context starts with the context's own address. Without one, as `unw_backtrace`.
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn unw_backtrace2(
-    buffer: *mut Address,
-    size: c_int,
-    context: *const c_void,
-    flag: c_int,
-) -> c_int {
-    with_caller!(trace_context)
+naked! {
+    /// The trace of a context starts with the context's own address. Without one, as `unw_backtrace`.
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn unw_backtrace2(
+        buffer: *mut Address,
+        size: c_int,
+        context: *const c_void,
+        flag: c_int,
+    ) -> c_int {
+        with_caller!(trace_context)
+    }
 }
 
 unsafe extern "C" fn trace_caller(caller: &Caller, buffer: *mut Address, size: c_int) -> c_int {
@@ -89,10 +90,10 @@ unsafe fn trace_registers(
 /// Takes a trace of one frame, so that a program's first trace finds the walker's code and the
 /// first pages of its caches in memory, and the loading thread's stack known.
 pub(super) fn warm_up() {
-    #[unsafe(naked)]
-    #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-    unsafe extern "C" fn own_backtrace(buffer: *mut Address, size: c_int) -> c_int {
-        with_caller!(trace_caller)
+    naked! {
+        unsafe extern "C" fn own_backtrace(buffer: *mut Address, size: c_int) -> c_int {
+            with_caller!(trace_caller)
+        }
     }
 
     // Without the header, even one frame would take an index of all of a static program's tables.

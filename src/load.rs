@@ -2,6 +2,7 @@
 //! run then share a section, so that every program that preloads it takes fewer page faults.
 
 use crate::arch::host::with_caller;
+use crate::arch::naked;
 use crate::report::{crash, execinfo, note_standard_error};
 use crate::space::local;
 use crate::sys::environment;
@@ -37,8 +38,8 @@ extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
     }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-unsafe extern "C" fn on_exit() {
-    with_caller!(crash::before_exit)
+naked! {
+    unsafe extern "C" fn on_exit() {
+        with_caller!(crash::before_exit)
+    }
 }

@@ -3,6 +3,21 @@
 use std::path::Path;
 use std::{env, fs};
 
+/// cbindgen does not look inside macros, so it reads copies without the `naked! { }` around functions.
+fn copy_unwrapped(from: &Path, to: &Path) {
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (mut copy, mut is_inside) = (String::new(), false);
+        for line in fs::read_to_string(entry.path()).unwrap().lines() {
+            match line {
+                "naked! {" => is_inside = true,
+                "}" if is_inside => is_inside = false,
+                _ => copy.extend([line, "\n"]),
+            }
+        }
+        fs::write(to.join(entry.file_name()), copy).unwrap();
+    }
+}
+
 /// The header opens with the `//!` comment of its module.
 fn check(header: &str, module: &str, includes: &[&str]) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -18,9 +33,11 @@ fn check(header: &str, module: &str, includes: &[&str]) {
     config.header = Some(format!("/*\n{overview} */"));
     config.include_guard = Some(header.replace(['/', '.'], "_").to_uppercase());
     config.sys_includes = includes.iter().map(|&name| name.into()).collect();
+    let copies = tempfile::tempdir().unwrap();
+    copy_unwrapped(module.parent().unwrap(), copies.path());
     let bindings = cbindgen::Builder::new()
         .with_config(config)
-        .with_src(module)
+        .with_src(copies.path().join("mod.rs"))
         .generate()
         .unwrap();
 

@@ -8,6 +8,7 @@ use super::handle::{Handle, Pointer, export};
 use super::inferior::Inferior;
 use super::module::{ReportedModule, dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::loader::is_ours;
 use crate::space::{Local, Space};
 use crate::sys::heap::try_box;
@@ -161,11 +162,11 @@ fn visit(module: &Handle<ReportedModule>, callback: Visit, argument: Pointer) ->
     }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dwfl_begin(finders: *const Finders) -> Pointer {
-    with_caller!(begin)
+naked! {
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn dwfl_begin(finders: *const Finders) -> Pointer {
+        with_caller!(begin)
+    }
 }
 
 /// A client that needs more than we offer gets a session of the real libdw, if that is loaded.

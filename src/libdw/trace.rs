@@ -2,6 +2,7 @@
 
 use super::session::LibdwSession;
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::space::Local;
 use crate::sys::heap::try_uninit;
 use crate::unwind::start;
@@ -149,13 +150,13 @@ pub unsafe extern "C" fn backtraceFree(trace: *mut Backtrace) {
     }
 }
 
-/// Returns the calling thread's stack, at most 5000 frames of it. Returns NULL if `session` is
-/// NULL or memory is exhausted. Async-signal-safe.
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn libdwGetBacktrace(session: *mut LibdwSession) -> *mut Backtrace {
-    with_caller!(take_trace)
+naked! {
+    /// Returns the calling thread's stack, at most 5000 frames of it. Returns NULL if `session` is
+    /// NULL or memory is exhausted. Async-signal-safe.
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn libdwGetBacktrace(session: *mut LibdwSession) -> *mut Backtrace {
+        with_caller!(take_trace)
+    }
 }
 
 extern "C" fn take_trace(caller: &Caller, session: *mut LibdwSession) -> *mut Backtrace {

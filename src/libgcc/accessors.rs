@@ -5,6 +5,7 @@ use super::call_sites::{self, Site, with_site};
 use super::context::Context;
 use super::definitions::Name;
 use super::unwinder::accessor_for;
+use crate::arch::naked;
 use crate::arch::{Arch, Host, Slot};
 use crate::elf::frames::Bases;
 use crate::space::generated;
@@ -45,11 +46,11 @@ macro_rules! serve {
 macro_rules! accessor {
     ($name:expr, fn $symbol:ident($ours:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
         const _: () = {
-            #[unsafe(naked)]
-            #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
-                with_site!(enter)
+            naked! {
+                #[unsafe(no_mangle)]
+                unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
+                    with_site!(enter)
+                }
             }
             unsafe extern "C" fn enter(site: Site, context: *mut c_void $(, $argument: $type)*) -> $result {
                 serve!($name, site.address(), context, $ours, ($($argument: $type),*) -> $result $body)

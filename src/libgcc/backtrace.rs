@@ -3,6 +3,7 @@
 use super::context::{self, Callback};
 use super::llvm_methods::METHODS;
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::arch::{Arch, Host};
 use crate::space::Local;
 use crate::unwind::procedure;
@@ -11,11 +12,11 @@ use core::ffi::{c_int, c_void};
 /// Arm's exception handling ABI has only `_URC_FAILURE`.
 const FATAL_PHASE1_ERROR: c_int = if Host::HAS_EXIDX { 9 } else { 3 };
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn _Unwind_Backtrace(callback: Callback, argument: *mut c_void) -> c_int {
-    with_caller!(walk)
+naked! {
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn _Unwind_Backtrace(callback: Callback, argument: *mut c_void) -> c_int {
+        with_caller!(walk)
+    }
 }
 
 unsafe extern "C" fn walk(

@@ -8,6 +8,7 @@ use super::definitions::{Definitions, Name};
 use super::{call_sites, llvm};
 use crate::arch::Host;
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::loader::{Library, is_ours, next_definition};
 use crate::report::crash::imports;
 use crate::space::{Local, Space, local, read_word};
@@ -182,12 +183,12 @@ fn is_startup(address: u64) -> bool {
     local::startup_modules().is_some_and(|all| all.iter().any(|module| module.owns(address)))
 }
 
-/// An instruction of the function whose frame holds `variable`, or else of the client that
-/// called this library.
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-extern "C" fn owner_of(variable: usize) -> usize {
-    with_caller!(search_frames)
+naked! {
+    /// An instruction of the function whose frame holds `variable`, or else of the client that
+    /// called this library.
+    extern "C" fn owner_of(variable: usize) -> usize {
+        with_caller!(search_frames)
+    }
 }
 
 extern "C" fn search_frames(caller: &Caller, variable: usize) -> usize {

@@ -8,6 +8,7 @@ use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
 use super::trace::{HERE, Options, outwards_walk_options};
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use core::ffi::{c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use outwards::{Cursor, Frame, FrameSource};
@@ -100,16 +101,16 @@ fn source_number(source: FrameSource) -> c_int {
     }
 }
 
-/// Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
-/// error. All calls on a cursor of this process are async-signal-safe.
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn outwards_cursor_init(
-    cursor: *mut outwards_cursor,
-    options: *const outwards_walk_options,
-) -> c_int {
-    with_caller!(begin_at_caller)
+naked! {
+    /// Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
+    /// error. All calls on a cursor of this process are async-signal-safe.
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn outwards_cursor_init(
+        cursor: *mut outwards_cursor,
+        options: *const outwards_walk_options,
+    ) -> c_int {
+        with_caller!(begin_at_caller)
+    }
 }
 
 unsafe extern "C" fn begin_at_caller(

@@ -7,6 +7,7 @@ use super::sample::outwards_sample;
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::buffer::buffer;
 use crate::unwind::start;
 use core::ffi::{c_int, c_void};
@@ -127,19 +128,19 @@ impl Request<'_> {
     }
 }
 
-/// Stores up to `capacity` frames of the calling thread, innermost first, and their number in
-/// `*count`. The first is the function that makes this call. Returns why the walk ended
-/// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn outwards_trace(
-    options: *const outwards_walk_options,
-    frames: *mut outwards_frame,
-    capacity: usize,
-    count: *mut usize,
-) -> c_int {
-    with_caller!(trace_caller)
+naked! {
+    /// Stores up to `capacity` frames of the calling thread, innermost first, and their number in
+    /// `*count`. The first is the function that makes this call. Returns why the walk ended
+    /// (`OUTWARDS_END_`), or an error. Async-signal-safe, the first call included.
+    #[unsafe(no_mangle)]
+    pub unsafe extern "C" fn outwards_trace(
+        options: *const outwards_walk_options,
+        frames: *mut outwards_frame,
+        capacity: usize,
+        count: *mut usize,
+    ) -> c_int {
+        with_caller!(trace_caller)
+    }
 }
 
 unsafe extern "C" fn trace_caller(

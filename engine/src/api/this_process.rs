@@ -3,7 +3,7 @@
 use super::frame::as_room;
 use super::{Cursor, Frame, Locations, Registers, WalkOptions};
 use crate::arch::host::{self, Caller, with_caller};
-use crate::arch::{self, Host};
+use crate::arch::{self, Host, naked};
 use crate::error::Error;
 use crate::space::{Local, local};
 use crate::unwind::{self, End, Trace, start};
@@ -186,10 +186,10 @@ pub(super) fn fill_in(
 pub(super) fn at_caller<R>(job: impl FnOnce(&Caller) -> R) -> Option<R> {
     type Job<'a> = &'a mut dyn FnMut(&Caller);
 
-    #[unsafe(naked)]
-    #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-    extern "C" fn save_registers(job: &mut Job) {
-        with_caller!(run)
+    naked! {
+        extern "C" fn save_registers(job: &mut Job) {
+            with_caller!(run)
+        }
     }
 
     extern "C" fn run(caller: &Caller, job: &mut Job) {

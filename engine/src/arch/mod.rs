@@ -38,6 +38,22 @@ cfg_select! {
     target_arch = "s390x" => { pub use s390x::{S390x as Host, host}; }
 }
 
+/// Makes a function naked, for a body of `with_caller!`.
+///
+/// Under PowerPC's ELFv1 ABI a function's symbol is a descriptor in `.opd`, and rustc makes none for
+/// a naked function. So the function is put in that section, by a name whose `#` hides the flags
+/// that rustc adds, and its body begins with the descriptor.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __naked {
+    ($($function:tt)*) => {
+        #[unsafe(naked)]
+        #[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
+        $($function)*
+    };
+}
+pub use __naked as naked;
+
 /// The bits of this process's return addresses that are not a signature.
 #[inline]
 pub fn host_address_mask() -> u64 {

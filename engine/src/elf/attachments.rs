@@ -32,3 +32,27 @@ impl Attachments {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alloc::sync::Arc;
+
+    #[test]
+    fn each_type_has_one_value_which_goes_with_its_owner() {
+        let (all, token) = (Attachments::default(), Arc::new(()));
+        assert_eq!(all.get_or_make(|| None::<u8>), None);
+        assert_eq!(all.get_or_make(|| Some(1u8)), Some(&1));
+        assert_eq!(all.get_or_make(|| Some(())), Some(&()));
+        // The inner call wins the race.
+        let outer = || {
+            all.get_or_make(|| Some((2, token.clone())))
+                .map(|_| (3, token.clone()))
+        };
+        assert_eq!(all.get_or_make(outer).unwrap().0, 2);
+        assert_eq!((all.get::<u8>(), all.get::<i8>()), (Some(&1), None));
+        assert_eq!(Arc::strong_count(&token), 2);
+        drop(all);
+        assert_eq!(Arc::strong_count(&token), 1);
+    }
+}

@@ -226,3 +226,62 @@ unsafe impl dlmalloc::Allocator for Kernel {
         GRANULE
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // SAFETY: these tests run no job on a side stack.
+    static HEAP: Heap = unsafe { Heap::abandoning_jobs() };
+
+    #[test]
+    fn blocks_keep_their_bytes_among_more_threads_than_arenas() {
+        let churn = |seed: u8| {
+            let mut random = fastrand::Rng::with_seed(seed.into());
+            let mut held = Vec::new();
+            for _ in 0..200 {
+                let [size, new_size] =
+                    [(); 2].map(|()| 1 + (random.usize(..2 * LARGE) >> (random.u8(..2) * 8)));
+                let layout = Layout::from_size_align(size, 1 << random.u8(..8)).unwrap();
+                // SAFETY: each block is used within its size, and freed once with its layout.
+                unsafe {
+                    let holds = |block: *mut u8, size, byte| {
+                        core::slice::from_raw_parts(block, size) == vec![byte; size]
+                    };
+                    let block = HEAP.alloc_zeroed(layout);
+                    assert!(block.addr().is_multiple_of(layout.align()) && holds(block, size, 0));
+                    block.write_bytes(seed, size);
+                    let block = HEAP.realloc(block, layout, new_size);
+                    assert!(holds(block, size.min(new_size), seed));
+                    block.write_bytes(seed, new_size);
+                    held.push((
+                        block,
+                        Layout::from_size_align(new_size, layout.align()).unwrap(),
+                    ));
+                    if held.len() > 8 {
+                        let (block, layout) = held.swap_remove(random.usize(..8));
+                        assert!(holds(block, layout.size(), seed));
+                        HEAP.dealloc(block, layout);
+                    }
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            (1..=ARENA_COUNT as u8 + 2).for_each(|seed| drop(scope.spawn(move || churn(seed))));
+        });
+    }
+
+    #[test]
+    fn a_block_that_is_freed_into_a_busy_arena_is_used_again() {
+        let arena = Arena::new();
+        // SAFETY: the alignment is a power of two.
+        let take = || arena.try_with(|blocks| unsafe { blocks.malloc(100, 8) });
+        let block = take().unwrap();
+        arena.try_with(|_| {
+            assert_eq!(take(), None);
+            // SAFETY: the block is the arena's.
+            unsafe { arena.free(block) };
+        });
+        assert_eq!(take(), Some(block));
+    }
+}

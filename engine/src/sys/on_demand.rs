@@ -69,3 +69,31 @@ impl Backoff {
         Some(mapping)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn racing_threads_share_one_zeroed_value() {
+        // SAFETY: zeros are valid numbers.
+        let counts = unsafe { OnDemand::<[AtomicUsize; 5000]>::zeroed() };
+        assert!(counts.get().is_none());
+        let add = || loop {
+            // A thread that comes while others are mapping may be told to pause.
+            if let Some(counts) = counts.get_or_map() {
+                break counts
+                    .iter()
+                    .for_each(|count| _ = count.fetch_add(1, Relaxed));
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(add))));
+        assert!(
+            counts
+                .get()
+                .unwrap()
+                .iter()
+                .all(|count| count.load(Relaxed) == 4)
+        );
+    }
+}

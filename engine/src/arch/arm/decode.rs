@@ -2,6 +2,10 @@
 //!
 //! Only what moves the stack pointer, saves and restores registers or changes the flow is
 //! described. A conditional instruction is taken not to run, unless it branches or calls.
+//!
+//! yaxpeax-arm, which decodes AArch64 for us, cannot do this job. Its version 0.5 has no VFP or
+//! NEON, so it lacks `vpush` and `vpop`, which move the stack pointer. Of the 326,000 instructions
+//! in Debian's armhf libc it refuses 1%, every one of those among them, and panics on two.
 
 use crate::arch::effect::{
     Condition, Effect, Flow, Instruction, InstructionSet, Reg, SCRATCH, Sum, Target,

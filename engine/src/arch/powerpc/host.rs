@@ -14,9 +14,7 @@ pub const CONTEXT_REGISTERS: Block = match size_of::<usize>() {
 /// See [`Caller`]. The function has one entry point, so it finds its own table of contents and
 /// hands its caller's back.
 ///
-/// Under the ELFv1 ABI a function's symbol is a descriptor in `.opd`, and rustc makes none for a
-/// naked function. So each such function is put in that section, by a name whose `#` hides the
-/// flags that rustc adds, and its body begins with the descriptor.
+/// Under the ELFv1 ABI it begins with the descriptor that [`crate::arch::naked`] calls for.
 #[cfg(target_arch = "powerpc64")]
 #[doc(hidden)]
 #[macro_export]

@@ -7,6 +7,7 @@
 use super::delivery::Delivery;
 use super::{compose, exits, turn};
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::report::signals::{FATAL, carries_on};
 use crate::space::local;
 use crate::sys::syscall::syscall;
@@ -120,10 +121,10 @@ fn is_loaded(name: &[u8]) -> bool {
         .any(|part| part == name)
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-unsafe extern "C" fn entry<const LAYER: usize>(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
-    with_caller!(enter::<LAYER>)
+naked! {
+    unsafe extern "C" fn entry<const LAYER: usize>(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
+        with_caller!(enter::<LAYER>)
+    }
 }
 
 unsafe extern "C" fn enter<const LAYER: usize>(

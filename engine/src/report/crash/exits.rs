@@ -8,6 +8,7 @@ use super::delivery::Delivery;
 use super::{compose, imports, turn};
 use crate::arch::Host;
 use crate::arch::host::{Caller, with_caller};
+use crate::arch::naked;
 use crate::report::signals::FATAL;
 use crate::space::{Local, Space};
 use crate::sys::syscall::keeping_errno;
@@ -101,22 +102,22 @@ pub fn watch(handler: libc::sighandler_t) {
     }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-unsafe extern "C" fn exit(status: c_int) {
-    with_caller!(exit_from)
+naked! {
+    unsafe extern "C" fn exit(status: c_int) {
+        with_caller!(exit_from)
+    }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-unsafe extern "C" fn raise(number: c_int) -> c_int {
-    with_caller!(raise_from)
+naked! {
+    unsafe extern "C" fn raise(number: c_int) -> c_int {
+        with_caller!(raise_from)
+    }
 }
 
-#[unsafe(naked)]
-#[cfg_attr(target_abi = "elfv1", unsafe(link_section = ".opd,\"aw\" #"))]
-unsafe extern "C" fn kill(process: libc::pid_t, number: c_int) -> c_int {
-    with_caller!(kill_from)
+naked! {
+    unsafe extern "C" fn kill(process: libc::pid_t, number: c_int) -> c_int {
+        with_caller!(kill_from)
+    }
 }
 
 unsafe extern "C" fn exit_from(caller: &Caller, status: c_int) {
