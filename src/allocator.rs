@@ -1,6 +1,6 @@
 //! The C libraries' allocator.
 
-use crate::sys::heap::Heap;
+use outwards::internals::sys::heap::Heap;
 
 #[global_allocator]
 // SAFETY: the only Rust code in these libraries is the engine's, and no client's callback runs on

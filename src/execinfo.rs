@@ -1,12 +1,12 @@
 //! glibc's calls that turn the addresses of `backtrace` into text.
 
-use crate::report::execinfo::{BacktraceSymbol, Dialect, Entries};
-use crate::sys::output::write_all;
-use crate::sys::syscall::keeping_errno;
 use alloc::vec::Vec;
 use arrayvec::ArrayVec;
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
+use outwards::internals::report::execinfo::{BacktraceSymbol, Dialect, Entries};
+use outwards::internals::sys::output::write_all;
+use outwards::internals::sys::syscall::keeping_errno;
 
 type Address = *mut c_void;
 

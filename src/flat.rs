@@ -1,11 +1,11 @@
 //! Traces as arrays of addresses: glibc's `backtrace` and libunwind's `unw_backtrace`.
 
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
-use crate::space::{Local, Space};
-use crate::unwind::start;
-use crate::unwind::touch_first_page;
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
+use outwards::internals::space::{Local, Space};
+use outwards::internals::unwind::start;
+use outwards::internals::unwind::touch_first_page;
 
 type Address = *mut c_void;
 
@@ -82,7 +82,7 @@ unsafe fn trace_registers(
 ) -> c_int {
     // There a `unw_context_t` is only the registers.
     #[cfg(target_arch = "arm")]
-    let context = crate::arch::host::context_around(context);
+    let context = outwards::internals::arch::host::context_around(context);
     // SAFETY: the client gives a context.
     unsafe { start::from_context(context, is_exact) }.fill(&mut Local::new(), buffer) as c_int
 }

@@ -4,8 +4,6 @@
 
 extern crate alloc;
 
-use outwards::internals::{arch, elf, report, space, symbols, sys, unwind};
-
 mod allocator;
 mod buffer;
 #[cfg(feature = "dwfl")]
@@ -15,6 +13,8 @@ mod flat;
 mod libdw;
 #[cfg(feature = "libgcc")]
 mod libgcc;
+#[cfg(any(feature = "dwfl", feature = "libgcc"))]
+mod library;
 #[cfg(has_libunwind)]
 mod libunwind;
 mod load;

@@ -1,12 +1,12 @@
 //! What happens when the library is loaded, and when the process exits. The larger functions that
 //! run then share a section, so that every program that preloads it takes fewer page faults.
 
-use crate::arch::host::with_caller;
-use crate::arch::naked;
-use crate::report::{crash, execinfo, note_standard_error};
-use crate::space::local;
-use crate::sys::environment;
 use core::ffi::{c_char, c_int};
+use outwards::internals::arch::host::with_caller;
+use outwards::internals::arch::naked;
+use outwards::internals::report::{crash, execinfo, note_standard_error};
+use outwards::internals::space::local;
+use outwards::internals::sys::environment;
 
 #[used]
 #[unsafe(link_section = ".init_array")]

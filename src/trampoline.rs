@@ -1,11 +1,11 @@
 //! A name for the code to which signal handlers return. Only the C library's debug file has its
 //! symbol, and some kernels and emulators put it outside every module.
 
-use crate::arch::{Arch, Host};
-use crate::space::{Local, Space};
-use crate::symbols::SIGNAL_TRAMPOLINE;
-use crate::unwind::{Cursor, Frame};
 use core::ffi::CStr;
+use outwards::internals::arch::{Arch, Host};
+use outwards::internals::space::{Local, Space};
+use outwards::internals::symbols::SIGNAL_TRAMPOLINE;
+use outwards::internals::unwind::{Cursor, Frame};
 
 /// The name, if `address` is the start of a trampoline in this process's C library.
 #[inline(never)]

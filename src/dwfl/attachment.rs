@@ -3,8 +3,8 @@
 use super::error::Error;
 use super::handle::Pointer;
 use super::spaces;
-use crate::arch::Processor;
 use libc::pid_t;
+use outwards::internals::arch::Processor;
 
 /// `Dwfl_Thread_Callbacks`
 #[repr(C)]

@@ -1,10 +1,10 @@
 //! The symbols and lines that a module has been asked for.
 
 use super::handle::{Handle, Pointer};
-use crate::elf::RawSymbol;
 use alloc::boxed::Box;
 use core::ffi::c_char;
 use hashbrown::HashMap;
+use outwards::internals::elf::RawSymbol;
 use rustc_hash::FxBuildHasher;
 
 /// A `Dwfl_Line`.

@@ -1,12 +1,13 @@
 //! The real libdw, if the process has it.
 
 use super::error::{self, Error};
-use crate::loader::{Library, is_ours, next_definition};
-use crate::space::{Local, Space};
-use crate::sys::Once;
-use crate::sys::heap::try_box;
+use crate::library::{Library, next_definition};
+use crate::loader::is_ours;
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use outwards::internals::space::{Local, Space};
+use outwards::internals::sys::Once;
+use outwards::internals::sys::heap::try_box;
 
 /// Once found, it stays loaded.
 static LIBRARY: Once<Library> = Once::new();

@@ -1,10 +1,10 @@
 //! Each thread's last error. Our codes lie above libdw's, so that either kind finds its message.
 
-use crate::sys::syscall::Errno;
-use crate::sys::thread::ThreadState;
-use crate::unwind::End;
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
+use outwards::End;
+use outwards::internals::sys::syscall::Errno;
+use outwards::internals::sys::thread::ThreadState;
 
 /// Plus the place of an error in the list below.
 pub const FIRST_OWN: c_int = 0x0100_0000;

@@ -6,13 +6,13 @@ use super::handle::{Handle, Pointer, export, give};
 use super::inferior::Inferior;
 use super::registers;
 use super::spaces::{ClientMemory, LocalSpace, RemoteSpace};
-use crate::arch::{Arch, Host, Processor, with_arch};
-use crate::space::Space;
-use crate::unwind::{AnyCursor, Cursor};
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_uint};
 use core::ptr::null_mut;
 use outwards::Registers;
+use outwards::internals::arch::{Arch, Host, Processor, with_arch};
+use outwards::internals::space::Space;
+use outwards::internals::unwind::{AnyCursor, Cursor};
 
 pub type Callback = unsafe extern "C" fn(frame: Pointer, argument: Pointer) -> c_int;
 

@@ -1,10 +1,10 @@
 //! The process that a session is about.
 
-use crate::elf;
-use crate::space::foreign::{Process, Root};
 use core::cell::{Cell, OnceCell, RefCell};
 use core::ffi::CStr;
 use libc::pid_t;
+use outwards::internals::elf;
+use outwards::internals::space::foreign::{Process, Root};
 
 #[derive(Default)]
 pub struct Inferior {

@@ -5,10 +5,10 @@ use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::module::ReportedModule;
 use super::session::Session;
-use crate::symbols::verbatim;
-use crate::sys::heap::try_box;
 use core::ffi::{c_char, c_int};
 use core::ptr::{null, null_mut};
+use outwards::internals::symbols::verbatim;
+use outwards::internals::sys::heap::try_box;
 
 #[inline]
 fn symbol(reported: &ReportedModule, address: u64) -> Option<FoundSymbol> {

@@ -4,10 +4,6 @@ use super::cache::LookupCache;
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::inferior::Inferior;
-use crate::elf::Extent;
-use crate::space::Module;
-use crate::space::foreign::Mapped;
-use crate::sys::File;
 use alloc::boxed::Box;
 use alloc::ffi::CString;
 use alloc::format;
@@ -16,6 +12,10 @@ use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::{null, null_mut};
 use libc::pid_t;
+use outwards::internals::elf::Extent;
+use outwards::internals::space::Module;
+use outwards::internals::space::foreign::Mapped;
+use outwards::internals::sys::File;
 
 pub struct ReportedModule {
     inferior: *const Inferior,

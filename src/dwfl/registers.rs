@@ -1,13 +1,13 @@
 //! The registers of a thread's first frame. Each is numbered by its slot.
 
-use crate::arch::{Arch, Processor, slots_in, with_arch};
-use crate::space::foreign::Status;
-use crate::sys::syscall::Errno;
-use crate::unwind::Frame;
 use core::ffi::c_int;
 use libc::pid_t;
 use object::elf;
 use outwards::Registers;
+use outwards::internals::arch::{Arch, Processor, slots_in, with_arch};
+use outwards::internals::space::foreign::Status;
+use outwards::internals::sys::syscall::Errno;
+use outwards::internals::unwind::Frame;
 
 /// Stands for the instruction pointer, which has no DWARF number on some processors.
 pub const PC: c_int = -1;
@@ -60,7 +60,7 @@ pub fn set<A: Arch>(
 
 /// Without an instruction pointer, the walk starts at the return address.
 pub fn first_frame<A: Arch>(registers: &Registers) -> Option<Frame<A>> {
-    let mut frame: crate::arch::Registers<A> = registers.iter().collect();
+    let mut frame: outwards::internals::arch::Registers<A> = registers.iter().collect();
     let ip = frame.get(A::IP).or_else(|| frame.get(A::LINK?))?;
     frame.set(A::IP, Some(A::code_address(ip)));
     Some(Frame::new(frame, true))

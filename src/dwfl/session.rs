@@ -7,18 +7,18 @@ use super::error::Error;
 use super::handle::{Handle, Pointer, export};
 use super::inferior::Inferior;
 use super::module::{ReportedModule, dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
 use crate::loader::is_ours;
-use crate::space::{Local, Space};
-use crate::sys::heap::try_box;
-use crate::sys::side_stack;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null_mut;
 use libc::pid_t;
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
+use outwards::internals::space::{Local, Space};
+use outwards::internals::sys::heap::try_box;
+use outwards::internals::sys::side_stack;
 
 type Modules = Vec<Box<Handle<ReportedModule>>>;
 type Visit =

@@ -3,9 +3,9 @@
 
 use super::handle::Pointer;
 use super::inferior::Inferior;
-use crate::arch::{Arch, Host, Processor};
-use crate::space::foreign::Remote;
-use crate::space::{Hidden, Key, KeyRange, Local, Module, Protection, Space};
+use outwards::internals::arch::{Arch, Host, Processor};
+use outwards::internals::space::foreign::Remote;
+use outwards::internals::space::{Hidden, Key, KeyRange, Local, Module, Protection, Space};
 
 pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 

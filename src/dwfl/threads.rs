@@ -6,14 +6,14 @@ use super::frames::{self, VisitFrame};
 use super::handle::{Handle, Pointer, export};
 use super::session::Session;
 use super::{GO_ON, registers, spaces};
-use crate::arch::{Arch, Host, Processor, with_arch};
-use crate::space::foreign::{self, Stopped};
-use crate::sys::syscall::Errno;
 use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_uint};
 use core::ptr::null_mut;
 use libc::pid_t;
 use outwards::Registers;
+use outwards::internals::arch::{Arch, Host, Processor, with_arch};
+use outwards::internals::space::foreign::{self, Stopped};
+use outwards::internals::sys::syscall::Errno;
 
 type VisitThread = unsafe extern "C" fn(thread: Pointer, argument: Pointer) -> c_int;
 

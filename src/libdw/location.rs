@@ -2,12 +2,12 @@
 
 use super::session::LibdwSession;
 use super::trace::{Backtrace, each_frame};
-use crate::report::escape::Printable;
-use crate::space::local;
-use crate::symbols::{self, Detail, Line, Process};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::fmt::{self, Write};
 use libc::FILE;
+use outwards::internals::report::escape::Printable;
+use outwards::internals::space::local;
+use outwards::internals::symbols::{self, Detail, Line, Process};
 
 /// What is known of an address. Unknown parts are NULL or 0.
 #[repr(C, packed)]

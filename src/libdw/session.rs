@@ -1,10 +1,10 @@
 //! Sessions and their pool. All caches belong to the process, so a session is only a token, and
 //! one is as cheap to make as to keep idle.
 
-use crate::space::local;
-use crate::sys::heap::try_box;
 use alloc::boxed::Box;
 use core::ptr::null_mut;
+use outwards::internals::space::local;
+use outwards::internals::sys::heap::try_box;
 
 /// A handle for taking and naming traces. It sees every library, also those loaded after it, and
 /// any number of threads may use it at once.

@@ -1,16 +1,17 @@
 //! Traces in GHC's layout, which Haskell code reads directly.
 
 use super::session::LibdwSession;
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
-use crate::space::Local;
-use crate::sys::heap::try_uninit;
-use crate::unwind::start;
-use crate::unwind::{End, TraceEntry};
 use alloc::boxed::Box;
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::null_mut;
+use outwards::End;
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
+use outwards::internals::space::Local;
+use outwards::internals::sys::heap::try_uninit;
+use outwards::internals::unwind::TraceEntry;
+use outwards::internals::unwind::start;
 
 /// The frames in one chunk.
 pub const BACKTRACE_CHUNK_SZ: usize = 256;

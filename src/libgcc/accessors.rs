@@ -5,11 +5,11 @@ use super::call_sites::{self, Site, with_site};
 use super::context::Context;
 use super::definitions::Name;
 use super::unwinder::accessor_for;
-use crate::arch::naked;
-use crate::arch::{Arch, Host, Slot};
-use crate::elf::frames::Bases;
-use crate::space::generated;
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::naked;
+use outwards::internals::arch::{Arch, Host, Slot};
+use outwards::internals::elf::frames::Bases;
+use outwards::internals::space::generated;
 
 /// Runs `$body` on our contexts, and forwards all others.
 macro_rules! serve {

@@ -2,12 +2,12 @@
 
 use super::context::{self, Callback};
 use super::llvm_methods::METHODS;
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
-use crate::arch::{Arch, Host};
-use crate::space::Local;
-use crate::unwind::procedure;
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
+use outwards::internals::arch::{Arch, Host};
+use outwards::internals::space::Local;
+use outwards::internals::unwind::procedure;
 
 /// Arm's exception handling ABI has only `_URC_FAILURE`.
 const FATAL_PHASE1_ERROR: c_int = if Host::HAS_EXIDX { 9 } else { 3 };

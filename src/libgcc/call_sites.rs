@@ -5,9 +5,9 @@
 //! the client is the same, and a word of that client that it is still bound to the same unwinder.
 
 use super::definitions::Name;
-use crate::sys::probe;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicUsize, fence};
+use outwards::internals::sys::probe;
 
 /// A C++ runtime and its unwinder have about twenty sites, and each plugin may bring its own.
 const SLOTS: usize = 256;
@@ -137,10 +137,10 @@ cfg_select! {
         pub struct Site(usize);
     }
     _ => {
-        pub(super) use crate::arch::host::with_caller as with_site;
+        pub(super) use outwards::internals::arch::host::with_caller as with_site;
 
         #[repr(transparent)]
-        pub struct Site(*const crate::arch::host::Caller);
+        pub struct Site(*const outwards::internals::arch::host::Caller);
     }
 }
 

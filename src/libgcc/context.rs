@@ -4,12 +4,13 @@
 //! question about a register hands the rest of the walk to a cursor.
 
 use super::llvm;
-use crate::arch::host::Caller;
-use crate::arch::{Arch, Host, Registers, Slot};
-use crate::space::Local;
-use crate::unwind::{Cursor, End, Frame, Position, Trace, TraceEntry, procedure};
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
+use outwards::End;
+use outwards::internals::arch::host::Caller;
+use outwards::internals::arch::{Arch, Host, Registers, Slot};
+use outwards::internals::space::Local;
+use outwards::internals::unwind::{Cursor, Frame, Position, Trace, TraceEntry, procedure};
 
 const NO_REASON: c_int = 0;
 const END_OF_STACK: c_int = 5;

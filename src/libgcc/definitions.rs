@@ -1,17 +1,16 @@
 //! Another library's definitions of the names that this interface exports.
 
-use crate::elf::RawSymbol;
-use crate::space::Module;
 use core::ffi::CStr;
 use object::elf::{SHN_UNDEF, STT_FUNC};
+use outwards::internals::elf::RawSymbol;
+use outwards::internals::space::Module;
 
 macro_rules! names {
-    ($($variant:ident = $symbol:literal,)*) => {
+    ($($(#[$only:meta])* $variant:ident = $symbol:literal,)*) => {
         #[derive(Clone, Copy)]
-        #[allow(dead_code, reason = "some names are for one processor")]
-        pub enum Name { $($variant,)* }
+        pub enum Name { $($(#[$only])* $variant,)* }
 
-        const SYMBOLS: [&CStr; [$($symbol,)*].len()] = [$($symbol,)*];
+        const SYMBOLS: [&CStr; [$($(#[$only])* $symbol,)*].len()] = [$($(#[$only])* $symbol,)*];
     };
 }
 
@@ -26,7 +25,9 @@ names! {
     GetTextRelBase = c"_Unwind_GetTextRelBase",
     SetGr = c"_Unwind_SetGR",
     SetIp = c"_Unwind_SetIP",
+    #[cfg(target_arch = "arm")]
     VrsGet = c"_Unwind_VRS_Get",
+    #[cfg(target_arch = "arm")]
     VrsSet = c"_Unwind_VRS_Set",
     Register = c"__register_frame",
     RegisterInfo = c"__register_frame_info",

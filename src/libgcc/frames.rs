@@ -3,17 +3,17 @@
 
 use super::definitions::Name;
 use super::unwinder::{Unwinder, forward};
-use crate::arch::Host;
-use crate::elf::Extent;
-use crate::elf::frames::Bases;
-use crate::space::generated::{self, Code};
-use crate::space::{Local, Record, Space, read_word};
-use crate::sys::lock::Lock;
-use crate::sys::side_stack;
-use crate::unwind::registration;
 use core::cell::{Cell, RefCell};
 use core::ffi::c_void;
 use hashbrown::HashMap;
+use outwards::internals::arch::Host;
+use outwards::internals::elf::Extent;
+use outwards::internals::elf::frames::Bases;
+use outwards::internals::space::generated::{self, Code};
+use outwards::internals::space::{Local, Record, Space, read_word};
+use outwards::internals::sys::lock::Lock;
+use outwards::internals::sys::side_stack;
+use outwards::internals::unwind::registration;
 use rustc_hash::FxBuildHasher;
 
 type Pointer = *mut c_void;

@@ -6,8 +6,8 @@
 //! other's contexts. To LLVM a context is a C++ object. Ours have its methods, and we call theirs.
 
 use super::definitions::{Definitions, Name};
-use crate::space::{Local, Space};
 use core::ffi::{c_int, c_void};
+use outwards::internals::space::{Local, Space};
 
 pub const INSTRUCTION_POINTER: c_int = -1;
 pub const STACK_POINTER: c_int = -2;

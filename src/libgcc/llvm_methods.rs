@@ -2,8 +2,8 @@
 
 use super::context::Context;
 use super::llvm::{INSTRUCTION_POINTER, Methods, Procedure, STACK_POINTER};
-use crate::arch::{Arch, Host, Slot};
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::{Arch, Host, Slot};
 
 pub static METHODS: Methods = Methods {
     destructors: [0; _],

@@ -6,17 +6,18 @@
 
 use super::definitions::{Definitions, Name};
 use super::{call_sites, llvm};
-use crate::arch::Host;
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
-use crate::loader::{Library, is_ours, next_definition};
-use crate::report::crash::imports;
-use crate::space::{Local, Space, local, read_word};
-use crate::sys::Once;
-use crate::sys::heap::try_box;
-use crate::unwind::{Cursor, Frame};
+use crate::library::{Library, next_definition};
+use crate::loader::is_ours;
 use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int, c_void};
+use outwards::internals::arch::Host;
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
+use outwards::internals::report::crash::imports;
+use outwards::internals::space::{Local, Space, local, read_word};
+use outwards::internals::sys::Once;
+use outwards::internals::sys::heap::try_box;
+use outwards::internals::unwind::{Cursor, Frame};
 
 /// An accessor is called within a few frames of its context's.
 const DEEPEST_CONTEXT: usize = 256;

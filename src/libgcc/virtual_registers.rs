@@ -4,8 +4,8 @@ use super::call_sites;
 use super::context::Context;
 use super::definitions::Name;
 use super::unwinder::accessor_for;
-use crate::arch::{Arch, Host, Slot};
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::{Arch, Host, Slot};
 
 /// `_Unwind_VRS_Result`
 #[repr(C)]

@@ -1,16 +1,16 @@
 //! `unw_addr_space_t`: a table of accessors, and what has been learnt through it.
 
 use super::abi::{AccessorTable, Accessors, GetName, INVALID, Space, UNSPECIFIED, Word};
-use crate::arch::{Arch, Host};
-use crate::space::accessors::Functions;
-use crate::space::{Local, Space as _};
-use crate::sys::heap::try_box;
-use crate::unwind::procedure;
 use alloc::boxed::Box;
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use outwards::internals::arch::{Arch, Host};
+use outwards::internals::space::accessors::Functions;
+use outwards::internals::space::{Local, Space as _};
+use outwards::internals::sys::heap::try_box;
+use outwards::internals::unwind::procedure;
 
 const CACHE_NONE: c_int = 0;
 /// `__LITTLE_ENDIAN` or `__BIG_ENDIAN`.

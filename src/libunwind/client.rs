@@ -3,8 +3,8 @@
 use super::abi::{NO_INFO, Outcome, ProcedureInfo, Word, outcome};
 use super::target::Target;
 use super::{dynamic, procedures};
-use crate::elf::Extent;
-use crate::space::accessors::{Accessed, Client, RuleLocation};
+use outwards::internals::elf::Extent;
+use outwards::internals::space::accessors::{Accessed, Client, RuleLocation};
 
 impl Target {
     /// The target as the engine sees it.

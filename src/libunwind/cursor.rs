@@ -4,12 +4,13 @@ use super::abi::{BAD_FRAME, BAD_REGISTER, INVALID, UNSPECIFIED, Word, code};
 use super::processor;
 use super::ptrace::Tracee;
 use super::target::Target;
-use crate::arch::{Host, Registers, slots_in};
-use crate::space::{Local, Space};
-use crate::unwind::rule::Kind;
-use crate::unwind::{Cursor, End, Frame, Position, RegisterLocation};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
+use outwards::End;
+use outwards::internals::arch::{Host, Registers, slots_in};
+use outwards::internals::space::{Local, Space};
+use outwards::internals::unwind::rule::Kind;
+use outwards::internals::unwind::{Cursor, Frame, Position, RegisterLocation};
 
 /// What a client's cursor holds. It owns nothing, so the client may copy or abandon it.
 #[derive(Clone, Copy)]

@@ -2,16 +2,16 @@
 
 use super::abi::{DynamicInfo, FORMAT_DYNAMIC, NO_INFO, Outcome, ProcedureInfo, Word, outcome};
 use super::target::Target;
-use crate::elf::Extent;
-use crate::space::accessors::Accessed;
-use crate::space::generated::Code;
-use crate::space::{Local, Space};
-use crate::sys::side_stack;
-use crate::unwind::registration;
 use core::ffi::CStr;
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
+use outwards::internals::elf::Extent;
+use outwards::internals::space::accessors::Accessed;
+use outwards::internals::space::generated::Code;
+use outwards::internals::space::{Local, Space};
+use outwards::internals::sys::side_stack;
+use outwards::internals::unwind::registration;
 
 /// A longer list is taken to be a cycle.
 const MOST_ENTRIES: usize = 1 << 20;

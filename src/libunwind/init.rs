@@ -6,9 +6,9 @@ use super::local::{self, THIS_PROCESS};
 use super::processor;
 use super::ptrace::{self, Tracee};
 use super::target::Target;
-use crate::arch::{Arch, Host, Registers};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
+use outwards::internals::arch::{Arch, Host, Registers};
 
 /// `UNW_INIT_SIGNAL_FRAME`
 const SIGNAL_FRAME: c_int = 1;

@@ -9,13 +9,13 @@ use super::cursor::UnwCursor;
 use super::naming::naming_accessor;
 use super::target::Target;
 use super::{dynamic, naming, procedures, processor, tables};
-use crate::arch::Host;
-use crate::space::{Local, local, read_word};
-use crate::symbols::Process;
 use crate::trampoline;
-use crate::unwind::rule::{Rule, Source};
-use crate::unwind::{Position, rule_at};
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::Host;
+use outwards::internals::space::{Local, local, read_word};
+use outwards::internals::symbols::Process;
+use outwards::internals::unwind::rule::{Rule, Source};
+use outwards::internals::unwind::{Position, rule_at};
 
 pub const ACCESSORS: Accessors = Accessors {
     find_proc_info: Some(find_proc_info),
@@ -182,8 +182,11 @@ unsafe extern "C" fn resume(_: Handle, walk: *mut c_void, _: Argument) -> c_int 
         position: walk.cursor.position(),
         registers: walk.resumed_registers(),
         #[cfg(target_arch = "arm")]
-        ip_home: walk
-            .with_space(|cursor, space| cursor.frame(space).home(<Host as crate::arch::Arch>::IP)),
+        ip_home: walk.with_space(|cursor, space| {
+            cursor
+                .frame(space)
+                .home(<Host as outwards::internals::arch::Arch>::IP)
+        }),
         #[cfg(target_arch = "arm")]
         context: walk.target.argument,
     };

@@ -114,7 +114,7 @@ export_names!(
     get_proc_name,
     get_proc_name_by_ip,
     function_accessor,
-    Some(crate::symbols::SIGNAL_TRAMPOLINE)
+    Some(outwards::internals::symbols::SIGNAL_TRAMPOLINE)
 );
 export_names!(
     get_elf_filename,

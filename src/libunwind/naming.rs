@@ -2,9 +2,9 @@
 
 use super::abi::{NO_INFO, NO_MEMORY, Word};
 use crate::buffer::buffer;
-use crate::space::Module;
-use crate::symbols::{self, Detail, Process};
 use core::ffi::{CStr, c_char, c_int};
+use outwards::internals::space::Module;
+use outwards::internals::symbols::{self, Detail, Process};
 
 /// A name, and an address's offset from the start of what it names.
 pub type Named<'a> = Option<(&'a CStr, u64)>;

@@ -2,12 +2,12 @@
 //! through a client's `find_proc_info`, to the engine.
 
 use super::abi::{FORMAT_TABLE, INVALID, NO_INFO, Outcome, ProcedureInfo, Word, code};
-use crate::arch::Host;
-use crate::space::accessors::RuleLocation;
-use crate::space::{Module, Space};
-use crate::unwind::procedure;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
+use outwards::internals::arch::Host;
+use outwards::internals::space::accessors::RuleLocation;
+use outwards::internals::space::{Module, Space};
+use outwards::internals::unwind::procedure;
 
 // Values of `unwind_info_size` that say what `unwind_info` is. No real size is negative. Nothing
 // is owned, so nothing has to be put back.

@@ -6,16 +6,16 @@ use super::abi::{
 };
 use super::naming::naming_accessor;
 use super::{naming, procedures, processor};
-use crate::arch::{Arch, Host, Registers};
-use crate::elf::Session;
-use crate::space::Module;
-use crate::space::foreign::{Process, Remote, Root};
-use crate::symbols;
-use crate::sys::heap::try_box;
-use crate::sys::ptrace;
 use alloc::boxed::Box;
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
+use outwards::internals::arch::{Arch, Host, Registers};
+use outwards::internals::elf::Session;
+use outwards::internals::space::Module;
+use outwards::internals::space::foreign::{Process, Remote, Root};
+use outwards::internals::symbols;
+use outwards::internals::sys::heap::try_box;
+use outwards::internals::sys::ptrace;
 
 pub const ACCESSORS: Accessors = Accessors {
     find_proc_info: Some(_UPT_find_proc_info),

@@ -3,12 +3,12 @@
 use super::abi::{BAD_REGISTER, INVALID, Outcome, READ_ONLY_REGISTER, Word, code, outcome};
 use super::cursor::{CursorPointer, UnwCursor};
 use super::processor;
-use crate::arch::{Arch, Host, Registers, Slot, slots_in};
-use crate::space::Space;
-use crate::unwind::rule::Rule;
-use crate::unwind::{Position, RegisterLocation, procedure, rule_at};
 use core::ffi::{c_char, c_int};
 use core::mem::MaybeUninit;
+use outwards::internals::arch::{Arch, Host, Registers, Slot, slots_in};
+use outwards::internals::space::Space;
+use outwards::internals::unwind::rule::Rule;
+use outwards::internals::unwind::{Position, RegisterLocation, procedure, rule_at};
 
 /// `unw_save_loc_t` without its last member, which some releases lack.
 #[repr(C)]

@@ -3,10 +3,10 @@
 use super::abi::{BAD_FRAME, INVALID, NO_INFO, Word};
 use super::cursor::{CursorPointer, UnwCursor, step_in};
 use super::processor::STATE_BYTES;
-use crate::arch::Host;
-use crate::unwind::dwarf::{FoundFde, with_entry};
-use crate::unwind::rule::Rule;
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::Host;
+use outwards::internals::unwind::dwarf::{FoundFde, with_entry};
+use outwards::internals::unwind::rule::Rule;
 
 /// Begins a state. A stored rule follows.
 const HAS_RULE: u8 = 0xa5;

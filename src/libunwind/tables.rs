@@ -6,11 +6,11 @@ use super::abi::{
 };
 use super::procedures;
 use super::target::Target;
-use crate::space::Module;
-use crate::space::accessors::{Accessed, HeaderFault, RuleLocation, SortedTable};
-use crate::space::foreign::{Root, module_of_file};
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::MaybeUninit;
+use outwards::internals::space::Module;
+use outwards::internals::space::accessors::{Accessed, HeaderFault, RuleLocation, SortedTable};
+use outwards::internals::space::foreign::{Root, module_of_file};
 
 /// The length of a table that stands for all tables of an image.
 const IMAGE_MARK: Word = 0x6f75_7477;

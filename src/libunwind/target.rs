@@ -3,7 +3,7 @@
 use super::abi::{Accessors, Argument, BAD_REGISTER, INVALID, Outcome, Space, Word, outcome};
 use super::address_space::AddressSpace;
 use super::processor;
-use crate::arch::Slot;
+use outwards::internals::arch::Slot;
 
 /// An address space, and the argument that its accessors get.
 #[derive(Clone, Copy)]

@@ -4,13 +4,13 @@ use super::arguments::{output, required, sized};
 use super::status::{
     self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_BAD_TABLE, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK,
 };
-use crate::elf::Extent;
-use crate::space::generated::Code;
-use crate::sys::heap::try_box;
-use crate::sys::side_stack;
-use crate::unwind::registration;
 use alloc::boxed::Box;
 use core::ffi::{CStr, c_char, c_int, c_void};
+use outwards::internals::elf::Extent;
+use outwards::internals::space::generated::Code;
+use outwards::internals::sys::heap::try_box;
+use outwards::internals::sys::side_stack;
+use outwards::internals::unwind::registration;
 
 /// Generated code in this process. Give a name, a table or both.
 #[repr(C)]

@@ -7,10 +7,10 @@ use super::sample::outwards_sample;
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_OK};
 use super::trace::{HERE, Options, outwards_walk_options};
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
 use core::ffi::{c_char, c_int, c_void};
 use core::mem::MaybeUninit;
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
 use outwards::{Cursor, Frame, FrameSource};
 
 /// The frame is the one at which the walk began.

@@ -1,12 +1,13 @@
 //! A frame as the native interface stores it.
-#![allow(dead_code, reason = "the flags and fields are named for clients")]
 
 use outwards::Frame;
 
 /// The address is to be looked up as it is. Without this flag it is a return address, and the
 /// call lies just before it.
+#[expect(dead_code, reason = "it is named for clients")]
 pub const OUTWARDS_FRAME_EXACT: u64 = 1;
 /// The frame is the code to which a signal handler returns. The next one was interrupted.
+#[expect(dead_code, reason = "it is named for clients")]
 pub const OUTWARDS_FRAME_SIGNAL_TRAMPOLINE: u64 = 2;
 
 /// One frame of a trace.

@@ -6,8 +6,8 @@ use super::arguments::{items, sized};
 use super::frame::outwards_frame;
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
-use crate::report;
 use core::ffi::{CStr, c_char, c_int};
+use outwards::internals::report;
 use outwards::{Backtrace, Format, Style};
 use std::os::fd::BorrowedFd;
 

@@ -1,8 +1,8 @@
 //! Telling the library of modules that were loaded or unloaded.
 
 use super::status::{OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
-use crate::space::local;
 use core::ffi::c_int;
+use outwards::internals::space::local;
 
 /// Lists this process's modules again. Only a statically linked program needs it, after its first
 /// `dlopen`: in others, traces notice loads and unloads by themselves.

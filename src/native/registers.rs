@@ -1,5 +1,4 @@
 //! Register sets as clients give and get them.
-#![allow(dead_code, reason = "the numbers and fields are named for clients")]
 
 use outwards::Registers;
 
@@ -11,6 +10,13 @@ pub const OUTWARDS_REGISTER_FP: u32 = 61;
 pub const OUTWARDS_REGISTER_SP: u32 = 62;
 /// The instruction pointer.
 pub const OUTWARDS_REGISTER_IP: u32 = 63;
+
+const _: () = {
+    assert!(OUTWARDS_REGISTER_LINK == Registers::LINK as u32);
+    assert!(OUTWARDS_REGISTER_FP == Registers::FP as u32);
+    assert!(OUTWARDS_REGISTER_SP == Registers::SP as u32);
+    assert!(OUTWARDS_REGISTER_IP == Registers::IP as u32);
+};
 
 /// Some of a frame's registers. The integer registers have their DWARF numbers. The four
 /// `OUTWARDS_REGISTER_` numbers are further names that work on every processor, and prevail.

@@ -2,11 +2,11 @@
 
 use super::arguments::output;
 use super::status::{self, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
-use crate::sys::heap::try_box;
 use alloc::boxed::Box;
 use core::ffi::c_int;
 use core::ptr::null_mut;
 use outwards::Session;
+use outwards::internals::sys::heap::try_box;
 
 /// Owns the files of the spaces that are made in it, with their symbols, rules and the strings that
 /// lookups give. A file is read once, whichever spaces map it and under whatever paths. Spaces that

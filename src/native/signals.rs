@@ -5,10 +5,10 @@ use super::print::style;
 use super::status::{
     self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_HANDLER, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK,
 };
-use crate::report::crash::{self, InstallError};
-use crate::report::{Destination, Log, Settings};
-use crate::sys::signal_stack;
 use core::ffi::{CStr, c_char, c_int};
+use outwards::internals::report::crash::{self, InstallError};
+use outwards::internals::report::{Destination, Log, Settings};
+use outwards::internals::sys::signal_stack;
 
 /// Stands for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE`, `SIGABRT`, `SIGTRAP` and `SIGSYS`.
 pub const OUTWARDS_FATAL_SIGNALS: c_int = 0;

@@ -1,13 +1,13 @@
 //! The space that a call works in.
-#![allow(dead_code, reason = "the architectures are named for clients")]
 
 use super::arguments::{output, path, sized};
 use super::session::outwards_session;
 use super::status::{self, OUTWARDS_ERROR_NO_MEMORY, OUTWARDS_OK};
-use crate::sys::heap::try_box;
 use alloc::boxed::Box;
 use core::ffi::{c_char, c_int};
 use core::ptr::null_mut;
+use outwards::internals::arch::{self, Arch};
+use outwards::internals::sys::heap::try_box;
 use outwards::{AddressSpace, Architecture, Error, Session, SpaceOptions};
 
 /// An architecture is `e_machine | EI_CLASS << 16 | EI_DATA << 24` of its ELF files.
@@ -20,6 +20,18 @@ pub const OUTWARDS_ARCH_PPC64: u32 = 0x02020015;
 pub const OUTWARDS_ARCH_PPC: u32 = 0x02010014;
 pub const OUTWARDS_ARCH_S390X: u32 = 0x02020016;
 pub const OUTWARDS_ARCH_RISCV64: u32 = 0x010200f3;
+
+const _: () = {
+    assert!(OUTWARDS_ARCH_X86_64 == arch::X86_64::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_I386 == arch::I386::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_AARCH64 == arch::Aarch64::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_ARM == arch::Arm::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_PPC64LE == arch::Ppc64le::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_PPC64 == arch::Ppc64::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_PPC == arch::Ppc::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_S390X == arch::S390x::PROCESSOR.0);
+    assert!(OUTWARDS_ARCH_RISCV64 == arch::Riscv64::PROCESSOR.0);
+};
 
 /// The address space of another process: one that was sampled, one that dumped core, or a live one. To
 /// look up, to print and to walk from registers, NULL means this process. Any number of threads may make

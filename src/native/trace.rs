@@ -6,12 +6,12 @@ use super::registers::outwards_registers;
 use super::sample::outwards_sample;
 use super::space::outwards_space;
 use super::status::{self, OUTWARDS_ERROR_ARGUMENT, OUTWARDS_ERROR_UNSUPPORTED};
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
 use crate::buffer::buffer;
-use crate::unwind::start;
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
+use outwards::internals::arch::host::{Caller, with_caller};
+use outwards::internals::arch::naked;
+use outwards::internals::unwind::start;
 use outwards::{End, Error, Frame, Registers, Start, ThisProcess, WalkOptions};
 
 /// The libraries' allocator is async-signal-safe.

@@ -13,15 +13,15 @@ pub struct Processor(pub u32);
 macro_rules! __with_arch {
     ($processor:expr, |$A:ident| $body:expr) => {
         $crate::internals::arch::with_arch!($processor, $A, $body, [
-            $crate::internals::arch::x86_64::X86_64,
-            $crate::internals::arch::i386::I386,
-            $crate::internals::arch::aarch64::Aarch64,
-            $crate::internals::arch::arm::Arm,
-            $crate::internals::arch::powerpc::Ppc,
-            $crate::internals::arch::powerpc::Ppc64,
-            $crate::internals::arch::powerpc::Ppc64le,
-            $crate::internals::arch::riscv64::Riscv64,
-            $crate::internals::arch::s390x::S390x,
+            $crate::internals::arch::X86_64,
+            $crate::internals::arch::I386,
+            $crate::internals::arch::Aarch64,
+            $crate::internals::arch::Arm,
+            $crate::internals::arch::Ppc,
+            $crate::internals::arch::Ppc64,
+            $crate::internals::arch::Ppc64le,
+            $crate::internals::arch::Riscv64,
+            $crate::internals::arch::S390x,
         ])
     };
     ($processor:expr, $A:ident, $body:expr, [$($arch:ty,)*]) => {
@@ -59,7 +59,7 @@ impl Processor {
     }
 
     /// The processor of the 32-bit programs that this one's kernel runs.
-    pub fn narrow(self) -> Self {
+    pub(crate) fn narrow(self) -> Self {
         let machine = match Machine(self.0 as u16) {
             elf::EM_X86_64 => elf::EM_386,
             elf::EM_AARCH64 => elf::EM_ARM,

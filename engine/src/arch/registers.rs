@@ -15,7 +15,7 @@ impl<A: Arch> Registers<A> {
     };
 
     /// Reads an `elf_gregset_t`, as far as it goes.
-    pub fn of_status(words: &[u8]) -> Self {
+    pub(crate) fn of_status(words: &[u8]) -> Self {
         let values = words.chunks_exact(A::WORD.into()).map(A::number);
         A::STATUS_REGISTERS.iter().copied().zip(values).collect()
     }

@@ -142,13 +142,13 @@ impl Layout {
     }
 
     #[inline]
-    pub fn code_segment_at(&self, address: u64) -> Option<&Segment> {
+    pub(crate) fn code_segment_at(&self, address: u64) -> Option<&Segment> {
         self.segment_at(address)
             .filter(|segment| segment.executable)
     }
 
     /// From the start of the lowest segment to the end of the highest.
-    pub fn span(&self) -> Extent {
+    pub(crate) fn span(&self) -> Extent {
         let extents = || self.segments.iter().map(|segment| segment.memory);
         let address = extents().map(|extent| extent.address).min().unwrap_or(0);
         Extent {
@@ -161,7 +161,7 @@ impl Layout {
     }
 
     /// The segments that are the same in memory as in the file.
-    pub fn constant_segments(&self) -> impl Iterator<Item = &Segment> {
+    pub(crate) fn constant_segments(&self) -> impl Iterator<Item = &Segment> {
         (self.segments.iter()).filter(|segment| segment.readable && !segment.writable)
     }
 
@@ -176,7 +176,7 @@ impl Layout {
     }
 
     /// The bytes of `file` that are loaded from `address` to the end of its segment.
-    pub fn bytes_in_file<'a>(&self, file: &'a [u8], address: u64) -> Option<&'a [u8]> {
+    pub(crate) fn bytes_in_file<'a>(&self, file: &'a [u8], address: u64) -> Option<&'a [u8]> {
         let segment = self.segment_at(address)?;
         let rest = file.get(usize::try_from(segment.file_offset).ok()?..)?;
         let present = segment.file_size.min(rest.len() as u64) as usize;

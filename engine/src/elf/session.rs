@@ -82,7 +82,7 @@ impl Session {
         drop((!old.is_null()).then(|| unsafe { Arc::from_raw(old) }));
     }
 
-    pub fn is_process(&self) -> bool {
+    pub(crate) fn is_process(&self) -> bool {
         self.0.is_none()
     }
 
@@ -143,7 +143,7 @@ impl Session {
     }
 
     /// Keeps `file`, or gives a twin that the session has already.
-    pub fn share(&self, file: Arc<ElfFile>) -> Result<Arc<ElfFile>, Fault> {
+    pub(crate) fn share(&self, file: Arc<ElfFile>) -> Result<Arc<ElfFile>, Fault> {
         let (store, new) = (self.store(), Arc::as_ptr(&file));
         let are_twins = |old: &Arc<ElfFile>, new: &Arc<ElfFile>| old.is_twin_of(new);
         let kept = (store.by_contents).insert(file.fingerprint(), file, are_twins);
@@ -153,7 +153,7 @@ impl Session {
     }
 
     /// The file that `make` puts together, which runs once for each build id.
-    pub fn assembled(
+    pub(crate) fn assembled(
         &self,
         build_id: &[u8],
         make: impl FnOnce() -> Result<ElfFile, Fault>,

@@ -47,7 +47,7 @@ impl Log {
     }
 
     /// The descriptor, at the end of its file, unless writing to it could destroy something.
-    pub fn for_writing(self) -> Option<c_int> {
+    pub(crate) fn for_writing(self) -> Option<c_int> {
         let Self { descriptor, chosen } = self;
         let status = descriptor.status()?;
         let is_chosen = chosen == Some(status.identity);

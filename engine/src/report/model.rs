@@ -182,7 +182,7 @@ impl<'a> Frame<'a> {
     }
 
     /// For a frame that was stored earlier, and remembers its module.
-    pub fn in_load(self, load: LoadId) -> Self {
+    pub(crate) fn in_load(self, load: LoadId) -> Self {
         Self { load, ..self }
     }
 

@@ -68,7 +68,7 @@ impl Record {
     }
 
     /// The record as a table of its own.
-    pub fn as_table(&self, dialect: &'static Dialect) -> FrameTable<'_> {
+    pub(crate) fn as_table(&self, dialect: &'static Dialect) -> FrameTable<'_> {
         FrameTable {
             bytes: &self.bytes,
             address: self.address,

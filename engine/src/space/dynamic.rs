@@ -48,7 +48,7 @@ impl<'a> Dynamic<'a> {
 
 impl Module {
     /// A module that is read from its file must have passed [`Module::own_file`].
-    pub fn dynamic(&self) -> Result<Dynamic<'_>, Fault> {
+    pub(crate) fn dynamic(&self) -> Result<Dynamic<'_>, Fault> {
         let layout = self.layout();
         let address = layout.dynamic.ok_or(Fault::Missing)?.address;
         // glibc adds the bias to the pointers in a dynamic section that it can write to.

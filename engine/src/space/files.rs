@@ -20,7 +20,7 @@ fn has_changed(found: &FoundFile) -> bool {
 
 impl Module {
     /// What the searches for the module's files have found missing or unreadable.
-    pub fn problems(&self) -> &Problems {
+    pub(crate) fn problems(&self) -> &Problems {
         &self.origin().problems
     }
 
@@ -37,7 +37,7 @@ impl Module {
     }
 
     /// The file that the module was loaded from, just found unchanged.
-    pub fn own_file(&self) -> Result<&FoundFile, Fault> {
+    pub(crate) fn own_file(&self) -> Result<&FoundFile, Fault> {
         (self.origin().own).read(|| own_file::find(self), has_changed, if_unchanged)
     }
 
@@ -73,7 +73,7 @@ impl Module {
     }
 
     /// The module's own file if it has a section of this name, or else its debug file if that has.
-    pub fn file_with(&self, section: &str) -> Result<&FoundFile, Fault> {
+    pub(crate) fn file_with(&self, section: &str) -> Result<&FoundFile, Fault> {
         match self.own_file().optional()? {
             Some(own) if own.file.has_section(section) => Ok(own),
             _ => Some(self.debug_file()?)
@@ -112,7 +112,7 @@ impl Module {
     }
 
     /// The first of the module's files that has a readable `.symtab`.
-    pub fn symbol_file(&self) -> Result<&ElfFile, Fault> {
+    pub(crate) fn symbol_file(&self) -> Result<&ElfFile, Fault> {
         type Finder = fn(&Module) -> Result<&ElfFile, Fault>;
         let places: [Finder; 3] = [
             |module| Ok(&module.own_file()?.file),

@@ -29,13 +29,13 @@ impl Key {
     /// Tells an interrupted instruction from a return address just after it. Their rules differ
     /// where no call pushed the latter: at a signal trampoline or a coroutine's entry.
     #[inline]
-    pub fn exact_if(self, is_exact: bool) -> Self {
+    pub(crate) fn exact_if(self, is_exact: bool) -> Self {
         Self(if is_exact { self.0 ^ EXACT } else { self.0 })
     }
 
     /// Stands for whatever code is at `address` at the moment. Only a rule that is checked against
     /// that code at each use may be kept under it, and no packed one.
-    pub fn of_changing(address: u64) -> Self {
+    pub(crate) fn of_changing(address: u64) -> Self {
         Self(address | 1 << 63)
     }
 
@@ -44,7 +44,7 @@ impl Key {
     }
 
     /// The first of `count` keys that were never used, or `None` if they have run out.
-    pub fn issue(count: u64) -> Option<Self> {
+    pub(crate) fn issue(count: u64) -> Option<Self> {
         static GRANULES: AtomicUsize = AtomicUsize::new(0);
         let wanted = usize::try_from(count.div_ceil(GRANULE)).ok()?;
         let advance = |used: usize| {
@@ -76,14 +76,14 @@ impl KeyRange {
         first: 0,
         is_local: false,
     };
-    pub const PERMANENT: Self = Self {
+    pub(crate) const PERMANENT: Self = Self {
         is_local: true,
         ..Self::NONE
     };
 
     /// The keys of the code segment of `module` that holds `address`.
     #[inline]
-    pub fn of_segment(module: &Module, address: u64) -> Option<Self> {
+    pub(crate) fn of_segment(module: &Module, address: u64) -> Option<Self> {
         let layout = module.layout();
         let segment = layout.code_segment_at(module.link_address(address))?.memory;
         let KeyBase(Key(base)) = module.image().attached(|| {
@@ -118,7 +118,7 @@ impl KeyRange {
     }
 
     #[inline]
-    pub fn or_permanent(self) -> Self {
+    pub(crate) fn or_permanent(self) -> Self {
         Self {
             is_local: true,
             ..self
@@ -126,12 +126,12 @@ impl KeyRange {
     }
 
     #[inline]
-    pub fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         self.is_local
     }
 
     #[inline]
-    pub fn is_only_permanent(&self) -> bool {
+    pub(crate) fn is_only_permanent(&self) -> bool {
         self.is_local && self.length == 0
     }
 
@@ -148,14 +148,14 @@ impl KeyRange {
 
     /// The key of an address in the range.
     #[inline]
-    pub fn within(&self, address: u64) -> Option<Key> {
+    pub(crate) fn within(&self, address: u64) -> Option<Key> {
         self.contains(address)
             .then(|| Key(self.first + address.wrapping_sub(self.start)))
     }
 
     /// A key to look `address` up by. A rule found under it is right, but it may not be stored to.
     #[inline]
-    pub fn guess(&self, address: u64) -> Key {
+    pub(crate) fn guess(&self, address: u64) -> Key {
         let offset = address.wrapping_sub(self.start);
         let outside = if self.is_local {
             address.wrapping_add(1)

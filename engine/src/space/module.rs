@@ -46,7 +46,7 @@ impl Module {
     }
 
     /// The same file with another bias, read from the file and not from this process's memory.
-    pub fn placed_at(&self, bias: u64) -> Self {
+    pub(crate) fn placed_at(&self, bias: u64) -> Self {
         let file = match &self.file {
             &Handle::Loaded(file) => Handle::Unloaded(file),
             other => other.clone(),
@@ -85,7 +85,7 @@ impl Module {
 
     /// The module's file, as its process knows it.
     #[inline]
-    pub fn origin(&self) -> &ModuleFile {
+    pub(crate) fn origin(&self) -> &ModuleFile {
         match &self.file {
             Handle::Loaded(file) | Handle::Unloaded(file) => file,
             Handle::Foreign(file) => file,
@@ -93,7 +93,7 @@ impl Module {
     }
 
     #[inline]
-    pub fn backing(&self) -> Backing {
+    pub(crate) fn backing(&self) -> Backing {
         match self.file {
             Handle::Loaded(_) => Backing::Memory,
             _ => Backing::File,
@@ -140,7 +140,7 @@ impl Module {
     }
 
     /// The run-time addresses from the lowest segment to the highest.
-    pub fn span(&self) -> Extent {
+    pub(crate) fn span(&self) -> Extent {
         let span = self.layout().span();
         Extent {
             address: span.address.wrapping_add(self.bias),
@@ -180,13 +180,13 @@ impl Module {
     }
 
     /// Whether functions' symbols and the entry point stand for descriptors, and not for code.
-    pub fn has_descriptors(&self) -> bool {
+    pub(crate) fn has_descriptors(&self) -> bool {
         let layout = self.layout();
         layout.machine == object::elf::EM_PPC64 && layout.endian == object::Endianness::Big
     }
 
     /// Where the code starts that a function's symbol stands for. Both are link-time addresses.
-    pub fn code_of(&self, function: u64) -> Option<u64> {
+    pub(crate) fn code_of(&self, function: u64) -> Option<u64> {
         if !self.has_descriptors() || self.layout().code_segment_at(function).is_some() {
             return Some(function);
         }
@@ -198,7 +198,7 @@ impl Module {
     }
 
     /// The loaded bytes from a link-time address to the end of its segment.
-    pub fn bytes_at(&self, link_address: u64) -> Option<&[u8]> {
+    pub(crate) fn bytes_at(&self, link_address: u64) -> Option<&[u8]> {
         let layout = self.layout();
         if self.backing() == Backing::File {
             return layout.bytes_in_file(self.file()?, link_address);

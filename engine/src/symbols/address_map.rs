@@ -172,20 +172,20 @@ impl Code {
 
     /// The end of the section that holds `address`.
     #[inline]
-    pub fn end_from(&self, address: u64) -> Option<u64> {
+    pub(crate) fn end_from(&self, address: u64) -> Option<u64> {
         let passed = self.0.partition_point(|range| range.start <= address);
         Some(self.0.get(passed.checked_sub(1)?)?.end).filter(|&end| address < end)
     }
 
     /// Whether a range of debug information describes code that is there. Linkers leave the
     /// ranges of discarded code behind, starting at 0, at 1 or near the last address.
-    pub fn is_live(&self, range: &Range<u64>) -> bool {
+    pub(crate) fn is_live(&self, range: &Range<u64>) -> bool {
         !range.is_empty() && self.end_from(range.start).is_some()
     }
 
     /// Whether a range of discarded code ends so near the first live code that the next function of
     /// its section would lie over that.
-    pub fn is_reached_by(&self, range: &Range<u64>) -> bool {
+    pub(crate) fn is_reached_by(&self, range: &Range<u64>) -> bool {
         const PADDING: u64 = 64;
         let reaches = |first: u64| range.start < first && range.end.saturating_add(PADDING) > first;
         self.0.first().is_some_and(|section| reaches(section.start))

@@ -109,13 +109,13 @@ impl Functions {
     }
 
     /// Whether the file of the `.symtab` has been found overwritten.
-    pub fn is_stale(&self) -> bool {
+    pub(crate) fn is_stale(&self) -> bool {
         self.full.is_some_and(|(file, _)| file.has_changed())
     }
 
     /// Starts to bring the symbol at `address` into the processor's cache.
     #[inline]
-    pub fn prefetch(&self, address: u64) {
+    pub(crate) fn prefetch(&self, address: u64) {
         if let Some((map, functions)) = self.index.peek()
             && let Some(number) = map.get(address)
         {
@@ -137,7 +137,7 @@ impl Functions {
     /// Of the symbols at one address, the one for the `function` that DWARF has there. Where equal
     /// functions were folded into one, another's name would not go with the lines.
     #[inline(never)]
-    pub fn symbol_of_function(
+    pub(crate) fn symbol_of_function(
         &'static self,
         module: &Module,
         address: u64,
@@ -246,7 +246,7 @@ impl Functions {
         })
     }
 
-    pub fn is_haskell(&self, module: &Module) -> Result<bool, Fault> {
+    pub(crate) fn is_haskell(&self, module: &Module) -> Result<bool, Fault> {
         let found = self.is_haskell.get(|| {
             let mut tables = module
                 .dynamic_symbols()

@@ -52,7 +52,7 @@ impl File {
         CStr::from_bytes_until_nul(buffer).ok()
     }
 
-    pub fn stamp(&self) -> Result<Stamp, Errno> {
+    pub(crate) fn stamp(&self) -> Result<Stamp, Errno> {
         Stamp::at(self.0, c"", libc::AT_EMPTY_PATH)
     }
 

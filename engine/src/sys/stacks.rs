@@ -62,7 +62,7 @@ impl ThreadState {
     /// The remembered stack that holds `address`. A signal stack may have been freed since, so
     /// it counts only while the thread runs on it.
     #[inline]
-    pub fn known_stack(&self, address: u64) -> Option<Range<u64>> {
+    pub(crate) fn known_stack(&self, address: u64) -> Option<Range<u64>> {
         let own = self.stack_start.load(Relaxed) as u64..self.stack_end.load(Relaxed) as u64;
         if own.contains(&address) {
             return Some(own);
@@ -73,7 +73,7 @@ impl ThreadState {
     }
 
     /// Asks the kernel whether the thread is on its signal stack, unless it is on a known stack.
-    pub fn learn_signal_stack(&self) {
+    pub(crate) fn learn_signal_stack(&self) {
         if self.known_stack(live_stack_pointer()).is_some() {
             return;
         }
@@ -92,7 +92,7 @@ impl ThreadState {
 
     /// Extends the thread's own stack towards `sp`, by a bounded number of probes. Each page is
     /// probed once in a thread's life. The walk has just found `probed` readable.
-    pub fn learn_own_stack(&self, sp: u64, probed: Range<u64>) {
+    pub(crate) fn learn_own_stack(&self, sp: u64, probed: Range<u64>) {
         if self.stack_end.load(Relaxed) == 0 {
             let top = anchor();
             self.stack_start.store(top, Relaxed);

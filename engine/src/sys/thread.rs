@@ -38,7 +38,7 @@ impl ThreadState {
 
     /// A number that threads draw in turn, to spread themselves over a fixed pool.
     #[inline]
-    pub fn ticket(&self) -> usize {
+    pub(crate) fn ticket(&self) -> usize {
         static DRAWN: AtomicUsize = AtomicUsize::new(0);
         if self.ticket.load(Relaxed) == 0 {
             self.ticket

@@ -64,7 +64,7 @@ impl AnyCursor {
         with_cursor!(self, |cursor| cursor.step(&mut space))
     }
 
-    pub fn step_by_rule(&mut self, space: &mut dyn Space) -> Result<Step, End> {
+    pub(crate) fn step_by_rule(&mut self, space: &mut dyn Space) -> Result<Step, End> {
         with_cursor!(self, |cursor| cursor.step_by_rule(space))
     }
 

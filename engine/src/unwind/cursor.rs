@@ -131,7 +131,7 @@ impl<A: Arch> Cursor<A> {
 
     /// Like [`Cursor::step`], but always by the general step, which tells the rule's source.
     #[inline(never)]
-    pub fn step_by_rule(&mut self, space: &mut dyn Space) -> Result<Step, End> {
+    pub(crate) fn step_by_rule(&mut self, space: &mut dyn Space) -> Result<Step, End> {
         space.enter_stack(self.here.sp);
         let mut caller = self.whole;
         // Most rules that do not pack still need no more than the position.

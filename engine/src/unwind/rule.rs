@@ -157,7 +157,7 @@ impl Rule {
     }
 
     /// Makes this a rule that recovers nothing yet.
-    pub fn reset(&mut self, kind: Kind, source: Source, return_slot: Slot) {
+    pub(crate) fn reset(&mut self, kind: Kind, source: Source, return_slot: Slot) {
         self.head = Self::new(kind, source, return_slot).head;
         self.recoveries.clear();
         self.expressions.clear();
@@ -170,7 +170,7 @@ impl Rule {
             .find(|recovery| recovery.slot == slot)
     }
 
-    pub fn minimal<A: Arch>(&self) -> MinimalRule {
+    pub(crate) fn minimal<A: Arch>(&self) -> MinimalRule {
         MinimalRule {
             is_outermost: self.head.kind == Kind::Outermost,
             cfa: self.head.cfa,
@@ -199,7 +199,7 @@ impl Rule {
     }
 
     /// Makes this the rule of a short step.
-    pub fn describe_short_step<A: Arch>(&mut self, step: ShortStep, source: Source) {
+    pub(crate) fn describe_short_step<A: Arch>(&mut self, step: ShortStep, source: Source) {
         let bias = i32::from(A::CFA_BIAS);
         let below_cfa =
             |slot, depth: i64| RegisterRule::stored(slot, Base::Cfa, -bias - depth as i32);
@@ -212,7 +212,7 @@ impl Rule {
     }
 
     /// Makes this the rule of a back chain: `sp' = *sp`, `ip' = *(sp' + link)`.
-    pub fn describe_back_chain<A: Arch>(&mut self, link: u8) {
+    pub(crate) fn describe_back_chain<A: Arch>(&mut self, link: u8) {
         use gimli::{DW_OP_breg0, DW_OP_const1u, DW_OP_deref, DW_OP_plus};
         self.reset(Kind::Call, Source::FramePointer, A::IP);
         let (load, add) = (
@@ -231,7 +231,7 @@ impl Rule {
     }
 
     /// Makes this the rule of a signal trampoline.
-    pub fn describe_signal_frame<A: Arch>(&mut self, frame: &SignalFrame) {
+    pub(crate) fn describe_signal_frame<A: Arch>(&mut self, frame: &SignalFrame) {
         let sp = Base::Register(A::SP);
         self.reset(Kind::Signal, Source::SignalTrampoline, A::IP);
         let (base, start);

@@ -96,7 +96,7 @@ impl<A: Arch, R: Fn() -> Registers<A>> Trace<A, R> {
 
     /// Like [`Trace::fill`], after passing over `skip` frames.
     #[inline]
-    pub fn fill_after<T: TraceEntry>(
+    pub(crate) fn fill_after<T: TraceEntry>(
         &mut self,
         space: &mut impl Space,
         mut skip: usize,

@@ -1,9 +1,9 @@
 //! 64-bit Arm. The register numbers are DWARF's, and `unw_context_t` begins like `ucontext_t`.
 
 use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats};
-use crate::arch::{Arch, Host, Slot, host};
-use crate::unwind::Position;
 use core::ffi::{CStr, c_int};
+use outwards::internals::arch::{Arch, Host, Slot, host};
+use outwards::internals::unwind::Position;
 
 pub use host::{context_offset, context_registers};
 

@@ -1,10 +1,10 @@
 //! 32-bit Arm. The register numbers are DWARF's, and `unw_context_t` is r0 to r15.
 
 use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats, saved_at};
-use crate::arch::host::{self, get_context};
-use crate::arch::{Arch, Host, Registers, Slot};
-use crate::unwind::{Position, RegisterLocation};
 use core::ffi::{CStr, c_int, c_void};
+use outwards::internals::arch::host::{self, get_context};
+use outwards::internals::arch::{Arch, Host, Registers, Slot};
+use outwards::internals::unwind::{Position, RegisterLocation};
 
 /// The processor's part of each symbol.
 macro_rules! name {

@@ -1,10 +1,10 @@
 //! 32-bit x86. The register numbers are not in DWARF's order, and `unw_context_t` is `ucontext_t`.
 
 use super::resuming::{ResumedFrame, edit_signal_frame};
-use crate::arch::host::{self, get_context};
-use crate::arch::{Arch, Host, Slot};
-use crate::unwind::Position;
 use core::ffi::{CStr, c_int, c_void};
+use outwards::internals::arch::host::{self, get_context};
+use outwards::internals::arch::{Arch, Host, Slot};
+use outwards::internals::unwind::Position;
 
 pub use host::{context_offset, context_registers};
 

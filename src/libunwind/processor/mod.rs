@@ -15,8 +15,8 @@ pub(super) use own::*;
 pub(super) use resuming::ResumedFrame;
 
 use super::abi::BAD_REGISTER;
-use crate::arch::{Arch, Host, Slot};
 use core::ffi::{c_int, c_void};
+use outwards::internals::arch::{Arch, Host, Slot};
 
 /// The slot that a cursor reads for a number. On aarch64 `UNW_REG_IP` is also the link register's.
 #[inline]

@@ -1,13 +1,13 @@
 //! 64-bit little-endian PowerPC. `unw_context_t` is `ucontext_t`.
 
 use super::resuming::{ResumedFrame, edit_signal_frame, saved_at, step_out_to};
-use crate::arch::powerpc::preserved::{self, Preserved};
-use crate::arch::{Arch, Host, Slot, host};
-use crate::space::{Local, Space};
-use crate::unwind::Position;
-use crate::unwind::dwarf::{self, FoundFde};
-use crate::unwind::rule::{Base, Rule};
 use core::ffi::{CStr, c_int};
+use outwards::internals::arch::preserved::{self, Preserved};
+use outwards::internals::arch::{Arch, Host, Slot, host};
+use outwards::internals::space::{Local, Space};
+use outwards::internals::unwind::Position;
+use outwards::internals::unwind::dwarf::{self, FoundFde};
+use outwards::internals::unwind::rule::{Base, Rule};
 
 pub use host::{context_offset, context_registers};
 

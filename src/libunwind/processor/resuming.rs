@@ -1,9 +1,9 @@
 //! What several processors need in order to resume a frame.
 
-use crate::arch::{Arch, Host, Registers, Slot, slots_in};
-use crate::space::Local;
-use crate::unwind::rule::{Base, Rule};
-use crate::unwind::{Position, rule_at};
+use outwards::internals::arch::{Arch, Host, Registers, Slot, slots_in};
+use outwards::internals::space::Local;
+use outwards::internals::unwind::rule::{Base, Rule};
+use outwards::internals::unwind::{Position, rule_at};
 
 /// The frame that `unw_resume` goes on in.
 pub struct ResumedFrame {
@@ -14,7 +14,7 @@ pub struct ResumedFrame {
     pub position: Position,
     pub registers: Registers<Host>,
     #[cfg(target_arch = "arm")]
-    pub ip_home: crate::unwind::RegisterLocation,
+    pub ip_home: outwards::internals::unwind::RegisterLocation,
     /// The `unw_context_t` at which the walk began.
     #[cfg(target_arch = "arm")]
     pub context: *const core::ffi::c_void,
@@ -55,8 +55,8 @@ pub fn saved_at(trampoline: Position, slot: Slot) -> Option<*mut usize> {
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
 #[inline(always)]
 pub fn step_out_to(frame: Position, mut visit: Visit) {
-    use crate::arch::host::{Caller, with_caller};
-    use crate::unwind::{Cursor, Frame};
+    use outwards::internals::arch::host::{Caller, with_caller};
+    use outwards::internals::unwind::{Cursor, Frame};
 
     #[unsafe(naked)]
     extern "C" fn from_caller(sp: usize, visit: &mut Visit) {
@@ -75,18 +75,21 @@ pub fn step_out_to(frame: Position, mut visit: Visit) {
 }
 
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-type Visit<'a> = &'a mut dyn FnMut(&mut Local, Position, &mut crate::unwind::Cursor<Host>);
+type Visit<'a> =
+    &'a mut dyn FnMut(&mut Local, Position, &mut outwards::internals::unwind::Cursor<Host>);
 
 /// The preserved floating-point registers of a live frame of this thread.
 #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
 #[inline(never)]
 pub fn preserved_floats(frame: Position) -> [u64; 8] {
-    let mut values = crate::arch::host::preserved_floats();
+    let mut values = outwards::internals::arch::host::preserved_floats();
     step_out_to(frame, &mut |space, _, caller| {
         let frame = caller.frame(space);
         for (value, slot) in values.iter_mut().zip(slots_in(Host::PRESERVED_FLOATS)) {
-            if let crate::unwind::RegisterLocation::Memory(address) = frame.home(slot) {
-                *value = crate::space::read_number::<Host>(space, address, 8).unwrap_or(*value);
+            if let outwards::internals::unwind::RegisterLocation::Memory(address) = frame.home(slot)
+            {
+                *value = outwards::internals::space::read_number::<Host>(space, address, 8)
+                    .unwrap_or(*value);
             }
         }
     });

@@ -4,12 +4,12 @@
 //! step of a walk. Those of abandoned frames must be popped, and no `ret` may lead elsewhere.
 
 use super::resuming::edit_signal_frame;
-use crate::arch::host::{self, Caller, with_caller};
-use crate::arch::{Host, Registers};
 use crate::libunwind::abi::BAD_FRAME;
-use crate::space::Local;
-use crate::unwind::{Cursor, Frame, Position};
 use core::ffi::c_int;
+use outwards::internals::arch::host::{self, Caller, with_caller};
+use outwards::internals::arch::{Host, Registers};
+use outwards::internals::space::Local;
+use outwards::internals::unwind::{Cursor, Frame, Position};
 
 const ENTRY: u64 = 8;
 

@@ -2,10 +2,10 @@
 
 use super::resuming::ResumedFrame;
 use super::shadow_stack;
-use crate::arch::host::{self, get_context};
-use crate::arch::{Arch, Host, Slot};
-use crate::unwind::Position;
 use core::ffi::{CStr, c_int, c_void};
+use outwards::internals::arch::host::{self, get_context};
+use outwards::internals::arch::{Arch, Host, Slot};
+use outwards::internals::unwind::Position;
 
 pub use host::{context_offset, context_registers};
 

@@ -45,7 +45,7 @@ impl Source {
     }
 
     /// Columns count bytes, from 1.
-    pub fn width_before(&self, column: u32) -> Option<usize> {
+    pub(crate) fn width_before(&self, column: u32) -> Option<usize> {
         Some(width(shown(self.0.get(..column.checked_sub(1)? as usize)?)))
     }
 }

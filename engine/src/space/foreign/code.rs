@@ -27,12 +27,12 @@ impl Code {
 
     /// Has the next file that is read checked again.
     #[inline]
-    pub fn doubt_files(&mut self) {
+    pub(crate) fn doubt_files(&mut self) {
         self.intact = 0;
     }
 
     /// Why the bytes of a place's file cannot be used.
-    pub fn fault(&mut self, place: &Resolved) -> Option<Fault> {
+    pub(crate) fn fault(&mut self, place: &Resolved) -> Option<Fault> {
         let Some(module) = place.module.as_ref().filter(|_| place.fault.is_none()) else {
             return place.fault;
         };

@@ -63,7 +63,7 @@ impl Local {
     }
 
     /// A view for a walk that takes as long as its frames need.
-    pub fn without_budget() -> Self {
+    pub(crate) fn without_budget() -> Self {
         Self {
             budget: Budget::UNLIMITED,
             ..Self::new()
@@ -72,7 +72,7 @@ impl Local {
 
     /// See [`Space::may_allocate`].
     #[inline]
-    pub fn allocating_if(self, may_allocate: bool) -> Self {
+    pub(crate) fn allocating_if(self, may_allocate: bool) -> Self {
         Self {
             may_allocate,
             ..self
@@ -81,7 +81,7 @@ impl Local {
 
     /// A view that reads no stack or data outside the addresses from `start` up to `end`.
     #[inline]
-    pub fn within(start: u64, end: u64) -> Self {
+    pub(crate) fn within(start: u64, end: u64) -> Self {
         set_up();
         Self {
             readable: (0, 0),
@@ -98,7 +98,7 @@ impl Local {
 
     /// Gives what the frames of this walk need for [`module_of_frame`], unless none needs anything.
     #[inline]
-    pub fn load_ids(&self) -> Option<impl FnMut(u64) -> LoadId + use<>> {
+    pub(crate) fn load_ids(&self) -> Option<impl FnMut(u64) -> LoadId + use<>> {
         self.entered.ids()
     }
 

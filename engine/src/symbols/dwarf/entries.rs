@@ -196,7 +196,10 @@ impl Entries<'_> {
 
     /// Skips the attributes, and returns where the entry's children end, if it says so.
     #[inline]
-    pub fn skip_for_sibling(&mut self, abbreviation: Abbreviation) -> Result<Option<usize>, Fault> {
+    pub(crate) fn skip_for_sibling(
+        &mut self,
+        abbreviation: Abbreviation,
+    ) -> Result<Option<usize>, Fault> {
         let mut sibling = 0;
         if abbreviation.flags & Abbreviation::SIBLING_LAST != 0 {
             self.skip(abbreviation)?;
@@ -216,7 +219,7 @@ impl Entries<'_> {
 
     /// `offset`, unless going there would be going back.
     #[inline]
-    pub fn ahead(&self, offset: u64) -> Option<usize> {
+    pub(crate) fn ahead(&self, offset: u64) -> Option<usize> {
         (usize::try_from(offset).ok()).filter(|&offset| offset >= self.reader.offset)
     }
 }

@@ -145,7 +145,7 @@ impl Functions {
 
     /// Starts to bring the body at `address` into the processor's cache.
     #[inline]
-    pub fn prefetch(&self, address: u64) -> Option<()> {
+    pub(crate) fn prefetch(&self, address: u64) -> Option<()> {
         self.bodies[self.map.get(address)?].1.prefetch();
         Some(())
     }

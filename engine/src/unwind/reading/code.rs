@@ -109,7 +109,7 @@ impl<'a> Code<'a> {
     }
 
     /// The lowest address, at most `distance` before `end`, at which readable memory is found.
-    pub fn readable_before(&mut self, end: u64, distance: u64) -> u64 {
+    pub(crate) fn readable_before(&mut self, end: u64, distance: u64) -> u64 {
         let (mut low, mut high) = (end.saturating_sub(distance), end);
         let mut guess = low;
         while low < high {
