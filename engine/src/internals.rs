@@ -62,7 +62,8 @@ pub mod symbols {
 
 pub mod space {
     pub use crate::space::{
-        Hidden, Key, KeyRange, Local, Module, Protection, Record, Space, read_number, read_word,
+        Key, KeyRange, Local, MissingCode, Module, Protection, Record, Space, read_number,
+        read_word,
     };
 
     pub mod accessors {

@@ -5,7 +5,7 @@ use super::handle::Pointer;
 use super::inferior::Inferior;
 use outwards::internals::arch::{Arch, Host, Processor};
 use outwards::internals::space::foreign::Remote;
-use outwards::internals::space::{Hidden, Key, KeyRange, Local, Module, Protection, Space};
+use outwards::internals::space::{Key, KeyRange, Local, MissingCode, Module, Protection, Space};
 
 pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 
@@ -137,7 +137,7 @@ impl Space for RemoteSpace<'_> {
         self.with(|it| it.address_mask()).unwrap_or(u64::MAX)
     }
 
-    fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
+    fn hidden_code(&mut self, address: u64) -> Option<MissingCode> {
         self.with(|mut it| it.hidden_code(address))?
     }
 

@@ -28,7 +28,7 @@ use alloc::sync::Arc;
 
 /// Why a snapshot lacks instructions that its process had.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hidden {
+pub enum MissingCode {
     /// They were made at run time. Such code mostly keeps a frame pointer.
     Generated,
     /// Their file is unknown, missing or wrong, so any step from them would be a guess.
@@ -71,7 +71,7 @@ pub trait Space {
     }
 
     /// Whether there may be instructions at `address` that [`Space::read_code`] cannot give.
-    fn hidden_code(&mut self, _address: u64) -> Option<Hidden> {
+    fn hidden_code(&mut self, _address: u64) -> Option<MissingCode> {
         None
     }
 
@@ -179,7 +179,7 @@ impl Space for &mut (dyn Space + '_) {
         (**self).calls_client()
     }
 
-    fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
+    fn hidden_code(&mut self, address: u64) -> Option<MissingCode> {
         (**self).hidden_code(address)
     }
 

@@ -3,7 +3,7 @@
 use super::rule::{Base, Kind, MinimalRule, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
 use crate::arch::Arch;
-use crate::space::{Hidden, Space};
+use crate::space::{MissingCode, Space};
 use crate::sys::side_stack;
 
 /// The longest signal trampoline of any processor, in bytes.
@@ -61,8 +61,8 @@ impl Attempt {
 #[inline(never)]
 fn ask_in_turn<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     match space.hidden_code(at.instruction()) {
-        Some(Hidden::Generated) => return frame_pointer::<A>(rule),
-        Some(Hidden::Lost) => return None,
+        Some(MissingCode::Generated) => return frame_pointer::<A>(rule),
+        Some(MissingCode::Lost) => return None,
         None => {}
     }
     if first_frame::ends_coroutine::<A>(space, at) {

@@ -29,14 +29,14 @@ pub enum Stop {
 
 /// A [`Position`], and the number of frames that the run has stored before it.
 #[derive(Clone, Copy)]
-pub struct State {
+pub struct LoopState {
     pub ip: u64,
     pub sp: u64,
     pub fp: u64,
     pub count: usize,
 }
 
-impl State {
+impl LoopState {
     #[inline(always)]
     fn at(&Position { ip, sp, fp, .. }: &Position) -> Self {
         Self {
@@ -100,7 +100,7 @@ unsafe fn run_in_place<A: Arch, T: TraceEntry>(
         window: unsafe { Window::new(position.sp..end, 0) },
         address_mask: address_mask::<A>(space),
     };
-    let mut state = State::at(position);
+    let mut state = LoopState::at(position);
     if position.is_exact {
         let key = space.checked_keys().guess(state.ip).exact_if(true);
         if let Err(stop) = stack.look_up_and_step::<A, T>(Table::current(), key, &mut state, into) {
@@ -138,7 +138,7 @@ unsafe fn run_in_place<A: Arch, T: TraceEntry>(
 
 /// Puts the run from a return address on into the memo.
 #[inline(never)]
-fn record<A: Arch>(keys: KeyRange, stack: Stack, memo: &mut Memo, from: State, room: usize) {
+fn record<A: Arch>(keys: KeyRange, stack: Stack, memo: &mut Memo, from: LoopState, room: usize) {
     let (table, keys) = (Table::current(), keys.or_permanent());
     memo.record::<A>(keys, from, room, |state| {
         let rule = Packed(table.find(keys.guess(state.instruction()))?);
@@ -163,7 +163,7 @@ fn run_in_sample<A: Arch, T: TraceEntry>(
         *position,
     );
     let mut keys = (space.recent_keys(first.instruction())).unwrap_or(space.checked_keys());
-    let (table, mut state) = (Table::current(), State::at(position));
+    let (table, mut state) = (Table::current(), LoopState::at(position));
     let mut key = keys.guess(first.instruction()).exact_if(first.is_exact);
     let stop = loop {
         if let Err(stop) = stack.look_up_and_step::<A, T>(table, key, &mut state, into) {
@@ -202,7 +202,7 @@ impl Stack<'_> {
         &self,
         keys: KeyRange,
         memo: Option<&Memo>,
-        state: &mut State,
+        state: &mut LoopState,
         into: &mut [MaybeUninit<T>],
     ) -> Result<(), Stop> {
         let table = Table::current();
@@ -220,7 +220,7 @@ impl Stack<'_> {
         &self,
         table: Table,
         key: Key,
-        state: &mut State,
+        state: &mut LoopState,
         into: &mut [MaybeUninit<T>],
     ) -> Result<(), Stop> {
         let place = into.get_mut(state.count).ok_or(Stop::Other)?;
@@ -235,7 +235,7 @@ impl Stack<'_> {
     /// as it was saved. The window must hold the reach of the stack pointer, and then holds that of
     /// the caller's.
     #[inline(always)]
-    fn step<A: Arch>(&self, state: &mut State, packed: Packed) -> Option<u64> {
+    fn step<A: Arch>(&self, state: &mut LoopState, packed: Packed) -> Option<u64> {
         let highest_sp = self.highest_sp::<A>();
         let mut base = state.sp;
         if !packed.is_from_sp() {
@@ -260,7 +260,7 @@ impl Stack<'_> {
                 window.word_unchecked::<A>(below(sp, step.fp_depth)),
             )
         };
-        *state = State {
+        *state = LoopState {
             ip: self.return_address::<A>(saved_ip),
             sp,
             fp: select_unpredictable(step.fp_depth != 0, saved_fp, state.fp),

@@ -1,6 +1,6 @@
 //! A live process at one moment: its threads' registers, and the pages that have been read of it.
 
-use super::process::Live;
+use super::process::ProcessMemory;
 use super::threads::{Status, Stopped, Thread, threads};
 use super::{Bytes, Mappings, Memory, Root, proc};
 use crate::error::Error;
@@ -14,7 +14,7 @@ const BLOCK: usize = 4096;
 
 /// Each block is read once, and then stays as it was.
 pub struct Captured {
-    memory: Live,
+    memory: ProcessMemory,
     threads: Vec<(pid_t, Status)>,
     blocks: HashTrie<(u64, Vec<u8>), 64>,
 }
@@ -41,7 +41,7 @@ impl Captured {
         let mut mappings = Mappings::new(status.processor(), root);
         mappings.add_listed(&proc::read_maps(*id).map_err(error_of)?)?;
         let process = Self {
-            memory: Live(*id),
+            memory: ProcessMemory(*id),
             threads,
             blocks: HashTrie::new(),
         };

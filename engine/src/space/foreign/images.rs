@@ -29,7 +29,7 @@ pub(super) fn is_anonymous(path: &[u8]) -> bool {
 
 /// The module of a file at its link-time addresses. With a build id, its debug file will do.
 pub fn module_of_file(path: &[u8], build_id: &[u8], root: &Root) -> Result<Module, Fault> {
-    let wanted = Wanted {
+    let wanted = WantedFile {
         mapped: Mapped {
             path,
             build_id,
@@ -43,7 +43,7 @@ pub fn module_of_file(path: &[u8], build_id: &[u8], root: &Root) -> Result<Modul
 }
 
 /// A file that a process has mapped. All of this allocates.
-pub(super) struct Wanted<'a> {
+pub(super) struct WantedFile<'a> {
     pub mapped: Mapped<'a>,
     pub root: &'a Root,
     /// `None` if the file is wanted for its names alone.
@@ -52,7 +52,7 @@ pub(super) struct Wanted<'a> {
     pub live: Option<(&'a dyn Memory, Option<u64>)>,
 }
 
-impl Wanted<'_> {
+impl WantedFile<'_> {
     /// The module at its link-time addresses, or `None` if the mapping is not of an ELF file. The
     /// only error is [`Fault::Exhausted`].
     pub fn module(&self) -> Result<Option<Module>, Fault> {

@@ -1,6 +1,6 @@
 //! What another process has mapped, and the modules that follow from it.
 
-use super::images::{Wanted, is_anonymous};
+use super::images::{WantedFile, is_anonymous};
 use super::{Memory, Root, placement, proc};
 use crate::arch::Processor;
 use crate::elf::{Extent, Fault};
@@ -230,8 +230,8 @@ impl Mappings {
         &'a self,
         mapped: Mapped<'a>,
         live: Option<(&'a dyn Memory, Option<u64>)>,
-    ) -> Wanted<'a> {
-        Wanted {
+    ) -> WantedFile<'a> {
+        WantedFile {
             mapped,
             root: &self.root,
             processor: Some(self.processor),

@@ -20,7 +20,7 @@ const BLOCK_COUNT: usize = 8;
 pub struct Process {
     pid: pid_t,
     /// Through `pid`, or through another thread if that one has exited.
-    memory: Live,
+    memory: ProcessMemory,
     mappings: Mappings,
     /// The text that `mappings` was made from.
     maps: Vec<u8>,
@@ -46,9 +46,9 @@ struct Block {
     bytes: [u8; BLOCK],
 }
 
-pub(super) struct Live(pub pid_t);
+pub(super) struct ProcessMemory(pub pid_t);
 
-impl Memory for Live {
+impl Memory for ProcessMemory {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
         match ptrace::read_memory(self.0, address, into) {
             Ok(count) => count,
@@ -62,7 +62,7 @@ impl Memory for Live {
     }
 }
 
-impl Live {
+impl ProcessMemory {
     fn peek(&self, address: u64, into: &mut [u8]) -> usize {
         let mut count = 0;
         while count < into.len() {
@@ -84,7 +84,7 @@ impl Process {
     pub fn new(pid: pid_t, root: Root) -> Self {
         Self {
             pid,
-            memory: Live(pid),
+            memory: ProcessMemory(pid),
             mappings: Mappings::new(Host::PROCESSOR, root),
             maps: Vec::new(),
             freshness: Freshness::Nothing,
@@ -106,7 +106,7 @@ impl Process {
         }
         for thread in super::threads::threads(self.pid).unwrap_or_default() {
             if let Some(maps) = proc::read_maps(thread).ok().filter(|maps| !maps.is_empty()) {
-                self.memory = Live(thread);
+                self.memory = ProcessMemory(thread);
                 self.forget_memory();
                 return Ok(maps);
             }

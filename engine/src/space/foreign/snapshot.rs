@@ -3,7 +3,7 @@
 use super::code::Code;
 use super::{Mappings, Memory};
 use crate::arch::Processor;
-use crate::space::{Hidden, Key, KeyRange, Module, Protection, Space, Window};
+use crate::space::{Key, KeyRange, MissingCode, Module, Protection, Space, Window};
 use crate::sys::prefetch;
 
 /// More than any packed step adds to an address in a window.
@@ -128,7 +128,7 @@ impl<'a> Snapshot<'a> {
 
     /// Whether `address` may be in code whose file is unknown, missing or wrong.
     pub fn lacks_file_at(&mut self, address: u64) -> bool {
-        self.hidden_code(address) == Some(Hidden::Lost)
+        self.hidden_code(address) == Some(MissingCode::Lost)
     }
 
     fn read_file(&mut self, address: u64, into: &mut [u8]) -> usize {
@@ -174,13 +174,15 @@ impl Space for Snapshot<'_> {
         }
     }
 
-    fn hidden_code(&mut self, address: u64) -> Option<Hidden> {
+    fn hidden_code(&mut self, address: u64) -> Option<MissingCode> {
         let is_unrecorded = self.memory.is_none_or(|memory| memory.lacks(address));
         match self.mappings.place(address, self.memory) {
-            None => (is_unrecorded && address >= LOWEST_MAPPING).then_some(Hidden::Lost),
+            None => (is_unrecorded && address >= LOWEST_MAPPING).then_some(MissingCode::Lost),
             Some(place) if place.executable == Some(false) => None,
-            Some(place) if self.code.fault(place).is_some() => Some(Hidden::Lost),
-            Some(place) => (is_unrecorded && place.module.is_none()).then_some(Hidden::Generated),
+            Some(place) if self.code.fault(place).is_some() => Some(MissingCode::Lost),
+            Some(place) => {
+                (is_unrecorded && place.module.is_none()).then_some(MissingCode::Generated)
+            }
         }
     }
 

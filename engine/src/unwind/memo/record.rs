@@ -4,7 +4,7 @@ use super::{Check, INDEX_BITS, MOST_FRAMES, MOST_RUNS, Memo, MemoFrame, Run, hin
 use crate::arch::Arch;
 use crate::space::KeyRange;
 use crate::unwind::short::{Packed, below};
-use crate::unwind::tuned::State;
+use crate::unwind::tuned::LoopState;
 use core::hint::select_unpredictable;
 use core::ops::Range;
 
@@ -16,9 +16,9 @@ impl Memo {
     pub fn record<A: Arch>(
         &mut self,
         keys: KeyRange,
-        mut state: State,
+        mut state: LoopState,
         room: usize,
-        mut step: impl FnMut(&mut State) -> Option<(Packed, Option<u64>)>,
+        mut step: impl FnMut(&mut LoopState) -> Option<(Packed, Option<u64>)>,
     ) {
         let (first, number) = (self.length, self.run_count);
         if first >= MOST_FRAMES || number >= MOST_RUNS {

@@ -6,7 +6,7 @@ use crate::arch::Arch;
 use crate::space::Space;
 use crate::unwind::TraceEntry;
 use crate::unwind::short::Packed;
-use crate::unwind::tuned::{Stack, State};
+use crate::unwind::tuned::{LoopState, Stack};
 use core::hint::cold_path;
 use core::mem::MaybeUninit;
 
@@ -20,7 +20,7 @@ impl Memo {
         first: usize,
         space: &mut impl Space,
         stack: Stack,
-        state: &mut State,
+        state: &mut LoopState,
         into: &mut [MaybeUninit<T>],
     ) -> Option<Packed> {
         let frame = self.frame(first);

@@ -16,7 +16,7 @@ const FUNCTION_ALIGNMENT: u64 = 16;
 const NOWHERE: u64 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum CalleeBehaviour {
     /// And releases this many bytes of arguments.
     Returns {
         arguments: u16,
@@ -57,23 +57,25 @@ impl Reader<'_> {
     ) -> Option<()> {
         let (set, sp) = (self.code.set, path.machine.sp());
         // Compilers do not know where a call through a pointer leads, so they let it return.
-        let fate = callee.map_or(Fate::Returns { arguments: 0 }, |callee| self.fate(callee));
+        let behaviour = callee.map_or(CalleeBehaviour::Returns { arguments: 0 }, |callee| {
+            self.behaviour_of(callee)
+        });
         // A function that can return may still be known not to here, as `error(1, ...)` is.
         let before_gap = self.is_gap(path.at);
-        match fate {
-            Fate::NeverReturns => return None,
-            Fate::Unknown if before_gap && goal.is_from_entry() => return None,
-            Fate::Unknown => {}
-            Fate::Returns { arguments } => path.machine.release(arguments.into()),
+        match behaviour {
+            CalleeBehaviour::NeverReturns => return None,
+            CalleeBehaviour::Unknown if before_gap && goal.is_from_entry() => return None,
+            CalleeBehaviour::Unknown => {}
+            CalleeBehaviour::Returns { arguments } => path.machine.release(arguments.into()),
         }
         let raise = |highest: &mut Option<Value>| {
             if highest.is_none_or(|highest| sp.minus(highest).is_some_and(|above| above > 0)) {
                 *highest = Some(sp);
             }
         };
-        raise(&mut path.trail.any_call);
-        if fate == Fate::Unknown || before_gap {
-            raise(&mut path.trail.doubtful_call);
+        raise(&mut path.history.any_call);
+        if behaviour == CalleeBehaviour::Unknown || before_gap {
+            raise(&mut path.history.doubtful_call);
         }
         // Code that uses another register after the call knows that the callee leaves it alone.
         for register in set.link.into_iter().chain([set.result]) {
@@ -95,28 +97,33 @@ impl Reader<'_> {
         gap > 0
     }
 
-    fn fate(&mut self, callee: u64) -> Fate {
+    fn behaviour_of(&mut self, callee: u64) -> CalleeBehaviour {
         if callee == NOWHERE {
-            return Fate::Unknown;
+            return CalleeBehaviour::Unknown;
         }
-        if let Some(&(_, fate)) = self.fates.iter().find(|(known, _)| *known == callee) {
-            return fate;
+        if let Some(&(_, behaviour)) = self.callees.iter().find(|(known, _)| *known == callee) {
+            return behaviour;
         }
-        let (index, budget) = (self.fates.len(), self.callee_budget.min(EACH));
+        let (index, budget) = (self.callees.len(), self.callee_budget.min(EACH));
         // The entry answers for the callee while it is read, in case it calls itself.
-        if self.depth == DEEPEST || self.fates.try_push((callee, Fate::Unknown)).is_err() {
-            return Fate::Unknown;
+        if self.depth == DEEPEST
+            || self
+                .callees
+                .try_push((callee, CalleeBehaviour::Unknown))
+                .is_err()
+        {
+            return CalleeBehaviour::Unknown;
         }
         let mut search = Search::new(Goal::ProvenReturn, budget);
         search.start(Path::new(self.code.set, callee));
         self.callee_budget -= budget;
         self.depth += 1;
-        let fate = loop {
+        let behaviour = loop {
             match search.next_arrival(self) {
-                None if search.exhaustive => break Fate::NeverReturns,
-                None => break Fate::Unknown,
+                None if search.exhaustive => break CalleeBehaviour::NeverReturns,
+                None => break CalleeBehaviour::Unknown,
                 Some(arrival) if is_balanced(self, &arrival.path.machine) => {
-                    break Fate::Returns {
+                    break CalleeBehaviour::Returns {
                         arguments: arrival.arguments,
                     };
                 }
@@ -126,8 +133,8 @@ impl Reader<'_> {
         };
         self.depth -= 1;
         self.callee_budget += search.budget;
-        self.fates[index].1 = fate;
-        fate
+        self.callees[index].1 = behaviour;
+        behaviour
     }
 }
 

@@ -15,14 +15,17 @@ const PAGE: u64 = 4096;
 /// Whether a call instruction ends at `address`. `None` if this processor's cannot be read.
 pub fn follows_call<A: Arch>(space: &mut dyn Space, address: u64) -> Option<bool> {
     let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
-    Some(Before::read(A::instructions(read, address)?, read, address).any_call(&mut |_| true))
+    Some(
+        PrecedingBytes::read(A::instructions(read, address)?, read, address)
+            .any_call(&mut |_| true),
+    )
 }
 
 /// Where the call that ends at `address` leads, if it is a direct one.
 pub fn direct_callee<A: Arch>(space: &mut dyn Space, address: u64) -> Option<u64> {
     let read = &mut |at, into: &mut [u8]| space.read_code(at, into);
     let mut callee = None;
-    Before::read(A::instructions(read, address)?, read, address).any_call(&mut |call| {
+    PrecedingBytes::read(A::instructions(read, address)?, read, address).any_call(&mut |call| {
         if let Flow::Call(Target::Address(target)) = call.flow {
             callee = Some(target);
         }
@@ -85,7 +88,7 @@ pub fn leads_to<A: Arch>(
             base.wrapping_add(scaled).wrapping_add_signed(sum.offset),
         ))
     };
-    let before = Before::read(set, &mut |at, into| space.read_code(at, into), address);
+    let before = PrecedingBytes::read(set, &mut |at, into| space.read_code(at, into), address);
     before.any_call(&mut |call| {
         let target = match (call.flow, &call.effects[..]) {
             (Flow::Call(Target::Address(target)), _) => Some(target),
@@ -100,14 +103,14 @@ pub fn leads_to<A: Arch>(
 }
 
 /// The bytes before an address, as many as a call can have.
-pub(super) struct Before {
+pub(super) struct PrecedingBytes {
     set: &'static InstructionSet,
     end: u64,
     count: usize,
     bytes: [u8; LONGEST_INSTRUCTION],
 }
 
-impl Before {
+impl PrecedingBytes {
     pub(super) fn read(set: &'static InstructionSet, read: ReadBytes, end: u64) -> Self {
         let mut bytes = [0; _];
         let longest = u64::from(set.longest_call).min(end);

@@ -3,9 +3,9 @@
 //! GCC moves a call of `abort` to a cold section, which linkers put before the other code. The
 //! branch to it ends in a 32-bit distance, and that is rare enough to be found by its bytes.
 
+use super::inferred_rule::InferredRule;
 use super::machine::Machine;
 use super::path::Path;
-use super::recipe::Recipe;
 use super::search::Goal;
 use super::value::{Base, Value};
 use super::{Confidence, Reader, lead_in};
@@ -16,15 +16,15 @@ const REACH: u64 = 4 << 20;
 /// The branch lands at most this many bytes before the address.
 const LONGEST_BLOCK: u64 = 256;
 
-pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> {
+pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<InferredRule> {
     let set = reader.code.set;
     let (branch, block) = nearest_branch(reader, address, address.checked_sub(in_call.into())?)?;
     let machine = run_block(reader, block, address, in_call)?;
-    let (mut recipe, Confidence::Sound | Confidence::Certain) = reader.forwards(branch, false)?
+    let (mut inferred, Confidence::Sound | Confidence::Certain) = reader.forwards(branch, false)?
     else {
         return None;
     };
-    // The recipe speaks of the registers at the branch, and the block may have changed them.
+    // The rule speaks of the registers at the branch, and the block may have changed them.
     let moved = |register| {
         machine
             .get(register)
@@ -40,10 +40,10 @@ pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> 
         }
         Some(())
     };
-    restate(&mut recipe.cfa)?;
-    restate(&mut recipe.return_address)?;
-    Recipe::new(set, recipe.cfa, recipe.return_address, |wanted| {
-        let mut value = recipe.register(wanted)?;
+    restate(&mut inferred.cfa)?;
+    restate(&mut inferred.return_address)?;
+    InferredRule::new(set, inferred.cfa, inferred.return_address, |wanted| {
+        let mut value = inferred.register(wanted)?;
         restate(&mut value).map(|()| value)
     })
 }

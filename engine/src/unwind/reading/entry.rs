@@ -3,9 +3,9 @@
 //! An entry follows an instruction that does not fall through. So do many blocks within a
 //! function, but only from a true entry is the stack at each call as the ABI wants it.
 
+use super::inferred_rule::InferredRule;
 use super::machine::Machine;
 use super::path::Path;
-use super::recipe::Recipe;
 use super::search::{Arrival, Goal, Search};
 use super::value::{Base, Value};
 use super::{Effort, Reader, lead_in};
@@ -17,20 +17,20 @@ const RANGES: [u64; 2] = [512, 8192];
 /// A function's first call or return comes within this many instructions of its entry.
 const FIRST_CALL: u32 = 256;
 
-pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<Recipe> {
+pub fn read(reader: &mut Reader, address: u64, in_call: bool) -> Option<InferredRule> {
     let (mut budget, mut tried_from) = (
         reader.search_limit,
         address.saturating_add((!in_call).into()),
     );
     for range in RANGES
         .into_iter()
-        .take(if reader.effort == Effort::Brief { 1 } else { 2 })
+        .take(if reader.effort == Effort::Quick { 1 } else { 2 })
     {
         for entry in candidates(reader, address, range)?.into_iter().rev() {
             if entry < tried_from && begins_function(reader, entry, &mut budget) {
-                let recipe = read_from(reader, entry, address, in_call, &mut budget);
-                if recipe.is_some() {
-                    return recipe;
+                let inferred = read_from(reader, entry, address, in_call, &mut budget);
+                if inferred.is_some() {
+                    return inferred;
                 }
             }
             tried_from = tried_from.min(entry);
@@ -45,7 +45,7 @@ pub fn read_from(
     address: u64,
     in_call: bool,
     budget: &mut u32,
-) -> Option<Recipe> {
+) -> Option<InferredRule> {
     let set = reader.code.set;
     let goal = if in_call {
         Goal::CallBefore(address)
@@ -56,7 +56,7 @@ pub fn read_from(
     search.start(Path::new(set, entry));
     let arrival = search.next_arrival(reader);
     *budget = search.budget;
-    recipe(set, &arrival?.path.machine).inspect(|_| reader.decisive = entry)
+    infer(set, &arrival?.path.machine).inspect(|_| reader.decisive = entry)
 }
 
 /// The addresses, in order, that follow a jump, a return, a trap or a call, and any filling.
@@ -136,7 +136,7 @@ pub fn frame_address(set: &InstructionSet) -> Value {
     })
 }
 
-fn recipe(set: &'static InstructionSet, machine: &Machine) -> Option<Recipe> {
+fn infer(set: &'static InstructionSet, machine: &Machine) -> Option<InferredRule> {
     let (register, size) = [set.stack_pointer, set.frame_pointer]
         .into_iter()
         .find_map(|register| Some((register, frame_address(set).minus(machine.get(register))?)))?;
@@ -152,7 +152,7 @@ fn recipe(set: &'static InstructionSet, machine: &Machine) -> Option<Recipe> {
         Some(link) => find(link)?,
         None => word_at(initial(set.stack_pointer))?,
     };
-    Recipe::new(set, initial(register).plus(size), returns_to, find)
+    InferredRule::new(set, initial(register).plus(size), returns_to, find)
 }
 
 /// The first address at which the register's initial value lies.

@@ -4,7 +4,7 @@
 //! through, how far the frame pointer is from the stack pointer.
 
 use super::code::Code;
-use super::path::{Path, Trail};
+use super::path::{Path, PathHistory};
 use crate::arch::effect::Flow;
 
 /// How many bytes hold a long prologue, and how many a call with its target.
@@ -51,15 +51,15 @@ pub fn before(code: &mut Code, address: u64, window: u64) -> LeadIn {
     let other_way = branch
         .filter(|&(_, then)| then == frame(&run))
         .map(|(target, _)| target);
-    let trail = Trail {
+    let history = PathHistory {
         lowest: address,
-        ..run.trail
+        ..run.history
     };
     LeadIn {
         path: Path {
             machine: run.machine.restarted(),
             at: address,
-            trail,
+            history,
         },
         other_way,
         last,

@@ -1,6 +1,6 @@
 //! Runs the effects of instructions on symbolic values.
 
-use super::value::{Amount, Base, Value};
+use super::value::{Base, Operand, Value};
 use crate::arch::effect::{Effect, InstructionSet, Reg, SCRATCH, Sum, Width};
 use crate::sys::private::{Private, Vec};
 
@@ -233,8 +233,8 @@ impl Machine {
             return Some(lowering.from.plus(from.minus(lowering.to)?).plus(spare));
         }
         let amount = match by.base {
-            Base::Register(register) => Amount { register, at: None },
-            Base::Word { register, at } => Amount {
+            Base::Register(register) => Operand { register, at: None },
+            Base::Word { register, at } => Operand {
                 register,
                 at: Some(at.try_into().ok()?),
             },

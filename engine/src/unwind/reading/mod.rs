@@ -9,10 +9,10 @@ mod code;
 mod cold;
 mod copied;
 mod entry;
+mod inferred_rule;
 mod lead_in;
 mod machine;
 mod path;
-mod recipe;
 mod search;
 mod source;
 #[cfg(test)]
@@ -27,9 +27,9 @@ pub use witness::{is_unchanged, witness};
 use arrayvec::ArrayVec;
 
 use crate::arch::effect::{Flow, InstructionSet};
-use callee::Fate;
+use callee::CalleeBehaviour;
 use code::{Code, ReadBytes};
-use recipe::Recipe;
+use inferred_rule::InferredRule;
 use search::{Goal, Search, cost};
 
 /// Instructions read in one search. Unrolled ciphers run to several thousand.
@@ -41,7 +41,7 @@ const SHORT_SEARCH: u32 = 384;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     /// For generated code, of which there is ever more.
-    Brief,
+    Quick,
     /// For code in a module.
     Thorough,
 }
@@ -50,7 +50,7 @@ impl Effort {
     /// What one instruction takes from a walk's budget.
     const fn price(self) -> u32 {
         match self {
-            Self::Brief => 8,
+            Self::Quick => 8,
             Self::Thorough => 1,
         }
     }
@@ -73,26 +73,26 @@ struct Reader<'a> {
     code: Code<'a>,
     effort: Effort,
     search_limit: u32,
-    fates: ArrayVec<(u64, Fate), 128>,
+    callees: ArrayVec<(u64, CalleeBehaviour), 128>,
     /// Instructions that may yet be read to learn whether calls come back.
     callee_budget: u32,
     /// How many callees are being read, each within the last.
     depth: u8,
-    /// An address in the prologue or epilogue that gave the last recipe.
+    /// An address in the prologue or epilogue that gave the last rule.
     decisive: u64,
 }
 
 impl<'a> Reader<'a> {
     fn new(set: &'static InstructionSet, bytes: ReadBytes<'a>, effort: Effort) -> Self {
         let callee_budget = match effort {
-            Effort::Brief => 128,
+            Effort::Quick => 128,
             Effort::Thorough => 4096,
         };
         Self {
             code: Code::new(set, bytes),
             effort,
             search_limit: LONG_SEARCH,
-            fates: ArrayVec::new(),
+            callees: ArrayVec::new(),
             callee_budget,
             depth: 0,
             decisive: 0,
@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `in_call` says that `address` is the return address of a call that is under way.
-    fn read(&mut self, address: u64, in_call: bool) -> Option<Recipe> {
+    fn read(&mut self, address: u64, in_call: bool) -> Option<InferredRule> {
         if self
             .code
             .copy(address.checked_sub(in_call.into())?, &mut [0])
@@ -111,15 +111,15 @@ impl<'a> Reader<'a> {
         let weak = match self.forwards(address, in_call) {
             // Generated code is full of computed jumps, and of calls that come back elsewhere.
             Some((_, Confidence::Guessed | Confidence::Frameless))
-                if self.effort == Effort::Brief =>
+                if self.effort == Effort::Quick =>
             {
                 None
             }
-            Some((recipe, Confidence::Guessed)) => {
-                return entry::read(self, address, in_call).or(Some(recipe));
+            Some((inferred, Confidence::Guessed)) => {
+                return entry::read(self, address, in_call).or(Some(inferred));
             }
-            Some((recipe, Confidence::Frameless)) => Some(recipe),
-            Some((recipe, _)) => return Some(recipe),
+            Some((inferred, Confidence::Frameless)) => Some(inferred),
+            Some((inferred, _)) => return Some(inferred),
             None => None,
         };
         let may_be_cold = self.effort == Effort::Thorough && self.code.set.link.is_none();
@@ -128,9 +128,9 @@ impl<'a> Reader<'a> {
             .or(weak)
     }
 
-    fn forwards(&mut self, address: u64, in_call: bool) -> Option<(Recipe, Confidence)> {
-        let is_brief = in_call && self.effort == Effort::Brief;
-        let window = if is_brief {
+    fn forwards(&mut self, address: u64, in_call: bool) -> Option<(InferredRule, Confidence)> {
+        let is_quick = in_call && self.effort == Effort::Quick;
+        let window = if is_quick {
             lead_in::SHORT
         } else {
             lead_in::LONG
@@ -153,21 +153,21 @@ impl<'a> Reader<'a> {
         }
         loop {
             let arrival = search.next_arrival(self)?;
-            let Some(recipe) = Recipe::at_return(self.code.set, &arrival) else {
+            let Some(inferred) = InferredRule::at_return(self.code.set, &arrival) else {
                 continue;
             };
-            let trail = &arrival.path.trail;
-            let confidence = if arrival.path.is_frameless(self.code.set, trail.any_call) {
+            let history = &arrival.path.history;
+            let confidence = if arrival.path.is_frameless(self.code.set, history.any_call) {
                 Confidence::Frameless
-            } else if trail.cost >= cost::UNBOUNDED_CASE {
+            } else if history.cost >= cost::UNBOUNDED_CASE {
                 Confidence::Guessed
-            } else if trail.cost >= cost::LEAD_IN || trail.doubtful_call.is_some() {
+            } else if history.cost >= cost::LEAD_IN || history.doubtful_call.is_some() {
                 Confidence::Sound
             } else {
                 Confidence::Certain
             };
             self.decisive = arrival.path.at.wrapping_sub(1);
-            return Some((recipe, confidence));
+            return Some((inferred, confidence));
         }
     }
 }

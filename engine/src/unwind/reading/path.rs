@@ -9,11 +9,11 @@ pub struct Path {
     pub machine: Machine,
     /// The next instruction.
     pub at: u64,
-    pub trail: Trail,
+    pub history: PathHistory,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Trail {
+pub struct PathHistory {
     /// Grows with each assumption made. Cheaper paths are followed first.
     pub cost: u32,
     /// Added to the cost at the next call.
@@ -37,9 +37,9 @@ impl Path {
         Self {
             machine: Machine::new(set),
             at,
-            trail: Trail {
+            history: PathHistory {
                 lowest: at,
-                ..Trail::default()
+                ..PathHistory::default()
             },
         }
     }
@@ -47,7 +47,7 @@ impl Path {
     /// A copy that goes on at `at`.
     pub fn fork(&self, at: u64, cost: u32) -> Self {
         let mut path = self.clone();
-        path.trail.cost = path.trail.cost.saturating_add(cost);
+        path.history.cost = path.history.cost.saturating_add(cost);
         path.jump(at);
         path
     }
@@ -60,14 +60,14 @@ impl Path {
             .effects
             .iter()
             .for_each(|&effect| self.machine.apply(effect));
-        let trail = &mut self.trail;
+        let history = &mut self.history;
         match self.machine.sp().minus(sp) {
             Some(0) => {}
-            change => trail.last_move = change.unwrap_or(0),
+            change => history.last_move = change.unwrap_or(0),
         }
         if let Flow::Branch(..) | Flow::Call(_) = instruction.flow {
-            trail.last_move = 0;
-            trail.bound = match (instruction.flow, trail.previous) {
+            history.last_move = 0;
+            history.bound = match (instruction.flow, history.previous) {
                 (Flow::Branch(_, Condition::Other), Some(Effect::Compare(_, with))) => with
                     .base
                     .is_none()
@@ -77,7 +77,7 @@ impl Path {
             };
         }
         self.at = self.at.wrapping_add(instruction.length.into());
-        core::mem::replace(&mut trail.previous, instruction.effects.first().copied())
+        core::mem::replace(&mut history.previous, instruction.effects.first().copied())
     }
 
     /// Compilers move calls that never return to a cold section, which linkers put first. What
@@ -85,13 +85,13 @@ impl Path {
     /// dearer is its next call.
     pub fn jump(&mut self, to: u64) {
         if let Some(distance) = self
-            .trail
+            .history
             .lowest
             .checked_sub(to)
             .and_then(u64::checked_ilog2)
         {
-            self.trail.surcharge = 8 * distance;
-            self.trail.lowest = to;
+            self.history.surcharge = 8 * distance;
+            self.history.lowest = to;
         }
         self.at = to;
     }

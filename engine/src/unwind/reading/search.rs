@@ -201,10 +201,10 @@ impl Search {
             return Some(Arrival::within(path));
         }
         let callee = reader.destination(&path.machine, target);
-        let trail = &mut path.trail;
-        trail.cost = trail
+        let history = &mut path.history;
+        history.cost = history
             .cost
-            .saturating_add(cost::CALL + core::mem::take(&mut trail.surcharge));
+            .saturating_add(cost::CALL + core::mem::take(&mut history.surcharge));
         self.wait(path, Resume::FromCall(callee));
         None
     }
@@ -217,7 +217,7 @@ impl Search {
         arguments: u16,
     ) -> Option<Arrival> {
         let wanted = !self.goal.is_from_entry()
-            && !path.is_frameless(reader.code.set, path.trail.doubtful_call);
+            && !path.is_frameless(reader.code.set, path.history.doubtful_call);
         wanted.then_some(Arrival {
             path,
             returns_to: Some(returns_to),
@@ -248,18 +248,18 @@ impl Search {
             Base::Element { width, .. } => (true, width.bytes == word && target.offset == 0),
             base => (false, base != Base::Computed),
         };
-        if !in_table || path.trail.bound.is_none() {
+        if !in_table || path.history.bound.is_none() {
             self.exhaustive = false;
         }
         let next = path.at;
         let global = matches!(target.base, Base::Global(_));
         if to_resolver {
             path.machine.release(2 * i64::from(word));
-        } else if global && reader.code.set.link.is_some() && path.trail.last_move < 0 {
+        } else if global && reader.code.set.link.is_some() && path.history.last_move < 0 {
             // With a link register, the PLT's first entry alone pushes for the resolver.
-            path.machine.release(path.trail.last_move.wrapping_neg());
+            path.machine.release(path.history.last_move.wrapping_neg());
         }
-        if to_resolver || global || (path.trail.last_move > 0 && may_be_function) {
+        if to_resolver || global || (path.history.last_move > 0 && may_be_function) {
             self.exhaustive = false;
             if !proving {
                 self.wait(path.fork(next, cost::TAIL_CALL), Resume::TailCall);
@@ -299,7 +299,7 @@ impl Search {
         if address.abs_diff(path.at) > TABLE_REACH {
             return self.abandon();
         }
-        let bound = path.trail.bound;
+        let bound = path.history.bound;
         if index == MOST_CASES {
             self.exhaustive = false;
         } else if bound.is_none_or(|last| index < last) {
@@ -316,7 +316,7 @@ impl Search {
 
     fn wait(&mut self, path: Path, resume: Resume) {
         self.tickets += 1;
-        let rank = (path.trail.cost, Reverse(self.tickets));
+        let rank = (path.history.cost, Reverse(self.tickets));
         self.waiting.push(Waiting { path, resume, rank });
         if self.waiting.len() == MOST_WAITING {
             let last = (0..MOST_WAITING).max_by_key(|&index| self.waiting[index].rank);

@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::code::ReadBytes;
-use super::recipe::Recipe;
+use super::inferred_rule::InferredRule;
 use super::value::{self, Value};
 use super::{Confidence, Effort, Reader, SHORT_SEARCH, copied, entry, witness};
 use crate::arch::{Arch, Slot, slots_in};
@@ -18,8 +18,8 @@ const SETTING_OUT: u32 = 32;
 /// Writes the rule that the instructions give for a position.
 #[inline(never)]
 pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    let recipe_of = &mut |reader: &mut Reader| reader.read(at.ip, !at.is_exact);
-    read_rule::<A>(space, at, rule, recipe_of)
+    let infer = &mut |reader: &mut Reader| reader.read(at.ip, !at.is_exact);
+    read_rule::<A>(space, at, rule, infer)
 }
 
 /// Whether a table's rule is that of a function's first instruction.
@@ -46,13 +46,13 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
     };
     let unmoved = entry::frame_address(set);
     read_rule::<A>(space, at, rule, &mut |reader| {
-        let (recipe, confidence) = reader.forwards(at.ip, !at.is_exact)?;
+        let (inferred, confidence) = reader.forwards(at.ip, !at.is_exact)?;
         // `longjmp` and its like return through a copy of the address, and their tables are right.
-        let is_ordinary = match recipe.return_address.origin() {
-            Some(slot) => recipe.cfa.minus(slot).is_some_and(|depth| depth > 0),
+        let is_ordinary = match inferred.return_address.origin() {
+            Some(slot) => inferred.cfa.minus(slot).is_some_and(|depth| depth > 0),
             None => set.link.is_some(),
         };
-        if !is_ordinary || recipe.cfa == unmoved {
+        if !is_ordinary || inferred.cfa == unmoved {
             return None;
         }
         // A function may also drop its caller's frame on the way out.
@@ -60,9 +60,9 @@ pub fn correct<A: Arch>(space: &mut dyn Space, function: u64, at: Position, rule
         let from_entry = entry::read_from(reader, function, at.ip, !at.is_exact, &mut limit);
         let is_sure = match confidence {
             Confidence::Certain => from_entry.is_none_or(|built| built.cfa != unmoved),
-            _ => from_entry.is_some_and(|built| built.cfa == recipe.cfa),
+            _ => from_entry.is_some_and(|built| built.cfa == inferred.cfa),
         };
-        is_sure.then_some(recipe)
+        is_sure.then_some(inferred)
     });
 }
 
@@ -83,12 +83,12 @@ pub fn describe_entry<A: Arch>(rule: &mut Rule) {
     rule.set(return_address);
 }
 
-/// Replaces `rule` if `job` finds a recipe within the walk's budget.
+/// Replaces `rule` if `job` infers one within the walk's budget.
 fn read_rule<A: Arch>(
     space: &mut dyn Space,
     at: Position,
     rule: &mut Rule,
-    job: &mut dyn FnMut(&mut Reader) -> Option<Recipe>,
+    job: &mut dyn FnMut(&mut Reader) -> Option<InferredRule>,
 ) -> Option<()> {
     let budget = Some(space.budget()).filter(|budget| budget.left() > 0)?;
     let set = A::instructions(&mut |at, into| space.read_code(at, into), at.ip)?;
@@ -96,7 +96,7 @@ fn read_rule<A: Arch>(
     let effort = if in_module {
         Effort::Thorough
     } else {
-        Effort::Brief
+        Effort::Quick
     };
     let allowance = budget.left().div_ceil(effort.price());
     let mut spent = 0;
@@ -104,14 +104,14 @@ fn read_rule<A: Arch>(
         side_stack::run(|| {
             let mut reader = Reader::new(set, bytes, effort);
             reader.code.allowance = allowance;
-            if effort == Effort::Brief && budget.is_limited() {
+            if effort == Effort::Quick && budget.is_limited() {
                 reader.search_limit = SHORT_SEARCH;
             }
-            let recipe = job(&mut reader);
+            let inferred = job(&mut reader);
             spent = allowance - reader.code.allowance;
             // What was found with part of the code out of sight may be wrong.
             let mut read = Rule::blank();
-            describe::<A>(&recipe.filter(|_| spent < allowance)?, &mut read)?;
+            describe::<A>(&inferred.filter(|_| spent < allowance)?, &mut read)?;
             rule.clone_from(&read);
             Some(reader.decisive)
         })?
@@ -126,9 +126,9 @@ fn read_rule<A: Arch>(
     Some(())
 }
 
-fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
+fn describe<A: Arch>(inferred: &InferredRule, rule: &mut Rule) -> Option<()> {
     rule.reset(Kind::Call, Source::Instructions, A::IP);
-    let cfa = recipe.cfa.plus(A::CFA_BIAS.into());
+    let cfa = inferred.cfa.plus(A::CFA_BIAS.into());
     let offset = i32::try_from(cfa.offset).ok()?;
     rule.head.cfa = match cfa.base {
         value::Base::Register(register) => RegisterRule::value(0, Base::Register(register), offset),
@@ -147,9 +147,9 @@ fn describe<A: Arch>(recipe: &Recipe, rule: &mut Rule) -> Option<()> {
             RegisterRule::value(0, Base::Expression(code.len() as u8), 0)
         }
     };
-    rule.set(recovery(A::IP, recipe.return_address, cfa)?)?;
+    rule.set(recovery(A::IP, inferred.return_address, cfa)?)?;
     for slot in slots_in(A::PRESERVED | A::PRESERVED_FLOATS) {
-        let found = recipe
+        let found = inferred
             .register(slot)
             .and_then(|value| recovery(slot, value, cfa));
         if found != Some(RegisterRule::value(slot, Base::Register(slot), 0)) {

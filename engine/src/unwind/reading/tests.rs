@@ -1,7 +1,7 @@
 //! Code, assembled by hand, whose frames are known.
 
-use super::recipe::Recipe;
-use super::value::{Amount, Base, Value};
+use super::inferred_rule::InferredRule;
+use super::value::{Base, Operand, Value};
 use super::{Effort, Reader};
 use crate::arch::effect::InstructionSet;
 use crate::arch::{Arch, aarch64::Aarch64, i386::I386, x86_64::X86_64};
@@ -42,12 +42,12 @@ fn x86_64() -> &'static InstructionSet {
     X86_64::INSTRUCTIONS.unwrap()
 }
 
-fn read_as(set: &'static InstructionSet, text: &str, in_call: bool) -> Option<Recipe> {
+fn read_as(set: &'static InstructionSet, text: &str, in_call: bool) -> Option<InferredRule> {
     let (bytes, mark) = assemble(text);
     Reader::new(set, &mut memory(&bytes), Effort::Thorough).read(mark, in_call)
 }
 
-fn read(text: &str) -> Recipe {
+fn read(text: &str) -> InferredRule {
     read_as(x86_64(), text, false).unwrap()
 }
 
@@ -62,15 +62,18 @@ fn word(register: u8, at: i32) -> Value {
 #[test]
 fn saved_registers_are_found_in_prologue_and_body() {
     // push %rbp; push %rbx; sub $24,%rsp; xor %ebx,%ebx; add $24,%rsp; pop %rbx; pop %rbp; ret
-    let recipe = read("55 > 53 4883ec18 31db 4883c418 5b 5d c3");
+    let inferred = read("55 > 53 4883ec18 31db 4883c418 5b 5d c3");
     assert_eq!(
-        (recipe.cfa, recipe.return_address),
+        (inferred.cfa, inferred.return_address),
         (sum(SP, 16), word(SP, 8))
     );
-    assert_eq!(recipe.registers[..2], [(BX, sum(BX, 0)), (BP, word(SP, 0))]);
-    let recipe = read("55 53 4883ec18 31db > 4883c418 5b 5d c3");
     assert_eq!(
-        recipe.registers[..2],
+        inferred.registers[..2],
+        [(BX, sum(BX, 0)), (BP, word(SP, 0))]
+    );
+    let inferred = read("55 53 4883ec18 31db > 4883c418 5b 5d c3");
+    assert_eq!(
+        inferred.registers[..2],
         [(BX, word(SP, 24)), (BP, word(SP, 32))]
     );
 }
@@ -78,9 +81,9 @@ fn saved_registers_are_found_in_prologue_and_body() {
 #[test]
 fn a_push_that_is_yet_to_come_is_not_read_through_the_frame_pointer() {
     // push %rbp; mov %rsp,%rbp; push %rbx; sub %rdi,%rsp; mov -8(%rbp),%rbx; leave; ret
-    let recipe = read("55 4889e5 > 53 4829fc 488b5df8 c9 c3");
+    let inferred = read("55 4889e5 > 53 4829fc 488b5df8 c9 c3");
     assert_eq!(
-        (recipe.cfa, recipe.registers[0]),
+        (inferred.cfa, inferred.registers[0]),
         (sum(BP, 16), (BX, sum(BX, 0)))
     );
 }
@@ -109,7 +112,7 @@ fn a_frame_of_a_computed_size_is_released_by_that_size() {
     // mov 8(%rsp),%r11; add %r11,%rsp; ret
     let epilogue = "4c8b5c2408 4c01dc c3";
     assert_eq!(read(&format!("> {prologue} {epilogue}")).cfa, sum(SP, 8));
-    let raised = Value::of(Base::Raised(Amount {
+    let raised = Value::of(Base::Raised(Operand {
         register: SP,
         at: Some(8),
     }));
@@ -152,9 +155,9 @@ fn an_indirect_jump_is_a_tail_call_only_after_an_epilogue() {
 #[test]
 fn a_call_that_never_returns_does_not_lead_into_the_next_function() {
     // push %rbx; sub $16,%rsp; call elsewhere; next: xor %eax,%eax; ret
-    let recipe = read_as(x86_64(), "53 4883ec10 e800001000 > 31c0 c3", true).unwrap();
+    let inferred = read_as(x86_64(), "53 4883ec10 e800001000 > 31c0 c3", true).unwrap();
     assert_eq!(
-        (recipe.cfa, recipe.registers[0]),
+        (inferred.cfa, inferred.registers[0]),
         (sum(SP, 32), (BX, word(SP, 16)))
     );
     // The same call with no entry before it, then another function's epilogue, then the callee.
@@ -164,14 +167,14 @@ fn a_call_that_never_returns_does_not_lead_into_the_next_function() {
 #[test]
 fn a_cold_block_has_the_frame_of_the_branch_that_leads_to_it() {
     // cold: push %rax; push %rax; call 1f; 1: ud2; push %rbx; je cold; pop %rbx; ret
-    let recipe = read_as(
+    let inferred = read_as(
         x86_64(),
         "50 50 e800000000 > 0f0b 53 0f84f0ffffff 5b c3",
         true,
     )
     .unwrap();
     assert_eq!(
-        (recipe.cfa, recipe.register(BX)),
+        (inferred.cfa, inferred.register(BX)),
         (sum(SP, 32), Some(word(SP, 16)))
     );
 }
@@ -186,8 +189,8 @@ fn a_switch_of_stacks_keeps_to_the_one_that_it_leaves() {
 #[test]
 fn vector_instructions_unknown_to_the_decoder_are_stepped_over() {
     // kmovd %k0,%ebx; vprotd $14,%xmm4,%xmm5; kmovq 8(%rsp),%k1; ret
-    let recipe = read("> c5fb93d8 8fe878c2ec0e c4e1f8904c2408 c3");
-    assert_eq!((recipe.cfa, recipe.registers[0].0), (sum(SP, 8), BP));
+    let inferred = read("> c5fb93d8 8fe878c2ec0e c4e1f8904c2408 c3");
+    assert_eq!((inferred.cfa, inferred.registers[0].0), (sum(SP, 8), BP));
 }
 
 #[test]
@@ -238,7 +241,8 @@ fn code_from_a_client_is_read_in_copies() {
 fn calls_of_every_length_are_seen_before_an_address() {
     let follows_call = |text| {
         let (bytes, mark) = assemble(text);
-        super::calls::Before::read(x86_64(), &mut memory(&bytes), mark).any_call(&mut |_| true)
+        super::calls::PrecedingBytes::read(x86_64(), &mut memory(&bytes), mark)
+            .any_call(&mut |_| true)
     };
     let calls = [
         "ffd0 >",
@@ -259,18 +263,21 @@ fn calls_of_every_length_are_seen_before_an_address() {
 fn i386_callees_release_arguments_and_find_their_own_address() {
     let read = |text, in_call| read_as(I386::INSTRUCTIONS.unwrap(), text, in_call).unwrap();
     // push %ebx; push %eax; call 1f; inc %ebx; pop %ebx; ret; 1: ret $4
-    let recipe = read("53 50 e803000000 > 43 5b c3 c20400", true);
+    let inferred = read("53 50 e803000000 > 43 5b c3 c20400", true);
     assert_eq!(
-        (recipe.cfa, recipe.register(BX)),
+        (inferred.cfa, inferred.register(BX)),
         (sum(I386::SP, 12), Some(word(I386::SP, 4)))
     );
     // mov %ebx,%edx; call 1f; mov 16,%eax; ret; 1: mov (%esp),%ebx; ret
-    let recipe = read("> 89da e806000000 a110000000 c3 8b1c24 c3", false);
-    assert_eq!((recipe.cfa, recipe.register(BX)), (sum(I386::SP, 4), None));
+    let inferred = read("> 89da e806000000 a110000000 c3 8b1c24 c3", false);
+    assert_eq!(
+        (inferred.cfa, inferred.register(BX)),
+        (sum(I386::SP, 4), None)
+    );
 }
 
 /// Reads AArch64 code, written as disassemblers show its words.
-fn read_aarch64(text: &str, in_call: bool) -> Recipe {
+fn read_aarch64(text: &str, in_call: bool) -> InferredRule {
     let in_memory = |word| match u32::from_str_radix(word, 16) {
         Ok(bits) => format!("{:08x} ", bits.swap_bytes()),
         Err(_) => format!("{word} "),
@@ -286,24 +293,24 @@ fn aarch64_return_addresses_move_between_link_register_and_stack() {
     let prologue = "d503233f a9be7bfd 910003fd f9000bf3 d63f0020";
     // ldr x19,[sp,#16]; ldp x29,x30,[sp],#32; autiasp; ret
     let epilogue = "f9400bf3 a8c27bfd d50323bf d65f03c0";
-    let recipe = read_aarch64(&format!("> {prologue} {epilogue}"), false);
+    let inferred = read_aarch64(&format!("> {prologue} {epilogue}"), false);
     assert_eq!(
-        (recipe.cfa, recipe.return_address),
+        (inferred.cfa, inferred.return_address),
         (sum(sp, 0), sum(link, 0))
     );
     // With no epilogue, the function is read from its entry.
     for rest in [epilogue, "d4200000"] {
-        let recipe = read_aarch64(&format!("{prologue} > {rest}"), true);
+        let inferred = read_aarch64(&format!("{prologue} > {rest}"), true);
         assert_eq!(
-            (recipe.cfa, recipe.return_address),
+            (inferred.cfa, inferred.return_address),
             (sum(sp, 32), word(sp, 8))
         );
-        assert_eq!(recipe.register(19), Some(word(sp, 16)));
+        assert_eq!(inferred.register(19), Some(word(sp, 16)));
     }
     // A PLT's first entry: stp x16,x30,[sp,#-16]!; adrp x16; ldr x17,[x16,#8]; add x16; br x17
-    let recipe = read_aarch64("a9bf7bf0 90000010 > f9400611 91002210 d61f0220", false);
+    let inferred = read_aarch64("a9bf7bf0 90000010 > f9400611 91002210 d61f0220", false);
     assert_eq!(
-        (recipe.cfa, recipe.return_address),
+        (inferred.cfa, inferred.return_address),
         (sum(sp, 16), sum(link, 0))
     );
 }

@@ -26,10 +26,10 @@ pub enum Base {
         then: i32,
     },
     /// `sp + amount`, as where a function has kept the size of a frame that it aligned.
-    Raised(Amount),
+    Raised(Operand),
     /// `*(sp + amount + then)`
     WordOfRaised {
-        amount: Amount,
+        amount: Operand,
         then: i32,
     },
     /// `*address`
@@ -48,7 +48,7 @@ pub enum Base {
 
 /// `register`, or `*(register + at)`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Amount {
+pub struct Operand {
     pub register: Reg,
     pub at: Option<i16>,
 }

@@ -3,11 +3,11 @@
 use arrayvec::ArrayVec;
 
 use super::search::Arrival;
-use super::value::{Amount, Base, Value};
+use super::value::{Base, Operand, Value};
 use crate::arch::effect::{InstructionSet, Reg, SCRATCH};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Recipe {
+pub struct InferredRule {
     /// The caller's stack pointer: a register, a word that one points to, or the stack pointer
     /// raised by either, plus an offset.
     pub cfa: Value,
@@ -16,7 +16,7 @@ pub struct Recipe {
     pub registers: ArrayVec<(Reg, Value), { SCRATCH as usize }>,
 }
 
-impl Recipe {
+impl InferredRule {
     /// Fails unless the frame and the return address can be found, and lie where a caller's could.
     pub fn new(
         set: &InstructionSet,
@@ -27,7 +27,9 @@ impl Recipe {
         let sp = set.stack_pointer;
         let sound = match cfa.base {
             Base::Register(register) if register == sp => cfa.offset >= 0,
-            Base::Register(register) | Base::Raised(Amount { register, .. }) => register != SCRATCH,
+            Base::Register(register) | Base::Raised(Operand { register, .. }) => {
+                register != SCRATCH
+            }
             // Through any other register, it is the stack of a context that is being resumed.
             Base::Word { register, .. } => register == sp || set.preserved.contains(&register),
             _ => false,
