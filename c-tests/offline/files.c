@@ -129,7 +129,7 @@ static void wrong_files(void)
     REQUIRE(code.build_id_size > 0);
     check_refused("/absent/program", OUTWARDS_ERROR_FILE_MISSING, "is missing");
     check_refused(getenv("OTHER"), OUTWARDS_ERROR_FILE_MISMATCH, "another build");
-    check_refused(getenv("DEBUG"), OUTWARDS_ERROR_FILE_MISSING, "is missing");
+    check_refused(getenv("DEBUG"), OUTWARDS_ERROR_FILE_MISSING, "only debug information");
     check_refused("/dev/null", OUTWARDS_ERROR_FILE_CORRUPT, "corrupt");
     copy(code.path, "cut", code.file_offset + 2048);
     check_refused("cut", OUTWARDS_ERROR_FILE_CORRUPT, "truncated");

@@ -6,7 +6,7 @@ use super::this_process::{at_caller, fill_in};
 use super::{AddressSpace, Frame, Locations};
 use crate::error::Error;
 use crate::report::{self, Modules, Style};
-use crate::space::Local;
+use crate::space::{Local, local};
 use crate::unwind::{End, start};
 use alloc::borrow::Cow;
 use alloc::string::String;
@@ -37,6 +37,7 @@ impl Backtrace<'static> {
     /// handler needs [`ThisProcess::trace`](super::ThisProcess::trace).
     #[inline(never)]
     pub fn capture() -> Self {
+        local::finish_set_up();
         let captured = at_caller(|caller| {
             Self::collect(None, |frames| {
                 let (view, trace) = (

@@ -42,7 +42,7 @@ impl ThisProcess {
     /// A module that is loaded later and has only `.debug_frame` is unwound by its instructions, until
     /// this is called again.
     pub fn new() -> Self {
-        local::set_up();
+        local::finish_set_up();
         local::loaded_modules()
             .iter()
             .flatten()

@@ -119,10 +119,9 @@ impl<A: Arch> Cursor<A> {
     #[inline(never)]
     pub(super) fn leave_junk(&mut self, space: &mut dyn Space) -> Result<(), End> {
         let caller = junk::bridge::<A>(space, self.here).ok_or(End::NoRule)?;
-        if !self
-            .progress
-            .allows(self.here, &Frame::<A>::by_record(caller))
-        {
+        let mut frame = Frame::<A>::at(caller);
+        frame.set_by_record(caller);
+        if !self.progress.allows(self.here, &frame) {
             return Err(End::NoProgress);
         }
         self.advance(caller, 0);

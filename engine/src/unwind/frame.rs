@@ -73,15 +73,15 @@ impl<A: Arch> Frame<A> {
         frame
     }
 
-    /// The frame that a frame record leads to. Its other registers are unknown.
+    /// Becomes the frame that a frame record leads to. Its other registers are unknown. In place, so
+    /// that the callers need no stack for a copy.
     #[inline(never)]
-    pub(super) fn by_record(position: Position) -> Self {
-        let mut frame = Self::at(position);
+    pub(super) fn set_by_record(&mut self, position: Position) {
+        *self = Self::at(position);
         if let Some(record) = A::FRAME_RECORD {
             let slot = position.sp.wrapping_sub_signed(record.return_depth);
-            frame.set(A::IP, Some(position.ip), RegisterLocation::Memory(slot));
+            self.set(A::IP, Some(position.ip), RegisterLocation::Memory(slot));
         }
-        frame
     }
 
     #[inline]

@@ -16,7 +16,7 @@ const LARGEST_SEARCHED: u64 = 1024;
 /// A frame pointer that is further above the stack pointer is on another stack, or is none.
 pub const LARGEST_FRAME: u64 = 1 << 20;
 /// Code generators keep their code together, so that short calls reach all of it.
-const GENERATED_REACH: u64 = 256 << 20;
+pub const GENERATED_REACH: u64 = 256 << 20;
 /// Code generators seldom make a longer function.
 const LARGEST_FUNCTION: u64 = 16 << 10;
 /// No function aligns its frame to more.

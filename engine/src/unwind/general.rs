@@ -124,7 +124,7 @@ pub fn step<A: Arch>(
         match source {
             _ if rule.is_inferred() => return inferred::step(space, frame, caller, rule, need),
             Source::Haskell => haskell::step(space, frame, caller)?,
-            Source::Go => *caller = Frame::by_record(go::step::<A>(space, here, rule)?),
+            Source::Go => caller.set_by_record(go::step::<A>(space, here, rule)?),
             _ => vector_length::unwind(frame, rule, space, caller, need)?,
         }
         Ok(Step {
@@ -150,7 +150,7 @@ fn admit<A: Arch>(space: &mut dyn Space, caller: &mut Frame<A>, step: Step) -> R
     if !junk::is_junk::<A>(space, position) {
         return Ok(step);
     }
-    *caller = Frame::by_record(junk::bridge::<A>(space, position).ok_or(End::NoRule)?);
+    caller.set_by_record(junk::bridge::<A>(space, position).ok_or(End::NoRule)?);
     Ok(Step {
         source: Source::FramePointer,
         ..step

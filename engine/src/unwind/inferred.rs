@@ -48,7 +48,7 @@ pub fn step<A: Arch>(
         && rule.head.source == Source::FramePointer
         && let Some(position) = by_own_record::<A>(space, here)
     {
-        *caller = Frame::by_record(position);
+        caller.set_by_record(position);
         return Ok(by(Source::FramePointer, false));
     }
     if rule.head.witness == Witness::NONE && space.hidden_code(here.instruction()).is_none() {

@@ -99,6 +99,7 @@ pub fn is_caller<A: Arch>(
         Evidence::NotCode => false,
         Evidence::AfterCall => is_above || chain_goes_on::<A>(space, caller),
         _ if !is_above => false,
+        Evidence::MayBeCode if may_be_data(space, callee, caller) => false,
         _ if go::is_goroutine_end::<A>(space, caller) => true,
         _ => match general::rule_at::<A>(space, caller, rule).map(|()| rule.head) {
             Some(head) if head.kind == Kind::Signal => true,
@@ -113,6 +114,12 @@ pub fn is_caller<A: Arch>(
         remember_code(space, caller.ip);
     }
     is_caller
+}
+
+/// Readable memory of unknown protection, which follows no call, passes for code only near other code.
+fn may_be_data(space: &mut dyn Space, callee: Position, caller: Position) -> bool {
+    caller.ip.abs_diff(callee.ip) >= frame_record::GENERATED_REACH
+        && space.read_code(caller.instruction(), &mut [0]) == 1
 }
 
 /// Whether reading has put the caller's frame below a sound record, and yet found another frame

@@ -159,10 +159,10 @@ fn a_crash_within_the_report_loses_only_a_part() {
         .build();
     let output = fatal(&program(), "crashes_the_report").output();
     assert_eq!(output.signal(), Some(SIGABRT), "{output}");
-    assert!(
-        names_in_text(&output.stderr).ends_with(&["hide_table_and_abort", "call_back"]),
-        "{output}"
-    );
+    // The step to a frame may already ask that frame's table whether the frame is true.
+    let names = names_in_text(&output.stderr);
+    let names = names.strip_suffix(&["call_back"]).unwrap_or(&names);
+    assert_eq!(names.last(), Some(&"hide_table_and_abort"), "{output}");
     assert_has(&output, "unreadable memory");
 }
 

@@ -15,7 +15,7 @@ mod startup;
 pub use loads::LoadId;
 pub use saved::module_of_frame;
 pub use snapshot::take as loaded_modules;
-pub use startup::{modules as startup_modules, refresh, set_up};
+pub use startup::{finish_set_up, modules as startup_modules, refresh, set_up};
 
 use super::{Budget, CopiedFde, Key, KeyRange, Module, Protection, Space, Window, generated};
 use crate::sys::probe::{self, PAGE};

@@ -6,31 +6,41 @@ use crate::sys::heap::try_box;
 use crate::sys::{Once, claims, stacks};
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use object::elf::{DT_NEEDED, DT_SONAME, DynamicTag};
 
 /// Each segment's run-time address and its module, in rising order.
 static SEGMENTS: Once<Vec<(u64, &Module)>> = Once::new();
 static MODULES: Once<Vec<Module>> = Once::new();
+static IS_SET_UP: AtomicBool = AtomicBool::new(false);
 
 /// Takes the first snapshot. The library's constructor calls this, unless another constructor
 /// has taken a trace before it.
 #[inline]
 pub fn set_up() {
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-    #[cold]
-    #[unsafe(link_section = ".text.outwards_load")]
-    fn begin() {
-        if !HAS_BEGUN.swap(true, Relaxed) {
-            stacks::note_first_thread();
-            claims::note_process();
-            late::set_up();
-            refresh();
-        }
+    if !HAS_BEGUN.load(Relaxed) && !HAS_BEGUN.swap(true, Relaxed) {
+        learn_process();
     }
-    if !HAS_BEGUN.load(Relaxed) {
-        begin();
+}
+
+/// For a Rust program, which has no such constructor, so that another thread may be halfway through
+/// [`set_up`]. Waiting for it could deadlock on the loader's lock, so the work is done twice.
+pub fn finish_set_up() {
+    set_up();
+    if !IS_SET_UP.load(Acquire) {
+        learn_process();
     }
+}
+
+#[cold]
+#[unsafe(link_section = ".text.outwards_load")]
+fn learn_process() {
+    stacks::note_first_thread();
+    claims::note_process();
+    late::set_up();
+    IS_SET_UP.fetch_or(refresh().is_some(), Release);
 }
 
 /// Takes a snapshot, so that the modules loaded by now have their images. Not signal-safe.
