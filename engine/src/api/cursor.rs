@@ -106,16 +106,15 @@ impl<'a> Cursor<'a> {
         start: &Start<'a>,
         options: &WalkOptions,
     ) -> Result<Self, Error> {
-        let made = with_arch!(start.processor(space)?, |A| {
-            let (first, view) = start.begin::<A>(space, options)?;
-            let first = unwind::Frame::<A>::new(start.registers(space), first.is_exact);
-            Self::new(
-                View::Elsewhere(view),
-                unwind::Cursor::new(first).into(),
-                options,
-            )
+        let processor = start.processor(space)?;
+        let cursor = with_arch!(processor, |A| {
+            let is_exact = start.position::<A>(space, options)?.is_exact;
+            let first = unwind::Frame::<A>::new(start.registers(space), is_exact);
+            AnyCursor::from(unwind::Cursor::new(first))
         });
-        made.ok_or(Error::Architecture)
+        let cursor = cursor.ok_or(Error::Architecture)?;
+        let view = start.view(space, processor, cursor.position().sp, options);
+        Ok(Self::new(View::Elsewhere(view), cursor, options))
     }
 
     #[inline]

@@ -223,7 +223,8 @@ impl AddressSpace {
         options: &WalkOptions,
         room: &mut [MaybeUninit<Frame>],
     ) -> Result<(usize, End), Error> {
-        let (first, mut view) = start.begin::<A>(self, options)?;
+        let first = start.position::<A>(self, options)?;
+        let mut view = start.view(self, A::PROCESSOR, first.sp, options);
         let mut trace = Trace::<A, _>::new(first, || start.registers(self));
         let count = trace.fill_after(&mut view, options.skip, room);
         Ok((count, trace.end().in_snapshot(&mut view, trace.position())))

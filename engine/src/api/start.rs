@@ -75,15 +75,15 @@ impl<'a> Start<'a> {
         }
     }
 
-    /// The first frame in brief, and the space as its walk sees it.
+    /// The first frame in brief.
     #[inline(always)]
-    pub(super) fn begin<A: Arch>(
+    pub(super) fn position<A: Arch>(
         &self,
-        space: &'a AddressSpace,
+        space: &AddressSpace,
         options: &WalkOptions,
-    ) -> Result<(Position, Snapshot<'a>), Error> {
+    ) -> Result<Position, Error> {
         let is_exact = !options.is_from_return_address;
-        let position = match self {
+        Ok(match self {
             Self::Registers(registers) | Self::CopiedStack { registers, .. } => {
                 Frame::new(registers.to_start::<A>()?, is_exact).position()
             }
@@ -96,25 +96,36 @@ impl<'a> Start<'a> {
                 },
                 _ => return Err(Error::MissingRegister),
             },
-        };
+        })
+    }
+
+    /// The space as a walk sees it that begins with this stack pointer.
+    #[inline(always)]
+    pub(super) fn view(
+        &self,
+        space: &'a AddressSpace,
+        processor: Processor,
+        sp: u64,
+        options: &WalkOptions,
+    ) -> Snapshot<'a> {
         let (address, bytes) = match *self {
             Self::CopiedStack {
                 address,
                 bytes: bytes @ [_, ..],
                 ..
             } => (address, bytes),
-            Self::Sample(sample) => (position.sp, sample.stack),
+            Self::Sample(sample) => (sp, sample.stack),
             // Without a copy, the stack ends where it begins.
-            _ => (position.sp, &[][..]),
+            _ => (sp, &[][..]),
         };
         let mut view = Snapshot::new(
             &space.mappings,
-            A::PROCESSOR,
+            processor,
             Bytes { address, bytes },
             space.memory(),
         );
         view.bound(options.stack.start, options.stack.end);
-        Ok((position, view))
+        view
     }
 
     pub(super) fn registers<A: Arch>(&self, space: &AddressSpace) -> arch::Registers<A> {

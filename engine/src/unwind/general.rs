@@ -124,7 +124,9 @@ pub fn step<A: Arch>(
         match source {
             _ if rule.is_inferred() => return inferred::step(space, frame, caller, rule, need),
             Source::Haskell => haskell::step(space, frame, caller)?,
-            Source::Go => caller.set_by_record(go::step::<A>(space, here, rule)?),
+            Source::Go if go::is_supported::<A>() => {
+                caller.set_by_record(go::step::<A>(space, here, rule)?)
+            }
             _ => vector_length::unwind(frame, rule, space, caller, need)?,
         }
         Ok(Step {

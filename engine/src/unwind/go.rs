@@ -16,7 +16,7 @@ const RECORD: u64 = 16;
 /// The runtime's functions that change stacks are called from frames no larger than this.
 const LARGEST_OWNER: u64 = 1024;
 
-fn is_supported<A: Arch>() -> bool {
+pub fn is_supported<A: Arch>() -> bool {
     A::MACHINE == X86_64::MACHINE && A::WORD == X86_64::WORD
 }
 
