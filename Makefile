@@ -106,9 +106,18 @@ test-hosts:
 # The Rust side of this benchmark only starts C programs, so it shares the tests' build.
 TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
 
-bench: bench-samples bench-hosts bench-growth
+bench: bench-names bench-samples bench-hosts bench-growth
 	$(TRACES_BENCH) $(WORKLOADS)
 	$(CARGO) bench --profile test --bench dwfl
+
+NAMES_BENCH := --manifest-path benches/names/Cargo.toml
+LIBRARY_FOLDER = $(dir $(realpath $(shell $(CC) -print-file-name=libc.so.6)))
+NAMED_FILES ?= $(wildcard $(addprefix $(LIBRARY_FOLDER),libc.so.6 libpython3.*d.so.1.0 \
+	debug/libstdc++.so.6 ceph/libceph-common.so.2))
+
+.PHONY: bench-names
+bench-names: shared
+	$(CARGO) run $(NAMES_BENCH) --release -- $(OUT)/liboutwards.so $(NAMED_FILES)
 
 .PHONY: bench-growth
 bench-growth:
@@ -153,7 +162,7 @@ lint:
 	$(CARGO) check
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
 	$(CARGO) clippy --package outwards-fuzz --no-default-features -- -D warnings
-	for package in '$(SAMPLES_TEST)' '$(SAMPLES_BENCH)'; do \
+	for package in '$(SAMPLES_TEST)' '$(SAMPLES_BENCH)' '$(NAMES_BENCH)'; do \
 	    $(CARGO) fmt $$package --check && $(CARGO) clippy $$package -- -D warnings || exit; done
 	shellcheck .ci/run $(wildcard scripts/*)
 

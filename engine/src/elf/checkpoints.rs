@@ -11,7 +11,7 @@ use super::inflate::{Inflater, SLACK, State, WINDOW};
 use super::section::Compressed;
 use crate::sys::Once;
 
-/// The checkpoints take a sixteenth of the section's size.
+/// The regular checkpoints take a sixteenth of the section's size.
 const SPACING: usize = 512 << 10;
 /// Output passes through a buffer of this size and a window, which stays in the processor's cache.
 const STEP: usize = 64 << 10;
@@ -27,6 +27,8 @@ struct Checkpoint {
 pub struct Checkpoints {
     /// Number `n` is at `n * SPACING`, or within a window after. Each is made on the first pass.
     places: Box<[Once<Checkpoint>]>,
+    /// Between each two, one just before the first read there. A header is read, and then the whole.
+    revisits: Box<[Once<Checkpoint>]>,
     is_checked: AtomicBool,
     is_damaged: AtomicBool,
     /// Kibibytes that were inflated a second time only to be passed over.
@@ -35,8 +37,10 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub fn new(source: &Compressed) -> Self {
+        let blank = || (0..=source.size / SPACING).map(|_| Once::new()).collect();
         Self {
-            places: (0..=source.size / SPACING).map(|_| Once::new()).collect(),
+            places: blank(),
+            revisits: blank(),
             is_checked: AtomicBool::new(false),
             is_damaged: AtomicBool::new(false),
             wasted: AtomicUsize::new(0),
@@ -65,13 +69,17 @@ impl Checkpoints {
     }
 
     fn inflate(&self, source: &Compressed, range: Range<usize>) -> Option<Vec<u8>> {
-        let nearest = (self.places[..=range.start / SPACING].iter().rev()).find_map(Once::get);
+        let span = range.start / SPACING;
+        let revisited = self.revisits[span]
+            .get()
+            .filter(|it| it.offset <= range.start);
+        let nearest = revisited.or_else(|| self.places[..=span].iter().rev().find_map(Once::get));
         let (state, mut offset, window) = nearest.map_or((&State::START, 0, &[][..]), |place| {
             (&place.state, place.offset, &place.window)
         });
-        (self.wasted).fetch_add((range.start % SPACING) >> 10, Relaxed);
+        let passed_over = range.start.saturating_sub(offset).min(SPACING);
+        self.wasted.fetch_add(passed_over >> 10, Relaxed);
         let mut inflater = Inflater::resume(state)?;
-        let mut released = state.consumed();
         let mut bytes = Vec::with_capacity(range.len());
         // The bytes before `offset`.
         let mut recent = Vec::with_capacity(WINDOW + STEP + SLACK);
@@ -82,20 +90,22 @@ impl Checkpoints {
             bytes.extend_from_slice(&new[..new.len().min(range.len() - bytes.len())]);
             let has_ended = range.end < source.size || inflater.state().is_at_end();
             if offset >= range.end && has_ended {
-                source.release(released..inflater.state().consumed());
+                source.release();
                 return Some(bytes);
             }
             recent.drain(..recent.len().saturating_sub(WINDOW));
+            let checkpoint = || {
+                Box::new(Checkpoint {
+                    state: *inflater.state(),
+                    offset,
+                    window: recent[..].into(),
+                })
+            };
             if offset % SPACING < SLACK {
-                self.places[offset / SPACING].get_or_init(|| {
-                    Box::new(Checkpoint {
-                        state: *inflater.state(),
-                        offset,
-                        window: recent[..].into(),
-                    })
-                });
-                source.release(released..inflater.state().consumed());
-                released = inflater.state().consumed();
+                self.places[offset / SPACING].get_or_init(checkpoint);
+                source.release();
+            } else if range.start.wrapping_sub(offset) < STEP {
+                self.revisits[span].get_or_init(checkpoint);
             }
             // Asking for one byte too many makes the inflater find the end.
             let step = (STEP - offset % STEP).min(range.end + 1 - offset);

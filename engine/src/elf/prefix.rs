@@ -127,11 +127,11 @@ impl Prefix {
             at = unsafe { decoder.advance(source.input, self.buffer.start(), wanted) }
                 .filter(|&at| at <= source.size)?;
             if decoder.consumed() - released >= RELEASE_STEP {
-                source.release(released..decoder.consumed());
+                source.release();
                 released = decoder.consumed();
             }
         }
-        source.release(released..decoder.consumed());
+        source.release();
         Some(at)
     }
 }

@@ -3,7 +3,6 @@
 use alloc::borrow::Cow;
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::ops::Range;
 
 use super::checkpoints::Checkpoints;
 use super::decompress::{Compression, allowed_size};
@@ -55,9 +54,10 @@ impl<'a> Compressed<'a> {
         self.holds_strings || self.input.len() <= CHECKED_FIRST || end > self.size / 2
     }
 
-    /// Takes input that has been decompressed out of the process's resident memory.
-    pub(super) fn release(&self, input: Range<usize>) {
-        self.file.release(self.input.get(input).unwrap_or_default());
+    /// Takes the input out of the process's resident memory. A fault maps pages on both sides of it,
+    /// so releasing only what has just been read would leave many behind.
+    pub(super) fn release(&self) {
+        self.file.release(self.input);
     }
 }
 

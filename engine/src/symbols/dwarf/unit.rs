@@ -205,7 +205,7 @@ impl Unit {
     /// to a unit, so for them a copy lasts only as long as one lookup.
     fn bytes<'a>(&'a self, access: &'a Access) -> Result<&'a [u8], Fault> {
         const ALWAYS_KEPT: usize = 24 << 20;
-        const PASSING_COPIES: usize = 48;
+        const PASSING_COPIES: usize = 28;
         let key = core::ptr::from_ref(self).addr();
         if let Some(bytes) = self
             .bytes
