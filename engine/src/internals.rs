@@ -93,6 +93,10 @@ pub mod elf {
     pub mod frames {
         pub use crate::elf::frames::Bases;
     }
+
+    pub mod inflate {
+        pub use crate::elf::inflate::{Inflater, SLACK, State};
+    }
 }
 
 pub mod arch {

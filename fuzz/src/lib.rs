@@ -4,7 +4,9 @@ mod client;
 mod code;
 mod files;
 mod text;
+mod zlib;
 
 pub use code::{haskell, instructions};
 pub use files::{core_file, elf, mutate_in_place, tables};
 pub use text::{demangle, settings};
+pub use zlib::inflate;

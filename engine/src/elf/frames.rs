@@ -64,6 +64,7 @@ macro_rules! with_section {
 }
 
 impl<'a> FrameTable<'a> {
+    #[inline(never)]
     pub fn cie(&self, offset: usize) -> gimli::Result<Cie<'a>> {
         with_section!(self, |section, bases| section
             .cie_from_offset(bases, offset.into()))
@@ -80,10 +81,24 @@ impl<'a> FrameTable<'a> {
         offset: usize,
         cie_at: impl Fn(usize) -> gimli::Result<Cie<'a>>,
     ) -> gimli::Result<Fde<'a>> {
+        // gimli would ask for the CIE from within, with both parsers on the caller's stack at once.
+        let cie = cie_at(self.cie_offset(offset)?)?;
+        self.fde_under(offset, &cie)
+    }
+
+    #[inline(never)]
+    fn cie_offset(&self, fde: usize) -> gimli::Result<usize> {
+        with_section!(self, |section, bases| section
+            .partial_fde_from_offset(bases, fde.into())
+            .map(|fde| fde.cie_offset().0))
+    }
+
+    #[inline(never)]
+    fn fde_under(&self, offset: usize, cie: &Cie<'a>) -> gimli::Result<Fde<'a>> {
         with_section!(self, |section, bases| section.fde_from_offset(
             bases,
             offset.into(),
-            |_, _, at| cie_at(at.0)
+            |_, _, _| Ok(cie.clone())
         ))
     }
 

@@ -8,7 +8,7 @@ mod fault;
 mod file;
 pub mod frames;
 mod image;
-mod inflate;
+pub mod inflate;
 mod layout;
 mod lazy;
 mod mapped;

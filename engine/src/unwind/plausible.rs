@@ -3,9 +3,10 @@
 
 use super::cache::verified::VerifiedKey;
 use super::rule::{Kind, Rule, Source};
-use super::{Frame, Position, frame_record, general, go, reading};
+use super::{Frame, Position, frame_record, general, go, reading, sources};
 use crate::arch::{Arch, slots_in};
 use crate::space::{Protection, Space};
+use crate::sys::probe::PAGE;
 
 /// A frame pointer that is this far below the stack pointer is not one of a frame already passed.
 const OTHER_STACK: u64 = 64 << 20;
@@ -39,6 +40,12 @@ fn evidence<A: Arch>(space: &mut dyn Space, address: u64) -> Evidence {
     match protection {
         Protection::Executable if follows_call => Evidence::AfterCall,
         Protection::Executable => Evidence::Code,
+        // qemu-user's trampolines lie in a page that its own process may not execute.
+        _ if (is_readable || address.is_multiple_of(PAGE))
+            && sources::signal_frame::<A>(space, address, false).is_some() =>
+        {
+            Evidence::Code
+        }
         Protection::Unknown if in_module.is_none() => Evidence::MayBeCode,
         _ => Evidence::NotCode,
     }
@@ -53,11 +60,7 @@ pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
         || space.copied_fde(call).is_some();
     is_known
         || match evidence::<A>(space, caller.ip) {
-            // qemu-user's signal trampoline begins its page, so no code precedes it.
-            Evidence::NotCode => {
-                caller.ip.is_multiple_of(crate::sys::probe::PAGE)
-                    && general::kind_at::<A>(space, caller) == Some(Kind::Signal)
-            }
+            Evidence::NotCode => false,
             Evidence::MayBeCode => {
                 chain_goes_on::<A>(space, caller)
                     || general::kind_at::<A>(space, caller) == Some(Kind::Signal)

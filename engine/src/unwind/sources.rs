@@ -2,7 +2,7 @@
 
 use super::rule::{Base, Kind, MinimalRule, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
-use crate::arch::Arch;
+use crate::arch::{Arch, SignalFrame};
 use crate::space::{MissingCode, Space};
 use crate::sys::side_stack;
 
@@ -136,29 +136,36 @@ pub fn is_in_constant_segment(space: &mut dyn Space, at: Position) -> bool {
     })
 }
 
+fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+    rule.describe_signal_frame::<A>(signal_frame::<A>(space, at.ip, at.is_exact)?);
+    Some(())
+}
+
 /// Trampolines are recognised by their instructions, because many have no table or half of one.
 #[inline(never)]
-fn signal_trampoline<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
+pub fn signal_frame<A: Arch>(
+    space: &mut dyn Space,
+    ip: u64,
+    is_exact: bool,
+) -> Option<&'static SignalFrame> {
     let mut read = |address| {
         let mut code = [0; LONGEST_TRAMPOLINE];
         let count = space.read_code(address, &mut code);
         (code, count)
     };
-    let (here, count) = read(at.ip);
-    let frame = A::SIGNAL_FRAMES.iter().find(|frame| {
+    let (here, count) = read(ip);
+    A::SIGNAL_FRAMES.iter().find(|frame| {
         let offsets = frame
             .instructions
             .iter()
-            .filter(|&&offset| at.is_exact || offset == 0);
+            .filter(|&&offset| is_exact || offset == 0);
         offsets
             .filter(|&&offset| here[..count].starts_with(&frame.code[offset.into()..]))
             .any(|&offset| {
-                let (code, count) = read(at.ip.wrapping_sub(offset.into()));
+                let (code, count) = read(ip.wrapping_sub(offset.into()));
                 code[..count].starts_with(frame.code)
             })
-    })?;
-    rule.describe_signal_frame::<A>(frame);
-    Some(())
+    })
 }
 
 fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {

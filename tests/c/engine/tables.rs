@@ -145,9 +145,9 @@ fn no_table() {
     let [without, with] = libraries.map(|library| library.flag("-g0").build());
     check_libraries("instructions", [without]);
     // Only where calls push their return address does the stack show whose a frame record is.
-    let is_x86 = matches!(target::arch(), "x86_64" | "i686");
+    // On i386 the relay's frame holds an old one, from the call that finds its own address.
     check_libraries(
-        if is_x86 {
+        if target::arch() == "x86_64" {
             "frame pointer"
         } else {
             "instructions"

@@ -263,6 +263,8 @@ mod with_more_tools {
              objcopy --strip-all --add-section .gnu_debugdata=mini.xz sample.so",
         );
         expect(tally_sample(), FUNCTIONS_ONLY, "is missing");
+        crate::symbols::bad_input::damage(".gnu_debugdata", |bytes| bytes[bytes.len() / 2] ^= 1);
+        expect(tally_sample(), EXPORTED_ONLY, ".gnu_debugdata");
         tools("truncate -s 100 mini.xz\nobjcopy --update-section .gnu_debugdata=mini.xz sample.so");
         expect(tally_sample(), EXPORTED_ONLY, ".gnu_debugdata");
     }
