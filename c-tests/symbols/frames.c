@@ -32,7 +32,10 @@ int main(void)
         outwards_location one = { .size = sizeof one, .inlined = true };
         for (size_t depth = 0; one.inlined; depth++, next++) {
             CHECK_EQ(outwards_lookup(NULL, &frames[frame], depth, &one), OUTWARDS_OK);
-            CHECK(!memcmp(&one, &all[next], offsetof(outwards_location, inlined) + 1));
+#define SAME(field) (one.field == all[next].field)
+            CHECK(SAME(size) && SAME(function) && SAME(symbol) && SAME(start) && SAME(inlined));
+            CHECK(SAME(file) && SAME(line) && SAME(column) && SAME(problem));
+            CHECK(SAME(module) && SAME(offset) && SAME(build_id) && SAME(build_id_size));
         }
     }
 

@@ -6,6 +6,9 @@ use recordings::outwards::{END_OUTERMOST, END_STACK_TRUNCATED, Frame, Library, O
 use recordings::recording::{Mapping, Recording};
 use std::collections::HashMap;
 
+const EXACT: u64 = 1;
+const SIGNAL_TRAMPOLINE: u64 = 2;
+
 /// A frame as perf prints it: an offset in a file, within the call if it is a return address.
 #[derive(Debug, PartialEq)]
 struct Place<'a>(u64, &'a str);
@@ -39,7 +42,9 @@ fn parse(script: &str) -> HashMap<(i32, u64), Stack<'_>> {
 }
 
 fn place<'a>(mappings: &'a [Mapping], frame: &Frame) -> Place<'a> {
-    let address = frame.address - u64::from(frame.flags == 0);
+    // perf takes a signal trampoline's address for a return address too.
+    let is_return = frame.flags & EXACT == 0 || frame.flags & SIGNAL_TRAMPOLINE != 0;
+    let address = frame.address - u64::from(is_return);
     let owner = mappings
         .iter()
         .rfind(|mapping| mapping.addresses.contains(&address));
@@ -54,7 +59,13 @@ fn is_complete(mappings: &[Mapping], (places, last_name): &Stack) -> bool {
     let is_near_entry = |mapping: &Mapping| {
         let address = mapping.file.as_ref()?.entry().wrapping_add(mapping.bias()?);
         let (entry, last) = (
-            place(mappings, &Frame { address, flags: 1 }),
+            place(
+                mappings,
+                &Frame {
+                    address,
+                    flags: EXACT,
+                },
+            ),
             places.last()?,
         );
         Some(entry.1 == last.1 && last.0.wrapping_sub(entry.0) < 80)
