@@ -10,6 +10,8 @@ use crate::sys::probe::PAGE;
 
 /// A frame pointer that is this far below the stack pointer is not one of a frame already passed.
 const OTHER_STACK: u64 = 64 << 20;
+/// An interrupted frame has passed none, and may be halfway through a switch of coroutines.
+const OTHER_STACK_AT_FIRST: u64 = 64 << 10;
 
 /// How much speaks for a return address.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,7 +93,11 @@ pub fn is_caller<A: Arch>(
     // Only an interrupted function can have its return address in a register, and so no frame.
     let is_above = caller.sp > callee.sp || (caller.sp == callee.sp && callee.is_exact);
     let was_read = rule.head.source == Source::Instructions;
-    let has_changed_stacks = !was_read && callee.sp.saturating_sub(caller.sp) > OTHER_STACK;
+    let far = match callee.is_exact {
+        true => OTHER_STACK_AT_FIRST,
+        false => OTHER_STACK,
+    };
+    let has_changed_stacks = !was_read && callee.sp.saturating_sub(caller.sp) > far;
     if !(is_above || has_changed_stacks) || !caller.sp.is_multiple_of(A::WORD.into()) {
         return false;
     }
@@ -102,7 +108,8 @@ pub fn is_caller<A: Arch>(
         Evidence::NotCode => false,
         Evidence::AfterCall => is_above || chain_goes_on::<A>(space, caller),
         _ if !is_above => false,
-        Evidence::MayBeCode if may_be_data(space, callee, caller) => false,
+        // Reading that has gone wrong gives any word, and leaves the chain of records intact.
+        Evidence::MayBeCode if was_read || may_be_data(space, callee, caller) => false,
         _ if go::is_goroutine_end::<A>(space, caller) => true,
         _ => match general::rule_at::<A>(space, caller, rule).map(|()| rule.head) {
             Some(head) if head.kind == Kind::Signal => true,
