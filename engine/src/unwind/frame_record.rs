@@ -6,7 +6,7 @@
 
 use super::cache::verified::VerifiedKey;
 use super::short::below;
-use super::{Position, TraceEntry, reading};
+use super::{Position, TraceEntry, plausible, reading};
 use crate::arch::Arch;
 use crate::space::{Space, read_word, return_address};
 use core::mem::MaybeUninit;
@@ -113,7 +113,10 @@ pub fn nearest<A: Arch>(space: &mut dyn Space, from: Position) -> Option<Positio
             return None;
         }
     }
-    (!is_compiled || !may_be_copy::<A>(space, caller)).then_some(caller)
+    // A compiler may point that register at a local buffer, in which an old return address lies.
+    let is_sound = !is_compiled
+        || !may_be_copy::<A>(space, caller) && plausible::chain_goes_on::<A>(space, caller);
+    is_sound.then_some(caller)
 }
 
 /// Had another frame made the record, some word would return into that frame's function. Compilers

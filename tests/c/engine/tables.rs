@@ -142,18 +142,7 @@ fn no_table() {
             .flags(NO_EH_FRAME)
             .flag("-fno-omit-frame-pointer"),
     ];
-    let [without, with] = libraries.map(|library| library.flag("-g0").build());
-    check_libraries("instructions", [without]);
-    // Only where calls push their return address does the stack show whose a frame record is.
-    // On i386 the relay's frame holds an old one, from the call that finds its own address.
-    check_libraries(
-        if target::arch() == "x86_64" {
-            "frame pointer"
-        } else {
-            "instructions"
-        },
-        [with],
-    );
+    check_libraries("instructions", libraries.map(|l| l.flag("-g0").build()));
 }
 
 #[cfg(feature = "all-tests")]

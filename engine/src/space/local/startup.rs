@@ -78,6 +78,10 @@ pub fn module(address: u64) -> Option<&'static Module> {
 }
 
 fn keep_permanent(modules: &mut Vec<Module>) {
+    // musl never unloads.
+    if cfg!(target_env = "musl") {
+        return;
+    }
     let (count, mut at) = (startup_count(modules), 0);
     // This library is linked so that it never unloads, but a plugin that holds the archive may.
     let is_ours = |module: &Module| module.owns(index as *const () as u64);
