@@ -311,7 +311,26 @@ static void a_trace_stops_reading_when_its_budget_is_spent(void)
     run(function, check_frames, NULL);
 }
 
-MAIN(CASE(a_chain_of_frame_records_is_crossed_without_reading_it), CASE(return_addresses_that_were_pushed),
+/* No table. The frame pointer is the address of a buffer, which holds 0 and then `argument`. */
+__asm__(".pushsection .text\n"
+        "points_at_a_buffer:\n"
+        "    push %rbp; sub $32,%rsp; mov %rsp,%rbp\n"
+        "    movq $0,(%rbp); mov %rdi,8(%rbp)\n"
+        "    call *%rsi\n"
+        "after_buffers_call:\n"
+        "    add $32,%rsp; pop %rbp; ret\n"
+        ".popsection");
+extern char points_at_a_buffer[], after_buffers_call[];
+
+static void an_old_return_address_in_a_buffer_is_no_frame(void)
+{
+    expected[0] = after_buffers_call;
+    expected_count = 1;
+    run(points_at_a_buffer, check_frames, chain_address(1));
+}
+
+MAIN(CASE(an_old_return_address_in_a_buffer_is_no_frame),
+     CASE(a_chain_of_frame_records_is_crossed_without_reading_it), CASE(return_addresses_that_were_pushed),
      CASE(a_function_without_a_record_keeps_its_caller), CASE(a_frame_that_its_callee_has_extended),
      CASE(code_that_is_replaced_in_place),
      CASE(code_that_cannot_be_read), CASE(junk_from_a_wrong_table),
