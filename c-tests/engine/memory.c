@@ -59,7 +59,8 @@ static void bounded_cache(void)
         call_from_each_site[i](check_here);
     long cost = resident_kb() - before;
     say("%ld KiB", cost);
-    CHECK(cost <= 2048);
+    /* The caches when they are full, and one memo. */
+    CHECK(cost <= 2560);
 }
 
 static void sessions_and_traces_are_freed(void)

@@ -115,6 +115,7 @@ impl Mapping {
         let offset = size.saturating_sub(1) & !0xffff;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         Self::at_offset(size - offset, access, 0, file.descriptor(), offset)
+            .inspect(|mapping| _ = mapping.unlock_new())
     }
 
     fn new(length: usize, access: c_int, flags: c_int, descriptor: c_int) -> Result<Self, Errno> {

@@ -38,7 +38,8 @@ fn relay(name: &str) -> Build {
 
 /// Every instruction has a rule: the start-up files, which have none, are left out.
 fn build_bare_relay() {
-    relay("bare.so").flag("-nostartfiles").build();
+    let flags = ["-nostartfiles", "-Wl,--build-id"];
+    relay("bare.so").flags(flags).build();
 }
 
 fn build_relays_with_costly_rules() {
