@@ -163,7 +163,8 @@ fn pass(address: usize, index: usize, generation: Option<usize>) -> Option<Optio
         };
         // SAFETY: those words were found readable.
         let span = unsafe { span_at(node, index) };
-        found = found.or(Some(span).filter(|span| span.contains(address)));
+        // A small library may lie in the gap between the loader's own segments, and comes after it.
+        found = Some(span).filter(|span| span.contains(address)).or(found);
         writer = writer.and_then(|writer| writer.with(span));
     }
     if let Some(writer) = writer.filter(|_| generation == generation::current()) {
