@@ -41,12 +41,6 @@ impl LossyU64 {
             self.sequence.store(before.wrapping_add(2), Release);
         }
     }
-
-    pub fn swap(&self, value: u64, order: Ordering) -> u64 {
-        let before = self.load(order);
-        self.store(value, order);
-        before
-    }
 }
 
 #[cfg(test)]
@@ -68,6 +62,6 @@ mod tests {
             }
         });
         word.store(1 << 40 | 7, Relaxed);
-        assert_eq!(word.swap(0, Relaxed), 1 << 40 | 7);
+        assert_eq!(word.load(Relaxed), 1 << 40 | 7);
     }
 }
