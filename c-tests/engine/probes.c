@@ -1,27 +1,10 @@
 /* Counts the library's system calls, which it makes through the C library's `syscall`. */
+#include "system_calls.h"
 #include "support.h"
 
 #include <dlfcn.h>
-#include <stdarg.h>
 
 int backtrace(void **frames, int capacity);
-
-static __thread long calls;
-
-long syscall(long number, ...)
-{
-    static long (*real)(long, ...);
-    if (!real)
-        real = dlsym(RTLD_NEXT, "syscall");
-    long a[6];
-    va_list list;
-    va_start(list, number);
-    for (size_t i = 0; i < COUNT(a); i++)
-        a[i] = va_arg(list, long);
-    va_end(list);
-    calls++;
-    return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
 
 static void *frames[8192];
 
@@ -29,9 +12,9 @@ static void *frames[8192];
 static NOINLINE void count_calls(int capacity, int traces, long *first, long *last)
 {
     for (volatile int trace = 0; trace < traces; trace++) {
-        long before = calls;
+        long before = system_calls;
         CHECK(backtrace(frames, capacity) >= 2);
-        *(trace ? last : first) = calls - before;
+        *(trace ? last : first) = system_calls - before;
     }
 }
 
@@ -39,7 +22,7 @@ static void short_traces(void)
 {
     long first, last;
     count_calls(2, 2, &first, &last);
-    say("%ld calls, then %ld", first, last);
+    say("%ld system_calls, then %ld", first, last);
     CHECK(first < 80 && last < 50);
 }
 

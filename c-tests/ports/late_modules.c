@@ -1,8 +1,8 @@
 /* Modules that come and go. The library is not told of them, unless a case says so. */
 #include <dlfcn.h>
 #include <outwards.h>
-#include <stdarg.h>
 
+#include "system_calls.h"
 #include "support.h"
 
 int backtrace(void **frames, int size);
@@ -108,33 +108,15 @@ static void others_come_and_go_meanwhile(void)
     join_thread(other);
 }
 
-static __thread long calls;
-
-/* The library makes its system calls through this. */
-long syscall(long number, ...)
-{
-    static long (*real)(long, ...);
-    if (!real)
-        real = dlsym(RTLD_NEXT, "syscall");
-    long a[6];
-    va_list list;
-    va_start(list, number);
-    for (size_t i = 0; i < COUNT(a); i++)
-        a[i] = va_arg(list, long);
-    va_end(list);
-    calls++;
-    return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
 static void no_module_is_cheap_to_tell(void)
 {
     check_plugin(load_symbol("./plugin.so", "call_back", NULL), "call_back");
     outwards_frame frame = { (uintptr_t)map_guarded(64 << 10), OUTWARDS_FRAME_EXACT };
     for (int round = 0; round < 10; round++, frame.address += 4096) {
         outwards_location location = { .size = sizeof location };
-        calls = 0;
+        system_calls = 0;
         outwards_lookup(NULL, &frame, 0, &location);
-        CHECK(!location.function && (calls == 0 || round == 0));
+        CHECK(!location.function && (system_calls == 0 || round == 0));
     }
 }
 

@@ -1,10 +1,10 @@
 /* Stacks as language runtimes and coroutine libraries make them: generated code that nobody has
  * registered, return addresses that no call pushed, wrong tables and code that cannot be read.
  * This file is built with frame pointers. */
+#include "system_calls.h"
 #include "tracer.h"
 
 #include <dlfcn.h>
-#include <stdarg.h>
 #include <sys/mman.h>
 
 enum { PAGE = 4096, ARENA = 1 << 20 };
@@ -77,24 +77,6 @@ static char *emit_chain(int length)
         EMIT(LEAVE);
     }
     return function;
-}
-
-static long system_calls;
-
-/* The library reaches the kernel through this. */
-long syscall(long number, ...)
-{
-    static long (*real)(long, ...);
-    if (!real)
-        real = dlsym(RTLD_NEXT, "syscall");
-    long a[6];
-    va_list arguments;
-    va_start(arguments, number);
-    for (int i = 0; i < 6; i++)
-        a[i] = va_arg(arguments, long);
-    va_end(arguments);
-    system_calls++;
-    return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 int backtrace(void **frames, int capacity);

@@ -120,3 +120,48 @@ impl<T> Renewable<T> {
         (self.successor).get_or_try_init(|| try_box(Self::default()).ok_or(Fault::Exhausted))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Lazy;
+    use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::sync::Barrier;
+    use std::thread;
+    use std::time::Duration;
+
+    #[test]
+    fn a_herd_does_the_work_about_once() {
+        const THREADS: usize = 32;
+        let (value, runs, gate) = (Lazy::default(), AtomicUsize::new(0), Barrier::new(THREADS));
+        let work = || {
+            runs.fetch_add(1, SeqCst);
+            thread::sleep(Duration::from_millis(100));
+            Ok(7)
+        };
+        thread::scope(|scope| {
+            for _ in 0..THREADS {
+                scope.spawn(|| {
+                    gate.wait();
+                    assert_eq!(value.get(work), Ok(&7));
+                });
+            }
+        });
+        assert!(runs.load(SeqCst) <= 4, "{runs:?}");
+    }
+
+    #[test]
+    fn a_holder_that_is_stuck_is_passed() {
+        let (value, started, finished) = (Lazy::default(), Barrier::new(2), Barrier::new(2));
+        let stuck = || {
+            started.wait();
+            finished.wait();
+            Ok(1)
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| assert_eq!(value.get(stuck), Ok(&2)));
+            started.wait();
+            assert_eq!(value.get(|| Ok(2)), Ok(&2));
+            finished.wait();
+        });
+    }
+}
