@@ -9,7 +9,7 @@ use outwards::internals::symbols::{self, Detail, Process};
 /// A name, and an address's offset from the start of what it names.
 pub type Named<'a> = Option<(&'a CStr, u64)>;
 
-pub fn function(process: Process, module: Option<&Module>, address: u64) -> Named<'_> {
+pub fn function<'a>(process: Process<'a>, module: Option<&'a Module>, address: u64) -> Named<'a> {
     symbols::lookup(process, module, address, Detail::Symbol)
         .symbol()
         .map(|symbol| (symbol.name, address.wrapping_sub(symbol.start)))

@@ -134,10 +134,9 @@ impl<'a> Backtrace<'a> {
             )
             .in_load(frame.load())
         });
-        let module = |address| self.space?.module(address);
         let modules = self
             .space
-            .map_or(Modules::Local, |_| Modules::Foreign(&module));
+            .map_or(Modules::Local, |space| Modules::Foreign(space.target()));
         show(report::Trace {
             modules,
             frames,

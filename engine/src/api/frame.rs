@@ -1,5 +1,6 @@
 //! A frame as traces store it.
 
+use crate::space::generated::Moment;
 use crate::space::local::LoadId;
 use crate::unwind::TraceEntry;
 use core::fmt;
@@ -63,6 +64,12 @@ impl Frame {
     #[inline]
     pub(super) fn load(self) -> LoadId {
         LoadId(self.flags >> Self::LOAD_SHIFT)
+    }
+
+    /// A frame of another process has this in place of its load.
+    #[inline]
+    pub(super) fn moment(self) -> Moment {
+        Moment(self.load().0)
     }
 
     #[inline]

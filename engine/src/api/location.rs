@@ -62,7 +62,10 @@ impl<'a> Locations<'a> {
     pub(super) fn new(space: Option<&'a AddressSpace>, frame: Frame) -> Self {
         let address = frame.instruction();
         let (process, module) = match space {
-            Some(space) => (Process::Other, space.module(address)),
+            Some(space) => (
+                Process::Target(space.target().at(frame.moment())),
+                space.module(address),
+            ),
             None => (Process::This, local::module_of_frame(frame.load(), address)),
         };
         let calls = symbols::lookup(process, module, address, Detail::Calls);

@@ -8,7 +8,8 @@ use crate::arch::{Arch, with_arch};
 use crate::elf::Extent;
 use crate::error::Error;
 use crate::space::Module;
-use crate::space::foreign::{self, Captured, Core, Mapped, Mappings, Memory};
+use crate::space::foreign::{self, Captured, Core, Mapped, Mappings, Memory, Target};
+use crate::space::generated::Moment;
 use crate::unwind::{End, Trace};
 use alloc::sync::Arc;
 use core::fmt;
@@ -263,6 +264,15 @@ impl AddressSpace {
             Contents::None => None,
             Contents::Core(core) => Some(&**core),
             Contents::Process(process) => Some(&**process),
+        }
+    }
+
+    #[inline]
+    pub(super) fn target(&self) -> Target<'_> {
+        Target {
+            mappings: &self.mappings,
+            memory: self.memory(),
+            moment: Moment::LATEST,
         }
     }
 

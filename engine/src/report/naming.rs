@@ -3,6 +3,8 @@
 
 use super::model::{Call, Frame, ModuleAddress, Report};
 use super::start_up;
+use crate::space::foreign::Target;
+use crate::space::generated::Moment;
 use crate::space::{Module, local};
 use crate::symbols::{self, Detail, Process};
 use crate::sys::side_stack::attempt;
@@ -14,14 +16,21 @@ const LOST: &[u8] = b"some names were lost, because memory was exhausted or unre
 #[derive(Clone, Copy)]
 pub enum Modules<'a> {
     Local,
-    Foreign(&'a dyn Fn(u64) -> Option<&'a Module>),
+    Foreign(Target<'a>),
 }
 
 impl<'a> Modules<'a> {
     fn of(self, frame: &Frame) -> Option<&'a Module> {
         match self {
             Self::Local => local::module_of_frame(frame.load, frame.instruction()),
-            Self::Foreign(find) => find(frame.instruction()),
+            Self::Foreign(target) => target.module(frame.instruction()),
+        }
+    }
+
+    fn process(self, frame: &Frame) -> Process<'a> {
+        match self {
+            Self::Local => Process::This,
+            Self::Foreign(target) => Process::Target(target.at(Moment(frame.load.0))),
         }
     }
 }
@@ -62,16 +71,12 @@ fn name<'a>(frame: &mut Frame<'a>, modules: Modules<'a>) {
         build_id: module.build_id().unwrap_or_default(),
         offset: module.link_address(address),
     });
-    let process = match modules {
-        Modules::Local => Process::This,
-        _ => Process::Other,
-    };
-    name_in(frame, process, module, address);
+    name_in(frame, modules.process(frame), module, address);
 }
 
 pub fn name_in<'a>(
     frame: &mut Frame<'a>,
-    process: Process,
+    process: Process<'a>,
     module: Option<&'a Module>,
     address: u64,
 ) {

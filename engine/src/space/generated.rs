@@ -15,6 +15,14 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// A time in microseconds by a process's monotonic clock. It fits in a stored frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Moment(pub u64);
+
+impl Moment {
+    pub const LATEST: Self = Self(0);
+}
+
 static REGISTRY: Published<Registry> = Published::new();
 
 #[derive(Clone, Default)]

@@ -30,6 +30,7 @@ use self::name::Named;
 use self::sources::exports;
 use crate::elf::Fault;
 pub use crate::elf::Problem;
+use crate::space::foreign::Target;
 use crate::space::{Backing, Module, generated};
 
 /// What the C libraries call the code to which signal handlers return. Only their debug files say so.
@@ -78,23 +79,26 @@ pub enum Detail {
 }
 
 /// Whose address is looked up.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Process {
+#[derive(Clone, Copy)]
+pub enum Process<'a> {
     This,
+    /// Another process, with its generated code.
+    Target(Target<'a>),
+    /// A process of which only the module is known.
     Other,
 }
 
 /// Names the code at `address`, which lies in `module` if there is one. Every interface names frames
 /// through this, and each source of names has its turn here.
 #[inline]
-pub fn lookup(
-    process: Process,
-    module: Option<&Module>,
+pub fn lookup<'a>(
+    process: Process<'a>,
+    module: Option<&'a Module>,
     address: u64,
     detail: Detail,
-) -> Calls<'_> {
+) -> Calls<'a> {
     // What is registered at the address of an unloaded module came later.
-    if process == Process::This
+    if matches!(process, Process::This)
         && module.is_none_or(|module| module.backing() == Backing::Memory)
         && let Some((code, name)) = generated::name(address)
     {

@@ -17,6 +17,7 @@ mod proc;
 mod process;
 mod root;
 mod snapshot;
+mod target;
 mod threads;
 
 pub use captured::Captured;
@@ -27,6 +28,7 @@ pub(super) use proc::parse_mapping;
 pub use process::{Process, Remote};
 pub use root::Root;
 pub use snapshot::{Bytes, Snapshot};
+pub use target::Target;
 pub use threads::{Status, Stopped, Thread, threads};
 
 /// A process's own memory, which tells what it has really mapped.
