@@ -74,7 +74,8 @@ pub mod space {
 
     pub mod foreign {
         pub use crate::space::foreign::{
-            Mapped, Process, Remote, Root, Status, Stopped, module_of_file, threads,
+            Bytes, Core, Mapped, Mappings, Memory, Process, Remote, Root, Snapshot, Status,
+            Stopped, Thread, module_of_file, threads,
         };
     }
 

@@ -15,13 +15,29 @@ use object::{Endian, Endianness};
 
 /// The memory and threads of a dumped process.
 pub struct Core {
-    file: WatchedMapping,
+    file: Contents,
     /// Its segments are in rising order.
     layout: Layout,
     /// Where in the file each `NT_PRSTATUS` lies, and the thread's vector length.
     statuses: Vec<(Range<usize>, Option<u64>)>,
     mapped_files: Option<Range<usize>>,
     auxiliary: Range<usize>,
+    process_info: Range<usize>,
+}
+
+enum Contents {
+    Mapped(WatchedMapping),
+    Lent(&'static [u8]),
+}
+
+impl Contents {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Mapped(mapping) => mapping.bytes(),
+            Self::Lent(bytes) => bytes,
+        }
+    }
 }
 
 impl Core {
@@ -31,6 +47,19 @@ impl Core {
             file if file.size().map_err(Fault::from)? == 0 => return Err(Fault::Corrupt.into()),
             file => WatchedMapping::new(&file, None, |_| None).map_err(Fault::from)?,
         };
+        Self::of_contents(Contents::Mapped(file), root, program)
+    }
+
+    /// A core file that is in memory already. The mappings do not refer to it.
+    pub fn of_bytes(
+        bytes: &'static [u8],
+        root: Root,
+        program: &[u8],
+    ) -> Result<(Self, Mappings), Error> {
+        Self::of_contents(Contents::Lent(bytes), root, program)
+    }
+
+    fn of_contents(file: Contents, root: Root, program: &[u8]) -> Result<(Self, Mappings), Error> {
         let opened = side_stack::run(|| {
             let core = match file.bytes().get(..5) {
                 Some(b"\x7fELF\x01") => Self::parse::<FileHeader32<_>>(file),
@@ -43,7 +72,7 @@ impl Core {
         opened.ok_or(Fault::Exhausted)?
     }
 
-    fn parse<Elf: FileHeader<Endian = Endianness>>(file: WatchedMapping) -> Result<Self, Error> {
+    fn parse<Elf: FileHeader<Endian = Endianness>>(file: Contents) -> Result<Self, Error> {
         let bytes = file.bytes();
         let header = Elf::parse(bytes).map_err(Fault::from)?;
         let endian = header.endian().map_err(Fault::from)?;
@@ -56,6 +85,7 @@ impl Core {
         }
         (layout.segments).sort_by_cached_key(|segment| segment.memory.address);
         let (mut statuses, mut mapped_files, mut auxiliary) = (Vec::new(), None, 0..0);
+        let mut process_info = 0..0;
         let length = with_arch!(layout.processor(), |A| A::VECTOR_LENGTH).flatten();
         // Segments that overlap could list the same notes over and over.
         let mut budget = bytes.len() as u64;
@@ -75,6 +105,7 @@ impl Core {
                     (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => statuses.push((place, None)),
                     (elf::ELF_NOTE_CORE, elf::NT_FILE) => mapped_files = Some(place),
                     (elf::ELF_NOTE_CORE, elf::NT_AUXV) => auxiliary = place,
+                    (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => process_info = place,
                     // A thread's other register sets follow its status.
                     (elf::ELF_NOTE_LINUX, elf::NoteType(kind)) => {
                         if let Some(length) = length.filter(|it| it.register_sets.contains(&kind))
@@ -96,7 +127,16 @@ impl Core {
             statuses,
             mapped_files,
             auxiliary,
+            process_info,
         })
+    }
+
+    /// `struct elf_prpsinfo` ends with four ids, the process's first, and 96 bytes of text.
+    pub fn process_id(&self) -> Option<i32> {
+        let end = self
+            .note(&self.process_info)
+            .last_chunk::<{ 4 * 4 + 96 }>()?;
+        Some(self.layout.endian.read_i32(*end.first_chunk()?))
     }
 
     pub fn processor(&self) -> Processor {
@@ -232,7 +272,7 @@ impl Core {
 
 impl Memory for Core {
     fn is_intact(&self) -> bool {
-        self.file.check_unchanged(c"").is_ok()
+        !matches!(&self.file, Contents::Mapped(file) if file.check_unchanged(c"").is_err())
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> usize {

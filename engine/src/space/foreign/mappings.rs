@@ -123,6 +123,11 @@ impl Mappings {
         self.processor
     }
 
+    /// Each mapping, lowest first.
+    pub fn mapped(&self) -> impl Iterator<Item = Mapped<'_>> {
+        self.entries.iter().map(|(&end, entry)| entry.mapped(end))
+    }
+
     /// The last mapped address, or 0.
     pub(super) fn top(&self) -> u64 {
         self.entries.last_key_value().map_or(0, |(end, _)| end - 1)
