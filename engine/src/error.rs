@@ -39,6 +39,8 @@ pub enum Error {
     NoProcess,
     /// The system does not let this process trace that one.
     Permission,
+    /// An unwind table that was given for generated code is malformed.
+    BadTable,
 }
 
 impl Error {
@@ -60,6 +62,7 @@ impl Error {
             Self::NotReport => c"the text is not one JSON report of at most 64 MiB",
             Self::ReportVersion => c"the report needs a later version of outwards",
             Self::NoProcess => c"there is no such process",
+            Self::BadTable => c"the unwind table is unreadable or malformed",
             Self::Permission => {
                 c"the process cannot be traced: it is this one or another user's, has a tracer already, \
                   or kernel.yama.ptrace_scope forbids it"

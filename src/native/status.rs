@@ -61,7 +61,7 @@ pub const OUTWARDS_END_STACK_TRUNCATED: c_int = 7;
 /// The last frame is in another process's code, whose mapping or file is missing or wrong.
 pub const OUTWARDS_END_NO_FILE: c_int = 8;
 
-const ERRORS: [(c_int, Error); 16] = [
+const ERRORS: [(c_int, Error); 17] = [
     (OUTWARDS_ERROR_ARGUMENT, Error::Argument),
     (OUTWARDS_ERROR_NO_MEMORY, Error::OutOfMemory),
     (OUTWARDS_ERROR_MISSING_REGISTER, Error::MissingRegister),
@@ -78,6 +78,7 @@ const ERRORS: [(c_int, Error); 16] = [
     (OUTWARDS_ERROR_REPORT_VERSION, Error::ReportVersion),
     (OUTWARDS_ERROR_NO_PROCESS, Error::NoProcess),
     (OUTWARDS_ERROR_PERMISSION, Error::Permission),
+    (OUTWARDS_ERROR_BAD_TABLE, Error::BadTable),
 ];
 
 const ENDS: [(c_int, End); 8] = [
@@ -99,7 +100,6 @@ pub extern "C" fn outwards_strerror(status: c_int) -> *const c_char {
         OUTWARDS_ERROR_UNSUPPORTED => {
             c"a struct has a size, field or flag that this version does not support"
         }
-        OUTWARDS_ERROR_BAD_TABLE => c"the unwind table is unreadable or malformed",
         OUTWARDS_ERROR_HANDLER => c"the signal handler cannot be installed",
         _ => match ERRORS.iter().find(|(number, _)| *number == status) {
             Some((_, error)) => error.message(),

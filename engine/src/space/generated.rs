@@ -5,7 +5,7 @@
 
 use super::intervals::{Interval, Intervals};
 use super::{CopiedFde, Key, Local, Record, Space, read_number};
-use crate::arch::Host;
+use crate::arch::{Arch, Host};
 use crate::elf::frames::Bases;
 use crate::elf::{Extent, Session};
 use crate::sys::published::Published;
@@ -94,7 +94,7 @@ impl Code {
                     .map(Arc::new)
             });
             let entry = cie.clone().map(|cie| CopiedFde { cie, fde });
-            match entry.and_then(|entry| Some((entry.code::<Host>()?, entry))) {
+            match entry.and_then(|entry| Some((entry.code(Host::DIALECT)?, entry))) {
                 Some((code, entry)) if address <= end => {
                     self.functions.push((code, Arc::new(entry)))
                 }

@@ -25,6 +25,24 @@ pub fn seconds_since_1970() -> u64 {
     read(libc::CLOCK_REALTIME).as_secs()
 }
 
+/// When the machine started, since 1970.
+pub fn boot_time() -> Duration {
+    read(libc::CLOCK_REALTIME).saturating_sub(read(libc::CLOCK_BOOTTIME))
+}
+
+/// A count of milliseconds that moves every few, and wraps around. The vDSO gives it without a system
+/// call, whatever the machine's clock source is.
+pub fn coarse_milliseconds() -> u32 {
+    // SAFETY: zeros are a valid time, and the call only fills that.
+    let time = super::syscall::keeping_errno(|| unsafe {
+        let mut time: libc::timespec = core::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time);
+        time
+    });
+    let whole = (time.tv_sec as u32).wrapping_mul(1000);
+    whole.wrapping_add(time.tv_nsec as u32 / 1_000_000)
+}
+
 /// Asks `is_done`, ever less often, until it says yes. False if `limit` passes first.
 pub fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
     repeat(limit, &mut is_done, &|waited| {

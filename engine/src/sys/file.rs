@@ -3,6 +3,7 @@
 use super::syscall::{Errno, syscall};
 use core::ffi::{CStr, c_int};
 use core::fmt::Write;
+use core::time::Duration;
 
 /// An open descriptor, closed when dropped.
 pub struct File(c_int);
@@ -11,6 +12,11 @@ impl File {
     /// Opens a file for reading. A FIFO or a terminal at `path` neither blocks nor takes hold.
     pub fn open(path: &CStr) -> Result<Self, Errno> {
         Self::open_for(path, libc::O_RDONLY)
+    }
+
+    /// Like [`File::open`], but not through a symbolic link, which anyone may have put in `/tmp`.
+    pub fn open_directly(path: &CStr) -> Result<Self, Errno> {
+        Self::open_for(path, libc::O_RDONLY | libc::O_NOFOLLOW)
     }
 
     /// Opens a file for writing at its end, and creates it if need be.
@@ -40,6 +46,16 @@ impl File {
         let arguments = [self.0 as usize, into.as_mut_ptr() as usize, into.len()];
         // SAFETY: the buffer has that length.
         unsafe { syscall(libc::SYS_read, arguments) }
+    }
+
+    /// Reads the bytes at `offset`, and returns how many.
+    pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize, Errno> {
+        // Unlike `pread64`, this call takes its offset alike on every processor.
+        let piece = [into.as_mut_ptr() as usize, into.len()];
+        let (low, high) = (offset as usize, (offset >> 32) as usize);
+        let arguments = [self.0 as usize, piece.as_ptr() as usize, 1, low, high];
+        // SAFETY: the buffer has that length.
+        unsafe { syscall(libc::SYS_preadv, arguments) }
     }
 
     /// The file's absolute path without symbolic links, if `/proc` is there to tell.
@@ -95,6 +111,13 @@ pub struct Stamp {
     /// No program can set this time back. It also moves when the file is renamed or linked.
     changed: [u64; 2],
     is_linked: bool,
+    owner: u32,
+}
+
+/// The later of two 32-bit fields that lie in one word.
+fn second_half(word: u64) -> u32 {
+    let [.., a, b, c, d] = word.to_ne_bytes();
+    u32::from_ne_bytes([a, b, c, d])
 }
 
 impl Stamp {
@@ -117,6 +140,7 @@ impl Stamp {
             modified: [words[14], words[15]],
             changed: [words[12], words[13]],
             is_linked: words[2].to_ne_bytes()[..4] != [0; 4],
+            owner: second_half(words[2]),
         })
     }
 
@@ -126,6 +150,17 @@ impl Stamp {
 
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    pub fn owner(&self) -> u32 {
+        self.owner
+    }
+
+    /// When the file was last written to, since 1970.
+    pub fn modified(&self) -> Duration {
+        let [seconds, rest] = self.modified;
+        let nanoseconds = second_half(rest.rotate_left(32)).min(999_999_999);
+        Duration::new(seconds.cast_signed().max(0) as u64, nanoseconds)
     }
 
     /// False for a file that has been deleted, or never had a name.

@@ -85,9 +85,11 @@ impl<T: Clone + Default> Published<T> {
         unsafe { self.writer.get().write(libc::PTHREAD_MUTEX_INITIALIZER) };
     }
 
+    /// Like [`Self::update`], for writers that take turns in their own way. Call it on a side stack.
+    ///
     /// # Safety
-    /// Only one thread at a time may call it.
-    unsafe fn replace(&self, change: impl FnOnce(&mut T)) -> Option<()> {
+    /// No other thread may be in this call or in [`Self::update`].
+    pub unsafe fn replace(&self, change: impl FnOnce(&mut T)) -> Option<()> {
         // SAFETY: only the writer changes values, and that is us.
         let is_empty = |version: &&Version<T>| unsafe { &*version.value.get() }.is_none();
         let mut value = self.read(|value| Some(value.clone())).unwrap_or_default();
