@@ -14,6 +14,7 @@
 # make record-abi adds new symbols, layouts and constants to c-tests/abi
 # make lint       rustfmt, clippy and shellcheck
 # make install    see docs/install.md
+# make deb        Debian packages, in target/deb; `make test-swap` tries them in a scratch root
 # make dist       a source archive of the last commit, in target/dist
 #
 # PROFILE=quick builds and tests in target/quick, without link-time optimisation.
@@ -45,10 +46,10 @@ STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
 .PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install dist
-.PHONY: bench-hosts test-hosts test-cross test-sanitizers fuzz soak clean FORCE
+.PHONY: companions built deb test-swap bench-hosts test-hosts test-cross test-sanitizers fuzz soak clean FORCE
 .DELETE_ON_ERROR:
 
-all: shared archive dwfl
+all: shared archive dwfl companions
 	@touch $(OUT)/.built
 
 shared:
@@ -71,6 +72,11 @@ dwfl: $(OUT)/liboutwards-dwfl.so
 
 $(OUT)/liboutwards-dwfl.so: $(STATICLIB) scripts/link-dwfl
 	CC='$(TARGET_CC)' scripts/link-dwfl $(STATICLIB) $(OUT)/liboutwards.so $@
+
+companions: $(OUT)/outwards/libunwind.so.8
+
+$(OUT)/outwards/libunwind.so.8: $(wildcard src/linking/*) scripts/link-companions | shared
+	CC='$(TARGET_CC)' scripts/link-companions $(OUT)
 
 EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -pthread -Iinclude -o $@ $< \
     -L$(OUT) -loutwards -Wl,-rpath,'$$ORIGIN/../$(RELEASE)'
@@ -170,9 +176,23 @@ lint:
 $(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src engine -type f)
 	$(MAKE) all
 
+built: $(OUT)/.built
+
 export DESTDIR PREFIX LIBDIR INCLUDEDIR MANDIR
-install: $(OUT)/.built
-	@CC='$(TARGET_CC)' scripts/install $(OUT)
+install: built
+	@scripts/install $(OUT)
+
+# debhelper writes beside debian/ and above it, so it gets a copy. It packs what `make` has built.
+DEB := $(CARGO_TARGET_DIR)/deb
+
+deb: all
+	rm -rf $(DEB) && mkdir -p $(DEB)/source && cp -R debian $(DEB)/source
+	cd $(DEB)/source && OUTWARDS_SOURCE='$(CURDIR)' CARGO_TARGET_DIR='$(abspath $(CARGO_TARGET_DIR))' \
+	    MAKEFLAGS= DEB_BUILD_OPTIONS="nocheck $$DEB_BUILD_OPTIONS" dpkg-buildpackage --build=binary --no-sign \
+	    --no-pre-clean --check-builddeps --build-profiles=nocheck,pkg.outwards.rustup
+
+test-swap: deb
+	scripts/test-swap $(DEB)
 
 DIST = outwards-$(shell git show HEAD:Cargo.toml | sed -n 's/^version = "\(.*\)"/\1/p' | head -n 1)
 

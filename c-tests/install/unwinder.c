@@ -1,6 +1,4 @@
 /* A program written for libunwind: prints the name of its own function, and who gave it. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
 #include <libunwind.h>
 #include <stdio.h>
 
@@ -13,6 +11,8 @@ int main(void)
     if (unw_getcontext(&context) != 0 || unw_init_local(&cursor, &context) != 0 ||
         unw_get_proc_name(&cursor, name, sizeof name, &offset) != 0)
         return 1;
-    printf("%s on %s\n", name, dlsym(RTLD_DEFAULT, "outwards_trace") ? "outwards" : "libunwind");
+    /* libunwind itself knows only the negative code. */
+    int is_ours = unw_strerror(UNW_ENOINFO) == unw_strerror(-UNW_ENOINFO);
+    printf("%s on %s\n", name, is_ours ? "outwards" : "libunwind");
     return 0;
 }

@@ -1,9 +1,8 @@
 //! Programs that were built against the system's libunwind, run unchanged on this library.
 
-use crate::harness::{Artifact, Build, Link, Run, scratch, shared_library};
+use crate::harness::{Artifact, Build, Link, Run, library_dir, make, scratch, shared_library};
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::symlink;
 
 /// The workload's functions, innermost first.
 const CHAIN: [&str; 4] = ["innermost", "middle", "outermost", "main"];
@@ -27,12 +26,8 @@ impl Way {
                 client
             }
             Self::UnderSonames => {
-                let folder = scratch().join("outwards");
-                fs::create_dir(&folder).unwrap();
-                for name in [".so.8", "-x86_64.so.8", "-ptrace.so.0"] {
-                    symlink(shared_library(), folder.join(format!("libunwind{name}"))).unwrap();
-                }
-                client.env("LD_LIBRARY_PATH", folder)
+                make().arg("companions").succeeds();
+                client.env("LD_LIBRARY_PATH", library_dir().join("outwards"))
             }
         };
         preloads.push(format!(" {preload}"));
@@ -52,7 +47,7 @@ impl Way {
             .filter_map(|line| line.split_once(" to "))
             .filter_map(|(from, to)| from.contains(importer).then_some(to))
             .collect();
-        let is_ours = |to: &&str| to.contains("/liboutwards.so") || to.contains("/outwards/libunw");
+        let is_ours = |to: &&str| to.contains("/liboutwards.so");
         assert!(!definers.is_empty(), "{importer} imported nothing");
         assert!(definers.iter().all(is_ours), "{definers:#?}");
         output

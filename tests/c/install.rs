@@ -62,6 +62,8 @@ mod unemulated {
             "lib64/liboutwards.a",
             "lib64/liboutwards.so",
             "lib64/liboutwards.so.0",
+            "lib64/outwards/include/libunwind.h",
+            "lib64/outwards/lib/libunwind-generic.a",
             "lib64/outwards/libunwind.so.8",
             "lib64/outwards/pkgconfig/libunwind.pc",
             "share/man/man3/outwards.3",
@@ -97,8 +99,12 @@ mod unemulated {
     }
 
     fn check_client(program: &str, libdir: &Path) {
-        let run = Run::program(scratch().join(program)).env("LD_LIBRARY_PATH", libdir);
-        assert_eq!(run.succeeds(), "main\n");
+        assert_eq!(prints(program, libdir), "main\n");
+    }
+
+    fn prints(program: &str, libdir: &Path) -> String {
+        let run = Run::program(scratch().join(program));
+        run.env("LD_LIBRARY_PATH", libdir).succeeds()
     }
 
     #[cfg(feature = "all-tests")]
@@ -139,6 +145,85 @@ mod unemulated {
             check_with_pkg_config(&install(make()));
         }
 
+        fn check_report(program: &str, libdir: &Path) {
+            let run = Run::program(scratch().join(program)).env("LD_LIBRARY_PATH", libdir);
+            let said = run.env("OUTWARDS_SIGNALS", "fatal").output().stderr;
+            assert!(said.contains("SIGABRT") && said.contains("main"), "{said}");
+        }
+
+        #[test]
+        fn a_program_that_calls_nothing_keeps_the_library() {
+            let libdir = install(make()).join("lib");
+            for linker in ["bfd", "gold", "lld", "mold"] {
+                for kind in [
+                    "$(pkg-config --libs outwards)",
+                    "-static $(pkg-config --static --libs outwards)",
+                ] {
+                    let flags = format!("-fuse-ld={linker} -Wl,--as-needed,--gc-sections {kind}");
+                    build_with_pkg_config(&libdir.join("pkgconfig"), "install/silent.c", &flags);
+                    check_report("client", &libdir);
+                }
+            }
+        }
+
+        #[test]
+        fn pkg_config_finds_the_libdwfl_calls() {
+            let libdir = install(make()).join("lib");
+            let flags = "$(pkg-config --cflags --libs outwards-dwfl libdw)";
+            build_with_pkg_config(&libdir.join("pkgconfig"), "install/session.c", flags);
+            assert_eq!(prints("client", &libdir), "liboutwards-dwfl.so.0\n");
+        }
+
+        #[test]
+        fn autoconf_and_static_links_take_the_libunwind_prefix() {
+            let prefix = scratch().join("prefix");
+            let make = make().args(["all", "install"]);
+            make.arg(setting("PREFIX", &prefix)).succeeds();
+            let prefix = prefix.join("lib/outwards");
+            fs::copy(
+                source("install/configure.ac"),
+                scratch().join("configure.ac"),
+            )
+            .unwrap();
+            Run::tool("autoconf").succeeds();
+            let configure = Run::tool("./configure").arg(setting("--with-libunwind", &prefix));
+            configure.succeeds();
+            for flags in ["$(cat flags)", "-static $(cat flags)"] {
+                build_with_pkg_config(Path::new(""), "install/unwinder.c", flags);
+                assert_eq!(prints("client", &prefix), "main on outwards\n");
+            }
+            assert_eq!(prints("client", Path::new("")), "main on outwards\n");
+        }
+
+        #[test]
+        fn ldconfig_files_it_under_libunwinds_sonames() {
+            let folder = scratch().join("lib/outwards");
+            // Installing replaces links of these names, and does not write through them.
+            fs::create_dir_all(&folder).unwrap();
+            std::os::unix::fs::symlink("../liboutwards.so.0", folder.join("libunwind.so.8"))
+                .unwrap();
+            let make = make().args(["all", "install"]);
+            make.arg(setting("PREFIX", &scratch())).succeeds();
+            // It changes no link and no cache but the one that is named.
+            let ldconfig = || Run::tool("/sbin/ldconfig").args(["-X", "-i", "-C", "./cache"]);
+            ldconfig().args(["-f", "/dev/null"]).arg(&folder).succeeds();
+            let cache = ldconfig().arg("-p").succeeds();
+            for soname in [".so.8", "-x86_64.so.8", "-ptrace.so.0"] {
+                let soname = format!("libunwind{soname}");
+                let first = cache.lines().find(|line| line.contains(&soname)).unwrap();
+                assert!(
+                    first.ends_with(folder.join(soname).to_str().unwrap()),
+                    "{first}"
+                );
+            }
+
+            let flags = "-fexceptions -static-libgcc -Wl,-z,now -lunwind";
+            build_with_pkg_config(Path::new(""), "install/swapped.c", flags);
+            let headers = Run::tool("readelf").args(["-Wds", "client"]).succeeds();
+            assert!(headers.contains("_Unwind_Resume") && !headers.contains("libgcc_s"));
+            assert_eq!(prints("client", &folder), "libunwind.so.8\n");
+        }
+
         #[test]
         fn libunwind_programs_get_it_when_they_ask() {
             let folder = install(make()).join("lib/outwards");
@@ -149,11 +234,7 @@ mod unemulated {
                 (Path::new(""), Path::new(""), "main on libunwind\n"),
             ] {
                 build_with_pkg_config(pc_dir, "install/unwinder.c", flags);
-                let client = Run::program(scratch().join("client"));
-                assert_eq!(
-                    client.env("LD_LIBRARY_PATH", library_dir).succeeds(),
-                    expected
-                );
+                assert_eq!(prints("client", library_dir), expected);
             }
         }
 
@@ -164,11 +245,18 @@ mod unemulated {
             Run::tool("cmake")
                 .args(["-B", ".", "-S"])
                 .arg(source("install"))
-                .arg(setting("-DCMAKE_PREFIX_PATH", &moved))
+                .arg(format!(
+                    "-DCMAKE_PREFIX_PATH={0};{0}/lib/outwards",
+                    moved.display()
+                ))
                 .succeeds();
             Run::tool("cmake").args(["--build", "."]).succeeds();
             check_client("shared", Path::new(""));
+            check_report("silent-shared", Path::new(""));
+            assert_eq!(prints("session", Path::new("")), "liboutwards-dwfl.so.0\n");
+            assert_eq!(prints("unwinder", Path::new("")), "main on outwards\n");
             fs::remove_dir_all(moved).unwrap();
+            check_report("silent-static", Path::new(""));
             check_client("static", Path::new(""));
         }
 

@@ -1,0 +1,7 @@
+/* Calls nothing of the library, and dies. */
+#include <stdlib.h>
+
+int main(void)
+{
+    abort();
+}
