@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #include <err.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/perf_event.h>
 #include <outwards.h>
 #include <poll.h>
@@ -46,7 +47,9 @@ struct process {
     uint32_t pid;
     int threads;
     char name[16];
+    uint64_t started;
     outwards_space *space;
+    void *unfinished; /* The stacks with frames that are yet to be named. */
 };
 
 struct stack {
@@ -77,7 +80,16 @@ static void put_name(FILE *out, const char *name)
         putc(*name == ';' || (unsigned char)*name < ' ' || *name == 0x7f ? '?' : *name, out);
 }
 
+static uint64_t now(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
 /* ---- Processes ---- */
+
+static void finish_stacks(struct process *process);
 
 static int by_pid(const void *a, const void *b)
 {
@@ -87,11 +99,20 @@ static int by_pid(const void *a, const void *b)
 /* Gives a process the mappings of its parent, or none. */
 static void reset(struct process *process, const struct process *parent)
 {
+    finish_stacks(process);
     outwards_space_destroy(process->space);
     check(parent ? outwards_space_copy(parent->space, &process->space)
                  : outwards_space_create(outwards_space_arch(NULL), NULL, &process->space));
     if (parent)
         strcpy(process->name, parent->name);
+}
+
+/* Leads the space to the perf map or jitdump of a process that was running at `time`. */
+static void identify(struct process *process, uint64_t time)
+{
+    if (!process->started)
+        process->started = now(CLOCK_REALTIME) - (now(CLOCK_MONOTONIC) - time);
+    check(outwards_space_set_process(process->space, process->pid, process->started));
 }
 
 static struct process *find_process(uint32_t pid)
@@ -110,6 +131,7 @@ static void end_thread(struct process *process)
 {
     if (--process->threads > 0)
         return;
+    finish_stacks(process);
     tdelete(process, &processes, by_pid);
     outwards_space_destroy(process->space);
     free(process);
@@ -161,8 +183,52 @@ static int by_text(const void *a, const void *b)
     return strcmp(((const struct stack *)a)->folded, ((const struct stack *)b)->folded);
 }
 
+static void count_stack(void **tree, char *folded, unsigned long count)
+{
+    struct stack *stack = allocated(calloc(1, sizeof *stack));
+    stack->folded = folded;
+    struct stack *kept = *(struct stack **)allocated(tsearch(stack, tree, by_text));
+    kept->count += count;
+    if (kept != stack) {
+        free(folded);
+        free(stack);
+    }
+}
+
+/* Some names are not on disk until the process ends: the JVM writes its perf map then, and V8 buffers
+ * its jitdump. A frame that has the time of its sample can wait without harm. */
+static bool must_wait(outwards_space *space, const outwards_frame *frame)
+{
+    outwards_location at = { .size = sizeof at };
+    check(outwards_lookup(space, frame, 0, &at));
+    return !at.module && (!at.function || frame->flags >> 16);
+}
+
+/* Names the frames that have waited, each of which stands between tabs. */
+static void finish_stacks(struct process *process)
+{
+    if (process->unfinished)
+        outwards_refresh_code(process->space);
+    while (process->unfinished) {
+        struct stack *stack = *(struct stack **)process->unfinished;
+        tdelete(stack, &process->unfinished, by_text);
+        char *folded, *rest = stack->folded;
+        size_t length;
+        FILE *out = allocated(open_memstream(&folded, &length));
+        while (fputs(strsep(&rest, "\t"), out), rest) {
+            outwards_frame frame;
+            sscanf(strsep(&rest, "\t"), "%" SCNx64 " %" SCNx64, &frame.address, &frame.flags);
+            put_frame(out, process->space, &frame, 0);
+        }
+        fclose(out);
+        count_stack(&stacks, folded, stack->count);
+        free(stack->folded);
+        free(stack);
+    }
+}
+
 /* `words` has the ABI, the registers, the size of the copy, the copy and its valid size. */
-static void add_sample(const struct process *process, const uint64_t *words)
+static void add_sample(struct process *process, uint64_t time, const uint64_t *words)
 {
     if (words[0] == PERF_SAMPLE_REGS_ABI_NONE)
         return;
@@ -172,24 +238,24 @@ static void add_sample(const struct process *process, const uint64_t *words)
         .stack = copy, .stack_size = copy[-1] ? copy[copy[-1] / 8] : 0,
     };
     static outwards_frame frames[MOST_FRAMES];
+    outwards_walk_options options = { .size = sizeof options, .time = time };
     size_t count, length;
-    int end = outwards_trace_sample(process->space, &sample, NULL, frames, MOST_FRAMES, &count);
+    int end = outwards_trace_sample(process->space, &sample, &options, frames, MOST_FRAMES, &count);
     check(end);
 
-    struct stack *stack = allocated(calloc(1, sizeof *stack));
-    FILE *out = allocated(open_memstream(&stack->folded, &length));
+    char *folded;
+    FILE *out = allocated(open_memstream(&folded, &length));
     put_name(out, process->name);
     if (end != OUTWARDS_END_OUTERMOST)
         fputs(";[incomplete]", out);
-    while (count > 0)
-        put_frame(out, process->space, &frames[--count], 0);
-    fclose(out);
-    struct stack *kept = *(struct stack **)allocated(tsearch(stack, &stacks, by_text));
-    kept->count++;
-    if (kept != stack) {
-        free(stack->folded);
-        free(stack);
+    while (count-- > 0) {
+        if (must_wait(process->space, &frames[count]))
+            fprintf(out, "\t%" PRIx64 " %" PRIx64 "\t", frames[count].address, frames[count].flags);
+        else
+            put_frame(out, process->space, &frames[count], 0);
     }
+    fclose(out);
+    count_stack(strchr(folded, '\t') ? &process->unfinished : &stacks, folded, 1);
 }
 
 static void print_stack(const void *node, VISIT visit, int depth)
@@ -211,9 +277,10 @@ union record {
 static void handle(const union record *record)
 {
     uint32_t pid = record->ids[2], other = record->ids[3];
+    uint64_t time = record->words[record->header.size / 8 - 1]; /* Of any record but a sample. */
     switch (record->header.type) {
     case PERF_RECORD_SAMPLE:
-        add_sample(find_process(pid), record->words + 3);
+        add_sample(find_process(pid), record->words[2], record->words + 3);
         break;
     case PERF_RECORD_MMAP:
         add_mapping(find_process(pid), record->words + 2, (const char *)(record->words + 5));
@@ -222,14 +289,17 @@ static void handle(const union record *record)
         if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
             struct process *process = find_process(pid);
             reset(process, NULL);
+            identify(process, time);
             snprintf(process->name, sizeof process->name, "%.15s", (const char *)(record->words + 2));
         }
         break;
     case PERF_RECORD_FORK:
-        if (pid == other)
+        if (pid == other) {
             find_process(pid)->threads++;
-        else
+        } else {
             reset(find_process(pid), find_process(other));
+            identify(find_process(pid), time);
+        }
         break;
     case PERF_RECORD_EXIT:
         end_thread(find_process(pid));
@@ -269,11 +339,9 @@ static uint64_t next_time(struct perf_event_mmap_page *ring)
 /* Handles what has happened so far, in order: a sample may need a mapping from another ring. */
 static void drain(struct perf_event_mmap_page **rings, int count)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    for (;;) {
+    for (uint64_t until = now(CLOCK_MONOTONIC);;) {
         struct perf_event_mmap_page *ring = NULL;
-        uint64_t oldest = now.tv_sec * 1000000000ULL + now.tv_nsec;
+        uint64_t oldest = until;
         for (int i = 0; i < count; i++) {
             uint64_t time = next_time(rings[i]);
             if (time < oldest)
@@ -354,6 +422,8 @@ int main(int argc, char **argv)
     close(queue[1]);
     pthread_join(handler, NULL);
 
+    while (processes)
+        end_thread(*(struct process **)processes);
     twalk(stacks, print_stack);
     if (lost)
         warnx("%llu records were lost", lost);

@@ -106,6 +106,9 @@
 // The frame is the code to which a signal handler returns. The next one was interrupted.
 #define OUTWARDS_FRAME_SIGNAL_TRAMPOLINE 2
 
+// An interpreter has given the frame, and the next native one runs it. The address is exact.
+#define OUTWARDS_FRAME_INTERPRETED 4
+
 // The instruction pointer of the given context or registers is a return address, as after
 // `getcontext` or in a parked coroutine, and not an interrupted instruction.
 #define OUTWARDS_WALK_FROM_RETURN_ADDRESS 1
@@ -203,6 +206,9 @@
 // `PERF_SAMPLE_REGS_ABI_64`
 #define OUTWARDS_SAMPLE_ABI_64 2
 
+// An interpreter, to be removed with `outwards_unregister_interpreter`.
+typedef struct outwards_interpreter outwards_interpreter;
+
 // A registration, to be removed with `outwards_unregister_code`.
 typedef struct outwards_registration outwards_registration;
 
@@ -233,6 +239,9 @@ typedef struct outwards_walk_options {
   // With registers of another process: a copy of its memory from `stack_start` up to
   // `stack_end`. Otherwise NULL.
   const void *stack_copy;
+  // For another process: when the stack was sampled, in nanoseconds of `CLOCK_MONOTONIC`, or 0 for
+  // now. It tells which of a jitdump's functions was at an address.
+  uint64_t time;
 } outwards_walk_options;
 
 // One frame of a trace.
@@ -240,7 +249,8 @@ typedef struct outwards_frame {
   uint64_t address;
   // `OUTWARDS_FRAME_` bits. Later versions may add others. The upper 48 bits tell which library
   // of this process the frame was in, so that it keeps its names after `dlclose`; with zeros
-  // there, it is named from whatever is at its address now.
+  // there, it is named from whatever is at its address now. In a process with a jitdump, they have
+  // the time of the sample instead, for a frame in generated code.
   uint64_t flags;
 } outwards_frame;
 
@@ -327,7 +337,18 @@ typedef struct outwards_cursor {
   uint64_t opaque[256];
 } outwards_cursor;
 
-// Generated code in this process. Give a name, a table or both.
+// The place in the source of a function's code, from an offset up to the next line's.
+typedef struct outwards_code_line {
+  // From the start of the function.
+  uint64_t offset;
+  // NULL for the file of the element before.
+  const char *file;
+  uint32_t line;
+  // 0 if it is unknown.
+  uint32_t column;
+} outwards_code_line;
+
+// Code that was generated at run time, or an interpreter's bytecode. Give a name, a table or both.
 typedef struct outwards_code {
   // `sizeof(outwards_code)`
   size_t size;
@@ -339,7 +360,35 @@ typedef struct outwards_code {
   const void *eh_frame;
   // The table's size in bytes, or 0 if it ends with a length of zero.
   size_t eh_frame_size;
+  // In any order, or NULL. They need a name.
+  const struct outwards_code_line *lines;
+  size_t line_count;
+  // The address from which the table's relative pointers count, or 0 for `eh_frame` itself. Any
+  // other needs `eh_frame_size`.
+  uint64_t eh_frame_address;
 } outwards_code;
+
+// What an interpreter is asked: which of its calls does this native frame run? Later versions may
+// add fields at the end.
+typedef struct outwards_interpreter_query {
+  // An address within the instruction that the native frame is at.
+  uint64_t native_address;
+  // The native frame's local variables lie from here up to `stack_end`.
+  uint64_t stack_start;
+  uint64_t stack_end;
+  // The interpreter's own place in its calls. It is NULL at first, and stays as it was left
+  // throughout a walk.
+  const void *position;
+  // The kernel's id of the thread whose stack is walked, or 0 for the calling thread.
+  int32_t thread;
+} outwards_interpreter_query;
+
+// Returns where the next call stands that the native frame runs, innermost first, or 0 if it runs no
+// more. That is an address in code that was given to `outwards_register_code`, such as bytecode.
+// It must be async-signal-safe and take no trace. A crash report calls it on a stack of its own, for
+// any thread, and survives a fault in it.
+typedef uint64_t (*outwards_interpreter_callback)(void *data,
+                                                  struct outwards_interpreter_query *query);
 
 // Where a space's files are. NULL stands for all zeros.
 typedef struct outwards_space_options {
@@ -528,8 +577,8 @@ int outwards_cursor_registers(struct outwards_cursor *cursor, struct outwards_re
 // Names an `OUTWARDS_SOURCE_` value, in a static string.
 const char *outwards_source_name(int source);
 
-// Makes traces cross and name generated code, and stores a handle in `*registration`. The name
-// and the table are copied. Where registrations overlap, the one that starts last prevails. C++
+// Makes traces cross and name generated code, and stores a handle in `*registration`. All is
+// copied. Where registrations overlap, the one that starts last prevails. C++
 // exceptions do not use them: `__register_frame` serves both. Returns 0 or an error. Takes a
 // lock, so it is not async-signal-safe, but no trace waits for it.
 int outwards_register_code(const struct outwards_code *code,
@@ -538,6 +587,17 @@ int outwards_register_code(const struct outwards_code *code,
 // Removes a registration. The code may then be freed or replaced. NULL is allowed. Not
 // async-signal-safe.
 void outwards_unregister_code(struct outwards_registration *registration);
+
+// Adds an interpreter's frames to this process's crash reports, and to what `outwards_trace` and its
+// siblings store: before each native frame come those that `callback` gives for it. Stores a handle
+// in `*interpreter`. Returns 0 or an error, which is `OUTWARDS_ERROR_NO_MEMORY` for a fifth one.
+int outwards_register_interpreter(outwards_interpreter_callback callback,
+                                  void *data,
+                                  struct outwards_interpreter **interpreter);
+
+// Removes an interpreter, and waits up to two seconds for the calls of its callback that are under
+// way. NULL is allowed. Not async-signal-safe.
+void outwards_unregister_interpreter(struct outwards_interpreter *interpreter);
 
 // Lists this process's modules again. Only a statically linked program needs it, after its first
 // `dlopen`: in others, traces notice loads and unloads by themselves.
@@ -577,6 +637,38 @@ int outwards_space_add_mapping(struct outwards_space *space,
 // Takes a range of addresses out of any mappings that it overlaps, as `munmap` does. Returns 0 or
 // an error.
 int outwards_space_remove_mapping(struct outwards_space *space, uint64_t start, uint64_t length);
+
+// Says which process a space for samples stands for, so that its perf map, its jitdump and its GDB
+// JIT interface are found. The spaces of live processes and core files know already. `started` is
+// when the process began, to within a second, in nanoseconds since 1970; it may be 0 while the
+// process runs. In a copy of a space, what the parent had generated keeps its names. Returns 0 or an
+// error.
+int outwards_space_set_process(struct outwards_space *space,
+                               int32_t pid,
+                               uint64_t started);
+
+// Names generated code by the perf map at `file`, whoever owns it, and by no other. Returns 0 or an
+// error.
+int outwards_space_set_perf_map(struct outwards_space *space, const char *file);
+
+// Like `outwards_space_set_perf_map`, for a jitdump. One that is among the space's mappings needs no
+// such call.
+int outwards_space_set_jitdump(struct outwards_space *space,
+                               const char *file);
+
+// Lets the next lookups see all that a process's perf map, jitdump and GDB JIT interface hold by now.
+// Without it, a run of lookups may lag behind them by some milliseconds. Async-signal-safe for this
+// process.
+void outwards_refresh_code(const struct outwards_space *space);
+
+// Like `outwards_register_code`, for code of another process. It needs `start` and `length`, and with
+// a table `eh_frame_size`. The table serves outside that process's modules. Where the space has no
+// mapping yet, the code becomes one without a file. Returns 0 or an error.
+int outwards_space_add_code(struct outwards_space *space,
+                            const struct outwards_code *code);
+
+// Removes the code that was last added to a space with this `start`. Returns 0 or an error.
+int outwards_space_remove_code(struct outwards_space *space, uint64_t start);
 
 // Makes a space with the memory, mappings and threads of a core file of any architecture. If
 // the file is overwritten, the space loses its memory and threads. Returns 0 or an error.

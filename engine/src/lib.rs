@@ -8,9 +8,9 @@
 extern crate alloc;
 
 pub use api::{
-    AddressSpace, Architecture, Backtrace, Cursor, Frame, FrameSource, Location, Locations,
-    Mapping, ModuleInfo, Registers, Sample, Session, SpaceOptions, Start, ThisProcess, Thread,
-    WalkOptions,
+    AddressSpace, Architecture, Backtrace, Code, CodeLine, Cursor, Frame, FrameSource, Interpreter,
+    InterpreterQuery, Location, Locations, Mapping, ModuleInfo, Registers, Registration, Sample,
+    Session, SpaceOptions, Start, ThisProcess, Thread, WalkOptions,
 };
 pub use error::Error;
 pub use report::{Format, Style};

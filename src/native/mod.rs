@@ -24,6 +24,8 @@ mod registers;
 
 mod code;
 
+mod interpreter;
+
 mod refresh;
 
 mod session;
@@ -31,6 +33,8 @@ mod session;
 mod space;
 
 mod mapping;
+
+mod space_code;
 
 mod sample;
 

@@ -37,6 +37,9 @@ pub struct outwards_walk_options {
     /// With registers of another process: a copy of its memory from `stack_start` up to
     /// `stack_end`. Otherwise NULL.
     pub stack_copy: *const c_void,
+    /// For another process: when the stack was sampled, in nanoseconds of `CLOCK_MONOTONIC`, or 0 for
+    /// now. It tells which of a jitdump's functions was at an address.
+    pub time: u64,
 }
 
 /// What an `outwards_walk_options` says.
@@ -70,6 +73,7 @@ impl<'a> Options<'a> {
         let mut walk = WalkOptions::default();
         (walk.skip, walk.stack) = (given.skip, given.stack_start..end);
         walk.is_from_return_address = given.flags != 0;
+        walk.time = given.time;
         let size = usize::try_from(if has_copy { end - given.stack_start } else { 0 });
         // SAFETY: the caller's promise.
         let stack_copy = unsafe { items(given.stack_copy.cast(), size.unwrap_or(usize::MAX)) }?;

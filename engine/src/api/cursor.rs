@@ -145,7 +145,9 @@ impl<'a> Cursor<'a> {
         }
         let is_trampoline = cursor.is_at_signal_trampoline(view.space());
         let mut frame = Frame::of(cursor.position(), is_trampoline);
-        if let View::Here(process) = view {
+        if let View::Elsewhere(view) = view {
+            frame.remember_moment(view);
+        } else if let View::Here(process) = view {
             // The next step would enter the frame's module anyway.
             process.key(frame.instruction());
             if let Some(id_at) = process.load_ids() {

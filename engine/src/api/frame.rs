@@ -1,5 +1,6 @@
 //! A frame as traces store it.
 
+use crate::space::foreign::Snapshot;
 use crate::space::generated::Moment;
 use crate::space::local::LoadId;
 use crate::unwind::TraceEntry;
@@ -19,6 +20,7 @@ pub struct Frame {
 impl Frame {
     const EXACT: u64 = 1;
     const SIGNAL_TRAMPOLINE: u64 = 2;
+    const INTERPRETED: u64 = 4;
     const LOAD_SHIFT: u32 = u64::BITS - LoadId::BITS;
 
     /// A frame that made a call, which returns to `address`.
@@ -33,6 +35,13 @@ impl Frame {
         Self {
             address,
             flags: Self::EXACT,
+        }
+    }
+
+    pub(super) const fn interpreted(address: u64) -> Self {
+        Self {
+            address,
+            flags: Self::EXACT | Self::INTERPRETED,
         }
     }
 
@@ -54,6 +63,13 @@ impl Frame {
         self.flags & Self::SIGNAL_TRAMPOLINE != 0
     }
 
+    /// Whether an [interpreter](super::ThisProcess::register_interpreter) has given the frame. The next
+    /// native one runs it.
+    #[inline]
+    pub fn is_interpreted(self) -> bool {
+        self.flags & Self::INTERPRETED != 0
+    }
+
     /// An address within the instruction that the frame is at: a return address may already belong
     /// to the next line or function.
     #[inline]
@@ -70,6 +86,10 @@ impl Frame {
     #[inline]
     pub(super) fn moment(self) -> Moment {
         Moment(self.load().0)
+    }
+
+    pub(super) fn remember_moment(&mut self, view: &Snapshot) {
+        self.remember_load(|address| LoadId(view.moment_for(address).0));
     }
 
     #[inline]

@@ -92,13 +92,17 @@ impl<'a> Locations<'a> {
                 offset: module.link_address(address),
                 build_id: module.build_id().and_then(|id| lasting(module, id)),
             }),
-            problem: module.filter(|_| !is_whole).and_then(|module| {
-                // Damage says more than absence, which is often its result.
-                let problem =
-                    symbols::problems(module).min_by_key(|it| it.fault == Fault::Missing)?;
-                lasting_text(module, problem.message)
-            }),
+            problem: (!is_whole).then(|| self.problem()).flatten(),
         }
+    }
+
+    fn problem(&self) -> Option<&'a CStr> {
+        self.calls.problem().or_else(|| {
+            let module = self.calls.tables()?;
+            // Damage says more than absence, which is often its result.
+            let problem = symbols::problems(module).min_by_key(|it| it.fault == Fault::Missing)?;
+            lasting_text(module, problem.message)
+        })
     }
 }
 

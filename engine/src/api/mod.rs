@@ -3,6 +3,7 @@
 extern crate std;
 
 mod backtrace;
+mod code;
 mod cursor;
 mod frame;
 mod location;
@@ -13,6 +14,7 @@ mod start;
 mod this_process;
 
 pub use backtrace::Backtrace;
+pub use code::{Code, CodeLine, Interpreter, InterpreterQuery, Registration};
 pub use cursor::{Cursor, FrameSource};
 pub use frame::Frame;
 pub use location::{Location, Locations, ModuleInfo};

@@ -138,7 +138,10 @@ pub(super) fn bytes(path: Option<&Path>) -> &[u8] {
 
 /// Unlike `CString`, this cannot abort for lack of memory.
 #[inline(never)]
-fn with_c_path<R>(path: &[u8], job: impl FnOnce(&CStr) -> Result<R, Error>) -> Result<R, Error> {
+pub(super) fn with_c_path<R>(
+    path: &[u8],
+    job: impl FnOnce(&CStr) -> Result<R, Error>,
+) -> Result<R, Error> {
     let mut copy =
         ArrayVec::<u8, { libc::PATH_MAX as usize }>::try_from(path).map_err(|_| Error::Argument)?;
     copy.try_push(0).map_err(|_| Error::Argument)?;

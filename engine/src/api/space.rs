@@ -8,7 +8,7 @@ use crate::arch::{Arch, with_arch};
 use crate::elf::Extent;
 use crate::error::Error;
 use crate::space::Module;
-use crate::space::foreign::{self, Captured, Core, Mapped, Mappings, Memory, Target};
+use crate::space::foreign::{self, Captured, Core, Mapped, Mappings, Memory, Snapshot, Target};
 use crate::space::generated::Moment;
 use crate::unwind::{End, Trace};
 use alloc::sync::Arc;
@@ -96,6 +96,13 @@ fn extent_of(addresses: &Range<u64>) -> Extent {
         address: addresses.start,
         size: addresses.end.saturating_sub(addresses.start),
     }
+}
+
+#[inline(never)]
+fn remember_moment(frames: &mut [Frame], view: &Snapshot) {
+    frames
+        .iter_mut()
+        .for_each(|frame| frame.remember_moment(view));
 }
 
 impl AddressSpace {
@@ -228,6 +235,10 @@ impl AddressSpace {
         let mut view = start.view(self, A::PROCESSOR, first.sp, options);
         let mut trace = Trace::<A, _>::new(first, || start.registers(self));
         let count = trace.fill_after(&mut view, options.skip, room);
+        if view.moment != Moment::LATEST {
+            // SAFETY: the walk has stored that many.
+            remember_moment(unsafe { room[..count].assume_init_mut() }, &view);
+        }
         Ok((count, trace.end().in_snapshot(&mut view, trace.position())))
     }
 

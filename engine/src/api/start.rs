@@ -4,6 +4,7 @@ use super::{AddressSpace, Registers};
 use crate::arch::{self, Arch, PerfRegisters, Processor};
 use crate::error::Error;
 use crate::space::foreign::{Bytes, Snapshot};
+use crate::space::generated::Moment;
 use crate::unwind::{Frame, Position};
 use core::ops::Range;
 
@@ -18,6 +19,9 @@ pub struct WalkOptions {
     pub is_from_return_address: bool,
     /// No stack or data is read outside these addresses.
     pub stack: Range<u64>,
+    /// For another process: when the stack was sampled, in nanoseconds of `CLOCK_MONOTONIC`, or 0 for
+    /// now. It tells which of a jitdump's functions was at an address, and frames there remember it.
+    pub time: u64,
 }
 
 impl Default for WalkOptions {
@@ -27,6 +31,7 @@ impl Default for WalkOptions {
             skip: 0,
             is_from_return_address: false,
             stack: 0..u64::MAX,
+            time: 0,
         }
     }
 }
@@ -125,6 +130,9 @@ impl<'a> Start<'a> {
             space.memory(),
         );
         view.bound(options.stack.start, options.stack.end);
+        if options.time != 0 && space.mappings.generated.files.has_jitdump() {
+            view.moment = Moment::of_nanoseconds(options.time);
+        }
         view
     }
 

@@ -5,6 +5,7 @@ use super::{Cursor, Frame, Locations, Registers, WalkOptions};
 use crate::arch::host::{self, Caller, with_caller};
 use crate::arch::{self, Host, naked};
 use crate::error::Error;
+use crate::space::generated::interpreters::{self, InterpretedFrames};
 use crate::space::{Local, local};
 use crate::unwind::{self, End, Trace, start};
 use core::ffi::c_void;
@@ -170,7 +171,10 @@ pub(super) fn fill_in(
     skip: usize,
     room: &mut [MaybeUninit<Frame>],
 ) -> (usize, End) {
-    let count = trace.fill_after(view, skip, room);
+    let (count, end) = match interpreters::are_any() {
+        false => (trace.fill_after(view, skip, room), trace.end()),
+        true => fill_with_interpreters(view, trace, skip, room),
+    };
     if let Some(mut id_at) = view.load_ids() {
         // SAFETY: the walk has stored that many.
         let stored = unsafe { room[..count].assume_init_mut() };
@@ -178,7 +182,40 @@ pub(super) fn fill_in(
             .iter_mut()
             .for_each(|frame| frame.remember_load(&mut id_at));
     }
-    (count, trace.end())
+    (count, end)
+}
+
+/// Goes one frame at a time, to learn each one's part of the stack.
+#[cold]
+#[inline(never)]
+fn fill_with_interpreters(
+    view: &mut Local,
+    trace: &mut Trace<Host, impl Fn() -> arch::Registers<Host>>,
+    skip: usize,
+    room: &mut [MaybeUninit<Frame>],
+) -> (usize, End) {
+    let (mut interpreted, mut seen) = (InterpretedFrames::new(0), 0usize);
+    let mut store = |frame: Frame| {
+        let place = seen.checked_sub(skip).map(|index| room.get_mut(index));
+        let fits = place.is_none_or(|place| place.map(|place| place.write(frame)).is_some());
+        seen += usize::from(fits);
+        fits
+    };
+    let end = loop {
+        let (sp, mut native) = (trace.position().sp, [Frame::default()]);
+        if trace.fill_after(view, 0, as_room(&mut native)) == 0 {
+            break trace.end();
+        }
+        let ([frame], stack) = (native, [sp, trace.position().sp]);
+        if !frame.is_signal_trampoline() {
+            let accept = &mut |address| store(Frame::interpreted(address));
+            interpreted.visit(frame.address(), frame.is_exact(), stack, accept);
+        }
+        if !store(frame) {
+            break End::BufferFull;
+        }
+    };
+    (seen.saturating_sub(skip), end)
 }
 
 /// Runs `job` with the registers of the function that this is inlined into.

@@ -4,7 +4,7 @@
 use super::model::{Call, Frame, ModuleAddress, Report};
 use super::start_up;
 use crate::space::foreign::Target;
-use crate::space::generated::Moment;
+use crate::space::generated::{Moment, Subject};
 use crate::space::{Module, local};
 use crate::symbols::{self, Detail, Process};
 use crate::sys::side_stack::attempt;
@@ -27,6 +27,13 @@ impl<'a> Modules<'a> {
         }
     }
 
+    fn subject(self) -> Subject<'a> {
+        match self {
+            Self::Local => Subject::THIS,
+            Self::Foreign(target) => Subject(Some(target)),
+        }
+    }
+
     fn process(self, frame: &Frame) -> Process<'a> {
         match self {
             Self::Local => Process::This,
@@ -39,6 +46,7 @@ impl<'a> Modules<'a> {
 /// first function.
 pub fn complete<'a>(report: &mut Report<'a>, modules: Modules<'a>, keeps_start_up: bool) {
     let mut is_whole = true;
+    modules.subject().generated().doubt();
     for thread in &mut report.threads {
         for frame in &mut thread.frames {
             is_whole &= attempt(|| name(frame, modules)).is_some();
@@ -50,8 +58,10 @@ pub fn complete<'a>(report: &mut Report<'a>, modules: Modules<'a>, keeps_start_u
     for thread in 0..report.threads.len() {
         for frame in 0..report.threads[thread].frames.len() {
             let frame = &report.threads[thread].frames[frame];
-            let address = frame.instruction();
-            if !frame.is_trampoline
+            let (address, process) = (frame.instruction(), modules.process(frame));
+            if frame.place.is_none() {
+                attempt(|| explain_generated(report, process, address));
+            } else if !frame.is_trampoline
                 && let Some(Some(module)) = attempt(|| modules.of(frame))
             {
                 attempt(|| explain(report, module, address));
@@ -98,6 +108,15 @@ pub fn name_in<'a>(
         } else {
             frame.call = call;
         }
+    }
+}
+
+fn explain_generated<'a>(report: &mut Report<'a>, process: Process<'a>, address: u64) {
+    let calls = symbols::lookup(process, None, address, Detail::Symbol);
+    if let Some(object) = calls.tables() {
+        explain(report, object, address);
+    } else if let Some(problem) = calls.problem() {
+        report.note(problem.to_bytes());
     }
 }
 

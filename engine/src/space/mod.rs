@@ -106,6 +106,11 @@ pub trait Space {
         None
     }
 
+    /// Likewise, from what a runtime has published for profilers and debuggers.
+    fn published_fde(&mut self, _address: u64) -> Option<Arc<CopiedFde>> {
+        None
+    }
+
     /// The key under which the rule for `address` may be cached, or `None` if the code there
     /// could change unnoticed. Afterwards [`Space::checked_keys`] may cover its neighbours.
     fn key(&mut self, address: u64) -> Option<Key>;
@@ -213,6 +218,10 @@ impl Space for &mut (dyn Space + '_) {
 
     fn copied_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
         (**self).copied_fde(address)
+    }
+
+    fn published_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
+        (**self).published_fde(address)
     }
 
     fn key(&mut self, address: u64) -> Option<Key> {

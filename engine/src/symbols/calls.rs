@@ -7,6 +7,7 @@ use super::dwarf::SourceLine;
 use super::tables::{Answer, readable};
 use super::{Line, Symbol, noting_exhaustion};
 use crate::space::Module;
+use crate::space::generated::Described;
 
 /// One function that is active at an address, and where in it.
 #[derive(Clone, Copy, Default)]
@@ -28,13 +29,16 @@ pub struct Call<'a> {
 pub struct Calls<'a> {
     source: Source<'a>,
     is_done: bool,
+    /// The tables are those of an object that a runtime has generated.
+    is_in_object: bool,
 }
 
 /// Where the names come from.
 #[derive(Clone, Copy)]
 pub(super) enum Source<'a> {
-    Nothing,
-    Registered(Symbol<'a>),
+    /// With a problem, if that may be the reason.
+    Nothing(Option<&'a CStr>),
+    Generated(Described<'a>),
     /// The answer's line and scope move outwards with the calls.
     Tables(&'a Module, Answer),
 }
@@ -52,12 +56,35 @@ impl<'a> Calls<'a> {
         Self {
             source,
             is_done: false,
+            is_in_object: false,
         }
     }
 
-    /// The module whose tables name the calls.
+    pub(super) fn in_object(object: &'a Module, answer: Answer) -> Self {
+        Self {
+            is_in_object: true,
+            ..Self::new(Source::Tables(object, answer))
+        }
+    }
+
+    /// The program or library that has the code.
     #[inline]
     pub fn module(&self) -> Option<&'a Module> {
+        self.tables().filter(|_| !self.is_in_object)
+    }
+
+    /// What is wrong with a source of generated code, if that may have cost a name or a line.
+    #[inline]
+    pub fn problem(&self) -> Option<&'a CStr> {
+        match self.source {
+            Source::Nothing(problem) | Source::Generated(Described { problem, .. }) => problem,
+            Source::Tables(..) => None,
+        }
+    }
+
+    /// The module, or the generated object, whose tables name the calls.
+    #[inline]
+    pub fn tables(&self) -> Option<&'a Module> {
         match self.source {
             Source::Tables(module, _) => Some(module),
             _ => None,
@@ -68,8 +95,12 @@ impl<'a> Calls<'a> {
     #[inline]
     pub fn symbol(&self) -> Option<Symbol<'a>> {
         match self.source {
-            Source::Nothing => None,
-            Source::Registered(symbol) => Some(symbol),
+            Source::Nothing(_) => None,
+            Source::Generated(function) => Some(Symbol {
+                name: function.raw_name,
+                start: function.code.address,
+                size: function.code.size,
+            }),
             Source::Tables(module, answer) => Some(Symbol::new(module, answer.symbol?.named())),
         }
     }
@@ -79,7 +110,10 @@ impl<'a> Calls<'a> {
     pub fn line(&self) -> Option<Line<'a>> {
         match self.source {
             Source::Tables(_, answer) => answer.line.map(Line::from),
-            _ => None,
+            Source::Generated(function) => {
+                (function.line).map(|(file, line, column)| Line { file, line, column })
+            }
+            Source::Nothing(_) => None,
         }
     }
 
@@ -111,14 +145,18 @@ impl<'a> Calls<'a> {
         if self.is_done {
             return None;
         }
-        let Source::Tables(module, answer) = self.source else {
-            let symbol = self.symbol();
-            return Some(Call {
-                raw_name: symbol.map(|symbol| symbol.name),
-                name: symbol.map(|symbol| symbol.name),
-                start: symbol.map(|symbol| symbol.start),
-                ..Call::default()
-            });
+        let (module, answer) = match self.source {
+            Source::Tables(module, answer) => (module, answer),
+            Source::Nothing(_) => return Some(Call::default()),
+            Source::Generated(function) => {
+                return Some(Call {
+                    raw_name: Some(function.raw_name),
+                    name: Some(function.name),
+                    start: Some(function.code.address),
+                    line: self.line(),
+                    inlined: false,
+                });
+            }
         };
         let inlined = answer.scope.is_some_and(|scope| scope.caller().is_some());
         // A symbol says more than DWARF: it has a static function's scope, and marks a `.cold` part.

@@ -31,7 +31,8 @@ use self::sources::exports;
 use crate::elf::Fault;
 pub use crate::elf::Problem;
 use crate::space::foreign::Target;
-use crate::space::{Backing, Module, generated};
+use crate::space::generated::{Publication, Subject};
+use crate::space::{Backing, Module};
 
 /// What the C libraries call the code to which signal handlers return. Only their debug files say so.
 pub const SIGNAL_TRAMPOLINE: &CStr = c"__restore_rt";
@@ -97,20 +98,56 @@ pub fn lookup<'a>(
     address: u64,
     detail: Detail,
 ) -> Calls<'a> {
-    // What is registered at the address of an unloaded module came later.
-    if matches!(process, Process::This)
-        && module.is_none_or(|module| module.backing() == Backing::Memory)
-        && let Some((code, name)) = generated::name(address)
-    {
-        let (start, size) = (code.address, code.end() - code.address);
-        return Calls::new(Source::Registered(Symbol { name, start, size }));
+    let subject = match process {
+        // What is at the address of an unloaded module came later.
+        Process::This if module.is_some_and(|module| module.backing() == Backing::File) => None,
+        Process::This => Some(Subject::THIS),
+        Process::Target(target) => Some(Subject(Some(target))),
+        Process::Other => None,
+    };
+    if let Some(function) = subject.and_then(|subject| subject.registered(address)) {
+        return Calls::new(Source::Generated(function));
     }
-    Calls::new(module.map_or(Source::Nothing, |module| {
-        Source::Tables(
-            module,
-            tables::answer(module, module.link_address(address), detail),
-        )
-    }))
+    let source = module.map_or(Source::Nothing(None), |module| {
+        let answer = tables::answer(module, module.link_address(address), detail);
+        Source::Tables(module, answer)
+    });
+    match (subject, source) {
+        (_, Source::Tables(_, answer)) if answer.symbol.is_some() => Calls::new(source),
+        (Some(subject), _) => published(subject, address, detail, source),
+        (None, _) => Calls::new(source),
+    }
+}
+
+/// Asks what the process has published of generated code, unless the address is in a module's own.
+#[inline(never)]
+fn published<'a>(
+    subject: Subject<'a>,
+    address: u64,
+    detail: Detail,
+    known: Source<'a>,
+) -> Calls<'a> {
+    // A runtime may map its code from a file that is no library.
+    let may_be_other_file = |module: &Module| {
+        matches!(
+            module.origin().fault(),
+            Some(Fault::Corrupt | Fault::Missing)
+        ) && module.build_id().is_none()
+    };
+    if let Source::Tables(module, _) = known
+        && module.has_code_at(address)
+        && !may_be_other_file(module)
+    {
+        return Calls::new(known);
+    }
+    match (subject.published(address, demangle), known) {
+        (Publication::Function(function), _) => Calls::new(Source::Generated(function)),
+        (Publication::Object(object), _) => {
+            Calls::in_object(object, tables::answer(object, address, detail))
+        }
+        (Publication::Nothing(problem), Source::Nothing(_)) => Calls::new(Source::Nothing(problem)),
+        (Publication::Nothing(_), _) => Calls::new(known),
+    }
 }
 
 /// The function that holds `address`, by the module's symbol tables alone.

@@ -1,19 +1,22 @@
 //! Registers and removes generated code, keeping the caches right.
 
 use super::{cache, memo};
-use crate::space::generated::{self, Code};
+use crate::space::generated::{Code, OWN};
 use crate::space::{Local, Space};
 
-/// See [`generated::register`].
+/// See [`crate::space::generated::Registry::register`].
 pub fn register(handle: u64, code: &Code) -> bool {
-    let is_done = generated::register(handle, code);
+    let is_done = OWN.registry.register(handle, code);
     flush_if_in_module(code.functions().map(|function| function.address));
     is_done
 }
 
 /// Removes the newest registration with this handle, and returns whether there was one.
 pub fn remove(handle: u64) -> bool {
-    generated::remove(handle).map(flush_if_in_module).is_some()
+    OWN.registry
+        .remove(handle)
+        .map(flush_if_in_module)
+        .is_some()
 }
 
 /// Registered code has keys of its own, but code inside a module is also found by the module's.

@@ -2,7 +2,7 @@
 
 use super::rule::{Base, Kind, MinimalRule, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
-use crate::arch::{Arch, SignalFrame};
+use crate::arch::{Arch, Dialect, SignalFrame};
 use crate::space::{MissingCode, Space};
 use crate::sys::side_stack;
 
@@ -29,6 +29,9 @@ pub fn read<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> bo
     let attempt = Attempt::begin(space);
     let is_read = reading::rule_at::<A>(space, at, rule).is_some();
     let was_unhindered = attempt.was_unhindered(space);
+    if !is_read && published_rule(space, at, A::DIALECT, rule).is_some() {
+        return false;
+    }
     if !is_read {
         last_resort::<A>(rule);
         if was_unhindered {
@@ -36,6 +39,29 @@ pub fn read<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> bo
         }
     }
     was_unhindered && is_lasting::<A>(space, at, rule)
+}
+
+/// A table that a runtime has published for tools may be out of date, since it buffers its files. So
+/// where there are instructions, the table comes after them, and its caller is checked as theirs is.
+#[inline(never)]
+fn published_rule(
+    space: &mut dyn Space,
+    at: Position,
+    dialect: &'static Dialect,
+    rule: &mut Rule,
+) -> Option<()> {
+    let copied = space.published_fde(at.instruction())?;
+    let row = side_stack::run(|| {
+        let entry = dwarf::FoundFde {
+            fde: &copied.parse(dialect)?,
+            table: copied.fde.as_table(dialect),
+            cie_table: copied.cie.as_table(dialect),
+            bias: 0,
+            source: Source::Instructions,
+        };
+        entry.rule_at(at.instruction(), rule)
+    });
+    row?.filter(|_| rule.is_inferred()).map(drop)
 }
 
 /// A source that runs out of memory or of the walk's budget leaves the answer to a lesser one.
@@ -61,7 +87,9 @@ impl Attempt {
 #[inline(never)]
 fn ask_in_turn<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
     match space.hidden_code(at.instruction()) {
-        Some(MissingCode::Generated) => return frame_pointer::<A>(rule),
+        Some(MissingCode::Generated) => {
+            return table::<A>(space, at, rule).or_else(|| frame_pointer::<A>(rule));
+        }
         Some(MissingCode::Lost) => return None,
         None => {}
     }

@@ -4,6 +4,7 @@ use super::process::ProcessMemory;
 use super::threads::{Status, Stopped, Thread, threads};
 use super::{Bytes, Mappings, Memory, Root, proc};
 use crate::error::Error;
+use crate::space::generated::Owner;
 use crate::sys::syscall::Errno;
 use crate::sys::{HashTrie, hash_of};
 use alloc::vec::Vec;
@@ -40,6 +41,7 @@ impl Captured {
         let (id, status) = threads.first().ok_or(Error::NoProcess)?;
         let mut mappings = Mappings::new(status.processor(), root);
         mappings.add_listed(&proc::read_maps(*id).map_err(error_of)?)?;
+        mappings.generated.files.follow(&|| Owner::of(pid, None))?;
         let process = Self {
             memory: ProcessMemory(*id),
             threads,

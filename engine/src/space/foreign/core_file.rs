@@ -5,6 +5,7 @@ use super::{Bytes, Mapped, Mappings, Memory, Root, Thread};
 use crate::arch::{Arch, Processor, with_arch};
 use crate::elf::{Extent, Fault, Layout, Segment, WatchedMapping};
 use crate::error::Error;
+use crate::space::generated::Owner;
 use crate::sys::{File, side_stack};
 use alloc::vec::Vec;
 use core::ffi::CStr;
@@ -139,6 +140,16 @@ impl Core {
         Some(self.layout.endian.read_i32(*end.first_chunk()?))
     }
 
+    /// The user's id and the group's follow two words, and have 16 bits on some processors.
+    fn user(&self) -> Option<u32> {
+        let (info, endian) = (self.note(&self.process_info), self.layout.endian);
+        let ids = info.get(2 * self.word_size()..info.len().checked_sub(4 * 4 + 96)?)?;
+        Some(match ids.len() {
+            4 => endian.read_u16(*ids.first_chunk()?).into(),
+            _ => endian.read_u32(*ids.first_chunk()?),
+        })
+    }
+
     pub fn processor(&self) -> Processor {
         self.layout.processor()
     }
@@ -242,6 +253,10 @@ impl Core {
             // A range that makes no sense holds no code.
             let _ = mappings.replace(&file);
         }
+        (mappings.generated.files).follow(&|| {
+            let user = self.user()?;
+            Some(Owner::past(self.process_id()?, Some(user), None))
+        })?;
         Ok(mappings)
     }
 

@@ -6,6 +6,7 @@ use super::{Mapped, Memory, Root};
 use crate::arch::Processor;
 use crate::elf::search::{Search, is_out_of_sight, join, split};
 use crate::elf::{ElfFile, Extent, Fault, FoundFile, Image, Layout, Optional, Segment};
+use crate::space::generated::is_jitdump;
 use crate::space::module_file::Origin;
 use crate::space::{Module, ModuleFile};
 use crate::sys::{Stamp, hash_of, private, side_stack};
@@ -25,6 +26,8 @@ pub(super) fn is_anonymous(path: &[u8]) -> bool {
     path.is_empty()
         || (path.starts_with(b"[") && path != VDSO)
         || UNBACKED.iter().any(|start| path.starts_with(start))
+        // It is mapped only to be seen.
+        || is_jitdump(path)
 }
 
 /// The module of a file at its link-time addresses. With a build id, its debug file will do.
@@ -40,6 +43,20 @@ pub fn module_of_file(path: &[u8], build_id: &[u8], root: &Root) -> Result<Modul
         live: None,
     };
     side_stack::run(|| wanted.search(build_id, None)).ok_or(Fault::Exhausted)?
+}
+
+/// The module of an object that lies in memory, at its link-time addresses. Allocates.
+pub fn module_of_bytes(name: &[u8], bytes: &[u8], root: &Root) -> Result<Module, Fault> {
+    let wanted = WantedFile {
+        mapped: Mapped {
+            path: name,
+            ..Mapped::default()
+        },
+        root,
+        processor: None,
+        live: None,
+    };
+    wanted.of_bytes(bytes, &[])
 }
 
 /// A file that a process has mapped. All of this allocates.

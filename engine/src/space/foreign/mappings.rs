@@ -1,10 +1,11 @@
 //! What another process has mapped, and the modules that follow from it.
 
 use super::images::{WantedFile, is_anonymous};
-use super::{Memory, Root, placement, proc};
+use super::{Memory, Root, Target, placement, proc};
 use crate::arch::Processor;
 use crate::elf::{Extent, Fault};
 use crate::error::Error;
+use crate::space::generated::{Generated, Moment, Subject};
 use crate::space::{KeyRange, Module};
 use crate::sys::{Once, side_stack};
 use alloc::boxed::Box;
@@ -42,6 +43,7 @@ pub struct Mapped<'a> {
 pub struct Mappings {
     processor: Processor,
     root: Root,
+    pub generated: Generated,
     /// By their ends, so that the first after an address is the one that may hold it.
     entries: BTreeMap<u64, Region>,
     /// The places that were last found, by a hash of the address. Each belongs to an entry.
@@ -113,6 +115,7 @@ impl Mappings {
         Self {
             processor,
             root,
+            generated: Generated::new(),
             entries: BTreeMap::new(),
             hints: [const { [const { AtomicPtr::new(null_mut()) }; _] }; _],
         }
@@ -128,19 +131,51 @@ impl Mappings {
         self.entries.iter().map(|(&end, entry)| entry.mapped(end))
     }
 
+    pub(in crate::space) fn root(&self) -> &Root {
+        &self.root
+    }
+
+    /// Whether a mapping that may be executable holds `address`.
+    pub(in crate::space) fn may_run(&self, address: u64) -> bool {
+        (self.first_after(address))
+            .is_some_and(|(_, entry)| entry.start <= address && entry.executable != Some(false))
+    }
+
+    /// Where each mapping of a file starts that may be executable, and its path.
+    pub(in crate::space) fn code_files(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let is_code = |it: &Mapped| it.executable != Some(false) && !is_anonymous(it.path);
+        (self.mapped().filter(is_code)).map(|mapped| (mapped.extent.address, mapped.path))
+    }
+
+    /// The module of the mapping around `address`, which need not lie in one of its segments.
+    pub(in crate::space) fn module_mapped_at(
+        &self,
+        address: u64,
+        memory: Option<&dyn Memory>,
+    ) -> Result<&Module, Fault> {
+        let place = self.place(address, memory).ok_or(Fault::Exhausted)?;
+        place.module.as_ref().ok_or(Fault::Missing)
+    }
+
     /// The last mapped address, or 0.
     pub(super) fn top(&self) -> u64 {
         self.entries.last_key_value().map_or(0, |(end, _)| end - 1)
     }
 
-    /// A table with the same mappings. `None` if memory is exhausted.
+    /// A table with the same mappings and generated code. `None` if memory is exhausted.
     pub fn copy(&self) -> Option<Self> {
         let entries = self.entries.iter();
         let entries = entries.map(|(&end, entry)| (end, entry.part_from(entry.start)));
-        Some(Self {
+        let copy = Self {
             entries: side_stack::run(|| entries.collect())?,
             ..Self::new(self.processor, self.root.clone())
-        })
+        };
+        let original = Subject(Some(Target {
+            mappings: self,
+            memory: None,
+            moment: Moment::LATEST,
+        }));
+        copy.generated.inherit(original).then_some(copy)
     }
 
     pub fn add(&mut self, mapped: &Mapped) -> Result<(), Error> {
@@ -153,11 +188,13 @@ impl Mappings {
 
     /// Adds a mapping in place of whatever it overlaps, as `mmap` does.
     pub fn replace(&mut self, mapped: &Mapped) -> Result<(), Error> {
-        self.change(mapped.extent, Some(mapped))
+        self.change(mapped.extent, Some(mapped))?;
+        let is_noted = self.generated.files.note_mapping(mapped.path);
+        is_noted.then_some(()).ok_or(Error::OutOfMemory)
     }
 
     /// Adds the mappings of a `/proc/PID/maps`.
-    pub(super) fn add_listed(&mut self, maps: &[u8]) -> Result<(), Error> {
+    pub(in crate::space) fn add_listed(&mut self, maps: &[u8]) -> Result<(), Error> {
         let added = side_stack::run(|| {
             for mapped in maps
                 .split(|&byte| byte == b'\n')
@@ -176,7 +213,8 @@ impl Mappings {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.processor, self.root.clone());
+        self.hints = [const { [const { AtomicPtr::new(null_mut()) }; _] }; _];
+        self.entries.clear();
     }
 
     /// When memory runs out, the table is left empty.

@@ -22,6 +22,7 @@ mod threads;
 
 pub use captured::Captured;
 pub use core_file::Core;
+pub(super) use images::module_of_bytes;
 pub use images::module_of_file;
 pub use mappings::{Mapped, Mappings};
 pub(super) use proc::parse_mapping;
@@ -30,6 +31,7 @@ pub use root::Root;
 pub use snapshot::{Bytes, Snapshot};
 pub use target::Target;
 pub use threads::{Status, Stopped, Thread, threads};
+pub(super) use {proc::own_maps, process::ProcessMemory};
 
 /// A process's own memory, which tells what it has really mapped.
 pub trait Memory {

@@ -2,8 +2,8 @@
 
 use super::Mapped;
 use crate::elf::Extent;
-use crate::sys::File;
 use crate::sys::syscall::Errno;
+use crate::sys::{File, side_stack};
 use alloc::vec::Vec;
 use arrayvec::ArrayString;
 use core::ffi::CStr;
@@ -17,8 +17,20 @@ pub(super) fn open(pid: pid_t, name: &str) -> Result<File, Errno> {
 }
 
 pub(super) fn read_maps(pid: pid_t) -> Result<Vec<u8>, Errno> {
+    read_all(&open(pid, "maps")?)
+}
+
+/// Those of this process, or nothing. Call it on a side stack.
+pub fn own_maps() -> Vec<u8> {
+    let file = File::open(c"/proc/thread-self/maps").ok();
+    // Should memory run out, the descriptor must still be closed.
+    let maps = file.and_then(|file| side_stack::attempt(|| read_all(&file))?.ok());
+    maps.unwrap_or_default()
+}
+
+fn read_all(file: &File) -> Result<Vec<u8>, Errno> {
     const CHUNK: usize = 4096;
-    let (file, mut all) = (open(pid, "maps")?, Vec::new());
+    let mut all = Vec::new();
     loop {
         let filled = all.len();
         all.try_reserve(CHUNK).map_err(|_| Errno(libc::ENOMEM))?;

@@ -46,7 +46,7 @@ struct Block {
     bytes: [u8; BLOCK],
 }
 
-pub(super) struct ProcessMemory(pub pid_t);
+pub struct ProcessMemory(pub pid_t);
 
 impl Memory for ProcessMemory {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {

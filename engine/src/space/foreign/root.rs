@@ -51,7 +51,7 @@ impl Root {
         &self.tree().session
     }
 
-    pub(super) fn folder(&self) -> &[u8] {
+    pub(in crate::space) fn folder(&self) -> &[u8] {
         &self.tree().folder
     }
 

@@ -1,10 +1,12 @@
 //! A process as it was at one moment.
 
 use super::code::Code;
-use super::{Mappings, Memory};
+use super::{Mappings, Memory, Target};
 use crate::arch::Processor;
-use crate::space::{Key, KeyRange, MissingCode, Module, Protection, Space, Window};
+use crate::space::generated::{Moment, Subject};
+use crate::space::{CopiedFde, Key, KeyRange, MissingCode, Module, Protection, Space, Window};
 use crate::sys::prefetch;
+use alloc::sync::Arc;
 
 /// More than any packed step adds to an address in a window.
 const HEADROOM: u64 = 1 << 20;
@@ -59,6 +61,12 @@ impl<'a> Bytes<'a> {
     }
 }
 
+impl Memory for Bytes<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        Bytes::read(self, address, into)
+    }
+}
+
 /// One walk's view of a process's mappings, a copy of a stack, and perhaps all its memory.
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
@@ -69,6 +77,7 @@ pub struct Snapshot<'a> {
     bounds: (u64, u64),
     code: Code,
     has_overrun: bool,
+    pub(crate) moment: Moment,
 }
 
 impl<'a> Snapshot<'a> {
@@ -91,6 +100,7 @@ impl<'a> Snapshot<'a> {
             bounds: (0, u64::MAX),
             code: Code::new(processor),
             has_overrun: false,
+            moment: Moment::LATEST,
         }
     }
 
@@ -129,6 +139,16 @@ impl<'a> Snapshot<'a> {
     /// Whether `address` may be in code whose file is unknown, missing or wrong.
     pub fn lacks_file_at(&mut self, address: u64) -> bool {
         self.hidden_code(address) == Some(MissingCode::Lost)
+    }
+
+    /// What a frame at `address` must remember of the time, to be named rightly.
+    pub(crate) fn moment_for(&self, address: u64) -> Moment {
+        let matters = self.moment != Moment::LATEST && !self.is_in_module(address);
+        if matters { self.moment } else { Moment::LATEST }
+    }
+
+    fn is_in_module(&self, address: u64) -> bool {
+        self.mappings.module(address, self.memory).is_some()
     }
 
     fn read_file(&mut self, address: u64, into: &mut [u8]) -> usize {
@@ -198,6 +218,27 @@ impl Space for Snapshot<'_> {
     fn loaded_module(&mut self, address: u64) -> Option<Module> {
         let place = self.mappings.place(address, self.memory)?;
         self.code.module(place, address).cloned()
+    }
+
+    /// Without the instructions, nothing is better than a published table.
+    fn copied_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
+        (!self.is_in_module(address)).then_some(())?;
+        match self.mappings.generated.registry.function(address) {
+            Some(function) => Some(function.fde),
+            None if self.hidden_code(address) == Some(MissingCode::Generated) => {
+                self.published_fde(address)
+            }
+            None => None,
+        }
+    }
+
+    fn published_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
+        let target = Target {
+            mappings: self.mappings,
+            memory: self.memory,
+            moment: self.moment,
+        };
+        (!self.is_in_module(address)).then(|| Subject(Some(target)).published_fde(address, true))?
     }
 
     #[inline]

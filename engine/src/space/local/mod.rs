@@ -249,6 +249,12 @@ impl Space for Local {
         generated::function(address).map(|function| function.fde)
     }
 
+    fn published_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
+        let may_read = !self.budget.is_limited();
+        (loaded_module(address).is_none())
+            .then(|| generated::Subject::THIS.published_fde(address, may_read))?
+    }
+
     #[inline]
     fn key(&mut self, address: u64) -> Option<Key> {
         if let Some(key) = self.keys.within(address) {
