@@ -1,4 +1,4 @@
-//! Refuses other targets, and compiles the engine's C.
+//! Refuses other targets, compiles the engine's C, and lists the target's system calls.
 
 const C_SOURCE: &str = "src/sys/support.c";
 
@@ -33,6 +33,23 @@ fn symbol_prefix() -> String {
     format!("_RNvNtC8outwards{}v{version}", version.len() + 1)
 }
 
+/// The names by number, between commas. As one string they need no relocations.
+fn system_calls() -> String {
+    use syscall_numbers::*;
+    let name = match target("ARCH").as_str() {
+        "x86_64" => x86_64::sys_call_name,
+        "x86" => x86::sys_call_name,
+        "aarch64" => aarch64::sys_call_name,
+        "arm" => arm::sys_call_name,
+        "powerpc" => powerpc::sys_call_name,
+        "powerpc64" => powerpc64::sys_call_name,
+        "riscv64" => riscv64::sys_call_name,
+        _ => s390x::sys_call_name,
+    };
+    let names: Vec<_> = (0..1024).map(|it| name(it).unwrap_or_default()).collect();
+    names.join(",").trim_end_matches(',').to_owned()
+}
+
 fn main() {
     if !is_target_supported() {
         let target = std::env::var("TARGET").unwrap_or_default();
@@ -42,6 +59,7 @@ fn main() {
     println!("cargo::rerun-if-changed={C_SOURCE}");
     let prefix = symbol_prefix();
     println!("cargo::rustc-env=OUTWARDS_SYMBOL_PREFIX={prefix}");
+    println!("cargo::rustc-env=OUTWARDS_SYSTEM_CALLS={}", system_calls());
     cc::Build::new()
         .file(C_SOURCE)
         .define("SYMBOL_PREFIX", format!("\"{prefix}\"").as_str())

@@ -60,7 +60,7 @@
 // Writing to the file descriptor failed.
 #define OUTWARDS_ERROR_OUTPUT -14
 
-// The text is not one JSON report, or is too large.
+// The text has no JSON report, or one that is damaged or too large.
 #define OUTWARDS_ERROR_NOT_REPORT -15
 
 // The report's format is that of a later version of the library.
@@ -509,16 +509,23 @@ int outwards_print(const struct outwards_space *space,
                    const struct outwards_print_options *options,
                    int descriptor);
 
-// Prints a stored JSON report or trace of `size` bytes, 64 MiB at most, with the names that can
-// be found now. Each module is looked for by its build id: among the `file_count` programs,
-// libraries or debug files at the paths in `files`, and then in the usual places. Returns 0, also
-// when names are still missing, or an error. Not async-signal-safe.
+// Prints the stored JSON reports or traces in `size` bytes of text, with the names that can be
+// found now. They may be indented, in an array or within a log, and have 64 MiB each. Each module
+// is looked for by its build id: among the `file_count` programs, libraries or debug files at the
+// paths in `files`, and then in the usual places. Returns 0, also when names are still missing, or
+// an error; the reports that are whole are printed even so. Not async-signal-safe.
 int outwards_print_stored(const char *json,
                           size_t size,
                           const char *const *files,
                           size_t file_count,
                           const struct outwards_print_options *options,
                           int descriptor);
+
+// Tells why `outwards_print_stored` refuses some or all of a text. Stores in `buffer` a terminated
+// string with a line for each refusal, as far as they fit in `capacity` bytes, such as
+// "line 3, column 410: the report is cut short". Returns 0 if there is none, and otherwise the
+// same error. Not async-signal-safe.
+int outwards_explain_stored(const char *json, size_t size, char *buffer, size_t capacity);
 
 // Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
 // ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
@@ -535,6 +542,12 @@ int outwards_set_report_options(const struct outwards_report_options *options);
 // its stack can be reported. That is freed when the thread ends. Returns 0 or an error. Not
 // async-signal-safe.
 int outwards_prepare_thread(void);
+
+// Adds a key and its value, such as a version, to this process's reports of signals. Both are
+// copied. A later call replaces the value, and NULL takes it away. A process may use 256 different
+// keys of up to 256 bytes, with values of up to 4096; beyond that the error is
+// `OUTWARDS_ERROR_ARGUMENT`. Returns 0 or an error. Async-signal-safe.
+int outwards_annotate(const char *key, const char *value);
 
 // Sets up a cursor whose first frame is the function that makes this call. Returns 0 or an
 // error. All calls on a cursor of this process are async-signal-safe.

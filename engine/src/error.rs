@@ -31,7 +31,7 @@ pub enum Error {
     NotCore,
     /// Writing to the file descriptor failed.
     Output,
-    /// The text is not one JSON report, or is too large.
+    /// The text has no JSON report, or one that is damaged or too large.
     NotReport,
     /// The report's format is that of a later version of the library.
     ReportVersion,
@@ -59,7 +59,7 @@ impl Error {
             Self::FileArchitecture => c"the file is for another architecture",
             Self::NotCore => c"the file is not an uncompressed ELF core file",
             Self::Output => c"writing failed",
-            Self::NotReport => c"the text is not one JSON report of at most 64 MiB",
+            Self::NotReport => c"the text has no JSON report, or one that is damaged or larger than 64 MiB",
             Self::ReportVersion => c"the report needs a later version of outwards",
             Self::NoProcess => c"there is no such process",
             Self::BadTable => c"the unwind table is unreadable or malformed",

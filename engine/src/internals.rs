@@ -4,7 +4,13 @@
 //! Each item is listed, because the lints take whatever can be reached from here to be in use.
 
 pub mod report {
-    pub use crate::report::{Destination, Log, Settings, note_standard_error, print_stored};
+    pub use crate::report::{
+        Destination, Log, Settings, explain_stored, note_standard_error, print_stored,
+    };
+
+    pub mod annotations {
+        pub use crate::report::annotations::{read_setting, set};
+    }
 
     pub mod crash {
         pub use crate::report::crash::{

@@ -1,7 +1,7 @@
 //! The targets whose input is text: settings, stored reports and mangled symbols.
 
 use crate::client::style;
-use outwards::internals::report::{Settings, print_stored};
+use outwards::internals::report::{Settings, annotations, print_stored};
 use outwards::internals::symbols;
 use outwards::internals::sys::side_stack;
 use std::ffi::CString;
@@ -30,6 +30,7 @@ pub fn settings(input: &[u8]) {
     unsafe {
         let usual = (&raw mut environ).replace(table.as_ptr());
         side_stack::run(Settings::read_all);
+        side_stack::run(annotations::read_setting);
         let _ = print_stored(
             report,
             &mut std::iter::empty(),

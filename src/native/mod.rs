@@ -18,6 +18,8 @@ mod print;
 
 mod signals;
 
+mod annotations;
+
 mod cursor;
 
 mod registers;

@@ -75,10 +75,11 @@ pub unsafe extern "C" fn outwards_print(
     })
 }
 
-/// Prints a stored JSON report or trace of `size` bytes, 64 MiB at most, with the names that can
-/// be found now. Each module is looked for by its build id: among the `file_count` programs,
-/// libraries or debug files at the paths in `files`, and then in the usual places. Returns 0, also
-/// when names are still missing, or an error. Not async-signal-safe.
+/// Prints the stored JSON reports or traces in `size` bytes of text, with the names that can be
+/// found now. They may be indented, in an array or within a log, and have 64 MiB each. Each module
+/// is looked for by its build id: among the `file_count` programs, libraries or debug files at the
+/// paths in `files`, and then in the usual places. Returns 0, also when names are still missing, or
+/// an error; the reports that are whole are printed even so. Not async-signal-safe.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn outwards_print_stored(
     json: *const c_char,
@@ -108,5 +109,31 @@ pub unsafe extern "C" fn outwards_print_stored(
         Ok(status::of_result(report::print_stored(
             json, files, style, descriptor,
         )))
+    })
+}
+
+/// Tells why `outwards_print_stored` refuses some or all of a text. Stores in `buffer` a terminated
+/// string with a line for each refusal, as far as they fit in `capacity` bytes, such as
+/// "line 3, column 410: the report is cut short". Returns 0 if there is none, and otherwise the
+/// same error. Not async-signal-safe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn outwards_explain_stored(
+    json: *const c_char,
+    size: usize,
+    buffer: *mut c_char,
+    capacity: usize,
+) -> c_int {
+    status::of(|| {
+        // SAFETY: the client's promise.
+        let json = unsafe { items(json.cast::<u8>(), size) }?;
+        if buffer.is_null() || !(1..=isize::MAX as usize).contains(&capacity) {
+            return Err(OUTWARDS_ERROR_ARGUMENT);
+        }
+        // SAFETY: the client gives so many bytes, and zeros make them initialised.
+        let buffer = unsafe {
+            buffer.write_bytes(0, capacity);
+            core::slice::from_raw_parts_mut(buffer.cast(), capacity - 1)
+        };
+        Ok(status::of_result(report::explain_stored(json, buffer)))
     })
 }

@@ -33,7 +33,7 @@ pub const OUTWARDS_ERROR_FILE_ARCH: c_int = -12;
 pub const OUTWARDS_ERROR_NOT_CORE: c_int = -13;
 /// Writing to the file descriptor failed.
 pub const OUTWARDS_ERROR_OUTPUT: c_int = -14;
-/// The text is not one JSON report, or is too large.
+/// The text has no JSON report, or one that is damaged or too large.
 pub const OUTWARDS_ERROR_NOT_REPORT: c_int = -15;
 /// The report's format is that of a later version of the library.
 pub const OUTWARDS_ERROR_REPORT_VERSION: c_int = -16;

@@ -1,15 +1,26 @@
 //! Printed traces, reports of signals, and glibc's `backtrace_symbols`.
 
 mod crashes;
+mod explained;
 mod handlers;
+mod hangs;
 mod printing;
 #[cfg(feature = "all-tests")]
 mod programs;
 mod stored;
 
-use crate::harness::source;
+use crate::harness::{Artifact, Build, root, source};
 use serde_json::Value;
 use std::fs;
+
+fn namer() -> Artifact {
+    Build::program(root().join("examples/name-report.c")).build()
+}
+
+fn is_root() -> bool {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::geteuid() == 0 }
+}
 
 #[track_caller]
 fn parse(line: &str) -> Value {

@@ -4,6 +4,7 @@
 pub mod aarch64;
 pub mod arm;
 pub mod effect;
+pub mod fault;
 pub mod i386;
 mod live;
 mod packing;

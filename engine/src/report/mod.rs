@@ -3,6 +3,7 @@
 //! Frames go through `fold` into a `model`, `naming` fills it in, and one of the `formats` writes
 //! it to an `output`. All of that runs on the side stack.
 
+pub mod annotations;
 pub mod crash;
 pub mod escape;
 pub mod execinfo;
@@ -13,6 +14,7 @@ mod model;
 mod naming;
 mod output;
 mod print;
+mod saved;
 mod settings;
 mod signals;
 mod start_up;
@@ -23,4 +25,4 @@ pub use model::Frame;
 pub use naming::Modules;
 pub use print::{Style, Trace};
 pub use settings::{Destination, Format, Settings};
-pub use stored::print_stored;
+pub use stored::{explain_stored, print_stored};

@@ -14,6 +14,7 @@ pub const THREADS_MISSING: &[u8] =
 pub struct Report<'a> {
     /// Absent for a trace that a client asked to print.
     pub event: Option<Event<'a>>,
+    pub details: Details,
     /// The thread that got the signal comes first.
     pub threads: Vec<Thread<'a>>,
     /// What was missing or unreadable, in sentences without a full stop.
@@ -44,6 +45,42 @@ pub struct Event<'a> {
     pub is_fatal: bool,
 }
 
+/// What explains an event.
+#[derive(Default)]
+pub struct Details {
+    /// What a library said before it called `abort`.
+    pub message: Vec<u8>,
+    pub exception: Option<Exception>,
+    /// `read`, `write` or `execute`.
+    pub access: Vec<u8>,
+    pub mapping: Option<Mapping>,
+    pub system_call: Option<SystemCall>,
+    pub registers: Vec<(Vec<u8>, u64)>,
+    /// In the order of their keys.
+    pub annotations: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// A C++ exception that nothing caught.
+pub struct Exception {
+    pub kind: Vec<u8>,
+    pub what: Vec<u8>,
+}
+
+/// The mapping in which a fault's address lies, or one close to it.
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    /// As in `/proc/self/maps`, like the path.
+    pub permissions: Vec<u8>,
+    pub path: Vec<u8>,
+    pub file_offset: u64,
+}
+
+pub struct SystemCall {
+    pub number: i32,
+    pub name: Vec<u8>,
+}
+
 #[derive(Default)]
 pub struct Thread<'a> {
     pub id: i32,
@@ -59,13 +96,26 @@ pub enum Ending {
     Unknown,
     Walked(End),
     NoAnswer,
+    /// The thread could not be sent a signal, nor be stopped with ptrace.
+    OutOfReach(Obstacle),
+}
+
+/// Why ptrace could not be used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Seccomp,
+    Traced,
+    NotDumpable,
+    Yama,
+    NoHelper,
+    Refused,
 }
 
 impl Ending {
     pub const WHOLE: Self = Self::Walked(End::Outermost);
 
     /// Each ending's word in JSON, and what to tell a reader.
-    const ALL: [(Self, &'static str, &'static str); 9] = [
+    const ALL: [(Self, &'static str, &'static str); 15] = [
         (Self::WHOLE, "outermost", ""),
         (
             Self::Walked(End::BufferFull),
@@ -106,6 +156,36 @@ impl Ending {
             Self::NoAnswer,
             "no_answer",
             "the thread did not answer in time",
+        ),
+        (
+            Self::OutOfReach(Obstacle::Seccomp),
+            "seccomp",
+            "the thread blocks signals, and a seccomp filter may kill for ptrace",
+        ),
+        (
+            Self::OutOfReach(Obstacle::Traced),
+            "traced",
+            "the thread blocks signals, and a debugger or tracer is attached to it",
+        ),
+        (
+            Self::OutOfReach(Obstacle::NotDumpable),
+            "not_dumpable",
+            "the thread blocks signals, and ptrace is forbidden: the process is not dumpable",
+        ),
+        (
+            Self::OutOfReach(Obstacle::Yama),
+            "ptrace_scope",
+            "the thread blocks signals, and kernel.yama.ptrace_scope forbids ptrace",
+        ),
+        (
+            Self::OutOfReach(Obstacle::NoHelper),
+            "no_helper",
+            "the thread blocks signals, and no helper process could be started for ptrace",
+        ),
+        (
+            Self::OutOfReach(Obstacle::Refused),
+            "ptrace_refused",
+            "the thread blocks signals, and the system refuses ptrace",
         ),
     ];
 
@@ -207,6 +287,11 @@ impl<'a> Frame<'a> {
 }
 
 impl<'a> Thread<'a> {
+    /// What is equal in threads that stand at the same place.
+    pub fn stack(&self) -> impl Iterator<Item = (u64, u64, u64)> {
+        (self.frames.iter()).map(|frame| (frame.index, frame.next_index(), frame.address))
+    }
+
     /// Each frame, after the number of frames that were left out just before it.
     pub fn frames_after_gaps(&self) -> impl Iterator<Item = (u64, &Frame<'a>)> {
         self.frames.iter().scan(0, |expected, frame| {

@@ -1,17 +1,22 @@
-//! Reads a JSON report back, and names its frames from the files that are at hand now.
+//! Reads JSON reports back, and names their frames from the files that are at hand now.
 
 use super::escape::Printable;
 use super::fold::RecursionFolder;
-use super::formats::{self, json::VERSION};
-use super::model::{Call, Ending, Event, Frame, ModuleAddress, Report, THREADS_MISSING, Thread};
+use super::formats;
+use super::model::{
+    Call, Details, Ending, Event, Exception, Frame, Mapping, ModuleAddress, Report, SystemCall,
+    THREADS_MISSING, Thread,
+};
 use super::print::{Style, print};
+use super::saved::{self, Refusal, address};
 use super::{naming, start_up};
+use crate::arch::fault::REGISTER_NAMES;
 use crate::elf::{Fault, Session};
 use crate::error::Error;
 use crate::space::Module;
 use crate::space::foreign::{Root, module_of_file};
 use crate::symbols::Process;
-use crate::sys::tasks;
+use crate::sys::{side_stack, tasks};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
@@ -19,32 +24,63 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use serde_json::Value;
 
-/// A thousand threads with a hundred frames each take half of this.
-const LARGEST: usize = 64 << 20;
-
-/// `files` are programs, libraries or their debug files, to try before the usual places.
+/// Prints each report in `text`, and then fails if any was refused. `files` are programs, libraries
+/// or their debug files, to try before the usual places.
 pub fn print_stored(
-    json: &[u8],
+    text: &[u8],
     files: &mut dyn Iterator<Item = &[u8]>,
     style: Style,
     descriptor: c_int,
 ) -> Result<(), Error> {
-    if json.len() > LARGEST {
-        return Err(Error::NotReport);
-    }
+    let mut outcome = Ok(());
     print(descriptor, &mut |output| {
-        let document: Value = serde_json::from_slice(json).map_err(|_| Error::NotReport)?;
-        match document["version"].as_u64() {
-            Some(1..=VERSION) => {}
-            Some(_) => return Err(Error::ReportVersion),
-            None => return Err(Error::NotReport),
-        }
-        let sources = Sources::find(&document, files).ok_or(Error::NotReport)?;
-        let mut report = read(&document, &sources, style).ok_or(Error::NotReport)?;
-        complete(&mut report, &document, &sources, style);
-        formats::write(&report, style.format, descriptor, output);
+        let session = Session::new().ok_or(Error::OutOfMemory)?;
+        let root = Root::new(&session, c"").map_err(|_| Error::OutOfMemory)?;
+        let given: Vec<_> = files
+            .map(|path| (path, module_of_file(path, b"", &root)))
+            .collect();
+        saved::for_each(text, &mut |found| match found {
+            Ok(document) => {
+                let sources = Sources::find(document, &given, &root);
+                let mut report = read(document, &sources, style);
+                complete(&mut report, document, &sources, style);
+                formats::write(&report, style.format, descriptor, output);
+            }
+            Err(refusal) => outcome = outcome.and(Err(refusal.error)),
+        });
         Ok(())
-    })
+    })?;
+    outcome
+}
+
+/// What [`print_stored`] refuses, a line for each with its place and its cause, in `into` as far as
+/// whole lines fit. Fails as that does.
+pub fn explain_stored(text: &[u8], into: &mut [u8]) -> Result<(), Error> {
+    let (mut length, mut outcome, mut is_full) = (0, Ok(()), false);
+    let explain = &mut |found: Result<&Value, Refusal>| {
+        let Err(Refusal {
+            error,
+            line,
+            column,
+            cause,
+        }) = found
+        else {
+            return;
+        };
+        let line = format!("line {line}, column {column}: {cause}\n");
+        let room = &mut into[length..];
+        // The first line is cut, rather than left out.
+        is_full |= line.len() > room.len() && outcome.is_err();
+        let count = if is_full {
+            0
+        } else {
+            line.len().min(room.len())
+        };
+        room[..count].copy_from_slice(&line.as_bytes()[..count]);
+        (length, outcome) = (length + count, outcome.and(Err(error)));
+    };
+    side_stack::run(|| saved::for_each(text, explain)).ok_or(Error::OutOfMemory)?;
+    outcome
 }
 
 /// The files of a report's modules, by path and build id as the report has them.
@@ -61,21 +97,17 @@ struct Source {
 }
 
 impl<'a> Sources<'a> {
-    fn find(document: &'a Value, files: &mut dyn Iterator<Item = &[u8]>) -> Option<Self> {
-        let root = Root::new(&Session::new()?, c"").ok()?;
-        let open = |path, build_id: &[u8]| module_of_file(path, build_id, &root);
-        let given: Vec<_> = files.map(|path| (path, open(path, b""))).collect();
+    fn find(document: &'a Value, given: &[(&[u8], Result<Module, Fault>)], root: &Root) -> Self {
         let mut modules = BTreeMap::new();
         for frame in items(&document["threads"])
             .iter()
             .flat_map(|thread| items(&thread["frames"]))
         {
-            let key @ (path, hex) = key(frame);
+            let key @ (path, _) = key(frame);
             if modules.contains_key(&key) {
                 continue;
             }
-            let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-            let build_id = hex.chunks(2).map(byte).collect::<Option<Vec<u8>>>()?;
+            let build_id = saved::bytes(&frame["build_id"]).unwrap_or_default();
             let offered = given.iter().filter_map(|(_, module)| module.clone().ok());
             // A stripped program and its debug file have one build id, and come in any order.
             let best = offered
@@ -88,7 +120,7 @@ impl<'a> Sources<'a> {
                     "{} has no build id to find its file by",
                     Printable(path)
                 )),
-                None => open(path, &build_id).map_err(|fault| about(path, fault)),
+                None => module_of_file(path, &build_id, root).map_err(|fault| about(path, fault)),
             };
             modules.insert(key, Source { build_id, module });
         }
@@ -101,10 +133,10 @@ impl<'a> Sources<'a> {
             Ok(module) => (!is_used(module)).then(|| about(path, Fault::Mismatched)),
             Err(fault) => Some(about(path, *fault)),
         });
-        Some(Self {
+        Self {
             complaints: complaints.collect(),
             modules,
-        })
+        }
     }
 }
 
@@ -112,7 +144,7 @@ fn about(path: &[u8], fault: Fault) -> String {
     format!("file {} {}", Printable(path), fault.predicate())
 }
 
-fn read<'a>(document: &'a Value, sources: &'a Sources, style: Style) -> Option<Report<'a>> {
+fn read<'a>(document: &'a Value, sources: &'a Sources, style: Style) -> Report<'a> {
     let signal = &document["signal"];
     let event = signal.is_object().then(|| Event {
         process: number(&document["pid"]),
@@ -126,20 +158,69 @@ fn read<'a>(document: &'a Value, sources: &'a Sources, style: Style) -> Option<R
         sender: signal.get("sender").map(number),
         is_fatal: signal["fatal"] == true,
     });
-    let threads = document["threads"]
-        .as_array()?
-        .iter()
-        .map(|thread| read_thread(thread, sources, style));
-    Some(Report {
+    let threads = items(&document["threads"]).iter();
+    Report {
         event,
-        threads: threads.collect::<Option<_>>()?,
+        details: read_details(document),
+        threads: threads.map(|it| read_thread(it, sources, style)).collect(),
         ..Report::default()
-    })
+    }
 }
 
-fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Option<Thread<'a>> {
+fn read_details(document: &Value) -> Details {
+    let copy = |value: &Value| text(value).to_vec();
+    let part = |key| Some(&document[key]).filter(|part: &&Value| part.is_object());
+    let annotations = document["annotations"].as_object().into_iter().flatten();
+    Details {
+        message: copy(&document["message"]),
+        exception: part("exception").map(|it| Exception {
+            kind: copy(&it["type"]),
+            what: copy(&it["what"]),
+        }),
+        access: copy(&document["signal"]["access"]),
+        mapping: part("mapping").map(|it| Mapping {
+            start: address(&it["start"]).unwrap_or(0),
+            end: address(&it["end"]).unwrap_or(0),
+            permissions: copy(&it["permissions"]),
+            path: copy(&it["path"]),
+            file_offset: address(&it["offset"]).unwrap_or(0),
+        }),
+        system_call: part("system_call").map(|it| SystemCall {
+            number: number(&it["number"]),
+            name: copy(&it["name"]),
+        }),
+        registers: read_registers(&document["registers"]),
+        annotations: annotations
+            .map(|(key, value)| (key.as_str().into(), copy(value)))
+            .collect(),
+    }
+}
+
+/// An object has no order, so they get that of the processor which has most of them.
+fn read_registers(registers: &Value) -> Vec<(Vec<u8>, u64)> {
+    let shared = |names: &&str| {
+        names
+            .split(' ')
+            .filter(|&name| registers.get(name).is_some())
+            .count()
+    };
+    let usual = REGISTER_NAMES
+        .into_iter()
+        .max_by_key(shared)
+        .unwrap_or_default()
+        .split(' ');
+    let all = registers.as_object().into_iter().flatten();
+    let others = all
+        .map(|(name, _)| name.as_str())
+        .filter(|name| usual.clone().all(|it| it != *name));
+    (usual.clone().chain(others))
+        .filter_map(|name| Some((name.into(), address(&registers[name])?)))
+        .collect()
+}
+
+fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Thread<'a> {
     let (mut folder, mut inlined) = (RecursionFolder::keeping_all(style.format), Vec::new());
-    for entry in thread["frames"].as_array()? {
+    for entry in items(&thread["frames"]) {
         let function = text(&entry["function"]);
         let call = Call {
             function,
@@ -152,11 +233,8 @@ fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Opt
             inlined.push(call);
             continue;
         }
-        let build_id = &sources.modules.get(&key(entry))?.build_id;
-        let (index, is_trampoline) = (
-            entry["index"].as_i64()?.try_into().ok()?,
-            entry["signal_trampoline"] == true,
-        );
+        let source = sources.modules.get(&key(entry));
+        let build_id = source.map_or(&[][..], |source| &source.build_id);
         folder.push(Frame {
             place: address(&entry["offset"]).map(|offset| ModuleAddress {
                 module: key(entry).0,
@@ -166,14 +244,14 @@ fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Opt
             inlined: core::mem::take(&mut inlined),
             call,
             ..Frame::new(
-                index,
-                address(&entry["address"])?,
+                number(&entry["index"]),
+                address(&entry["address"]).unwrap_or(0),
                 entry["exact"] == true,
-                is_trampoline,
+                entry["signal_trampoline"] == true,
             )
         });
     }
-    Some(Thread {
+    Thread {
         id: number(&thread["id"]),
         name: text(&thread["name"])
             .iter()
@@ -182,7 +260,7 @@ fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Opt
             .collect(),
         frames: folder.finish(),
         ending: Ending::of_word(text(&thread["end"])),
-    })
+    }
 }
 
 /// Names that the report has stay, unless the files here say more.
@@ -267,8 +345,4 @@ fn number<T: TryFrom<i64> + Default>(value: &Value) -> T {
         .as_i64()
         .and_then(|number| number.try_into().ok())
         .unwrap_or_default()
-}
-
-fn address(value: &Value) -> Option<u64> {
-    u64::from_str_radix(value.as_str()?.strip_prefix("0x")?, 16).ok()
 }

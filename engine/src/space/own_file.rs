@@ -4,8 +4,8 @@ use super::foreign::{Mapped, parse_mapping};
 use super::module_file::Origin;
 use super::{Backing, Module};
 use crate::elf::{Fault, FoundFile, Layout};
-use crate::sys::syscall::{Errno, auxiliary};
-use crate::sys::{File, read_link};
+use crate::sys::syscall::auxiliary;
+use crate::sys::{read_link, tasks};
 use alloc::ffi::CString;
 use alloc::format;
 use alloc::string::String;
@@ -169,33 +169,9 @@ fn mapped_path(module: &Module) -> Result<(CString, Vec<u8>), Fault> {
         return Ok((likely, path.into()));
     }
     let maps = terminated(format!("{folder}/maps").into_bytes());
-    let line = maps_line(&maps, start, &mut buffer)?.ok_or(Fault::Missing)?;
+    let holds_start =
+        &mut |line: &[u8]| parse_mapping(line).is_some_and(|it| it.extent.contains(start));
+    let line = tasks::find_line(&maps, &mut buffer, holds_start)?.ok_or(Fault::Missing)?;
     let Mapped { extent, path, .. } = parse_mapping(line).ok_or(Fault::Missing)?;
     Ok((link(extent.address, extent.end()), path.into()))
-}
-
-/// The line of `maps` for `address`. Allocates nothing, since it holds a descriptor.
-fn maps_line<'a>(
-    maps: &CStr,
-    address: u64,
-    buffer: &'a mut [u8],
-) -> Result<Option<&'a [u8]>, Errno> {
-    let maps = File::open(maps)?;
-    let (mut start, mut filled) = (0, 0);
-    loop {
-        let Some(length) = buffer[start..filled].iter().position(|&byte| byte == b'\n') else {
-            buffer.copy_within(start..filled, 0);
-            (start, filled) = (0, filled - start);
-            match maps.read(&mut buffer[filled..])? {
-                0 => return Ok(None),
-                count => filled += count,
-            }
-            continue;
-        };
-        let line = start..start + length;
-        if parse_mapping(&buffer[line.clone()]).is_some_and(|it| it.extent.contains(address)) {
-            return Ok(Some(&buffer[line]));
-        }
-        start = line.end + 1;
-    }
 }

@@ -71,16 +71,55 @@ pub fn poke(thread: pid_t, address: usize, word: usize) -> Result<(), Errno> {
     unsafe { syscall(libc::SYS_ptrace, [request, thread as usize, address, word]) }.map(drop)
 }
 
-/// Lets a thread that we have stopped run on, still traced.
-pub fn resume(thread: pid_t) -> Result<(), Errno> {
-    // SAFETY: the request takes no pointer.
+/// Starts to trace a thread, which notices nothing.
+pub fn seize(thread: pid_t) -> Result<(), Errno> {
+    ask(libc::PTRACE_SEIZE as usize, thread)
+}
+
+/// Has a thread that we have seized stop soon, without a signal.
+pub fn interrupt(thread: pid_t) -> Result<(), Errno> {
+    ask(libc::PTRACE_INTERRUPT as usize, thread)
+}
+
+fn ask(request: usize, thread: pid_t) -> Result<(), Errno> {
+    // SAFETY: these requests take no pointer.
+    unsafe { syscall(libc::SYS_ptrace, [request, thread as usize]) }.map(drop)
+}
+
+/// A stop makes a few system calls, such as `epoll_wait`, fail with `EINTR`. This has the call of
+/// a thread that we have stopped start again, unless a handler runs first. Only x86's kernel
+/// decides that after the stop.
+pub fn restart_interrupted_call(thread: pid_t) -> Result<(), Errno> {
+    const ERESTARTNOHAND: isize = 514;
+    // The words of `user_regs_struct` that have the result and the call's number.
+    let (result, number) = match () {
+        () if cfg!(target_arch = "x86_64") => (10, 15),
+        () if cfg!(target_arch = "x86") => (6, 11),
+        () => return Ok(()),
+    };
+    let mut buffer = [0; _];
+    let words = general_registers(thread, &mut buffer)?.as_chunks().0;
+    let word = |at: usize| words.get(at).map_or(-1, |&word| isize::from_ne_bytes(word));
+    // `close` has done its work even so.
+    if word(result) != -libc::EINTR as isize
+        || [-1, libc::SYS_close as isize].contains(&word(number))
+    {
+        return Ok(());
+    }
+    let (request, offset) = (libc::PTRACE_POKEUSER as usize, result * size_of::<usize>());
+    // SAFETY: the request touches none of our memory.
     unsafe {
         syscall(
             libc::SYS_ptrace,
-            [libc::PTRACE_CONT as usize, thread as usize],
+            [request, thread as usize, offset, -ERESTARTNOHAND as usize],
         )
     }
     .map(drop)
+}
+
+/// Lets a thread that we have stopped run on, still traced.
+pub fn resume(thread: pid_t) -> Result<(), Errno> {
+    ask(libc::PTRACE_CONT as usize, thread)
 }
 
 /// The bits of a code address that hold a signature, in a thread that we have stopped.

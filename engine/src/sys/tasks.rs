@@ -96,9 +96,40 @@ pub fn list_in(folder: &File) -> Result<Vec<pid_t>, Errno> {
 fn read<'a>(thread: pid_t, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut path = ArrayString::<48>::new();
     write!(path, "/proc/self/task/{thread}/{file}\0").ok()?;
-    let file = File::open(CStr::from_bytes_with_nul(path.as_bytes()).ok()?).ok()?;
-    let length = file.read(buffer).ok()?;
+    read_file(CStr::from_bytes_with_nul(path.as_bytes()).ok()?, buffer)
+}
+
+/// As much of a file in `/proc` as one call gives.
+pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let length = File::open(path).ok()?.read(buffer).ok()?;
     buffer.get(..length)
+}
+
+/// The first line of a file in `/proc` that `is_wanted`. Allocates nothing, since it holds a
+/// descriptor, and nor may `is_wanted`.
+pub fn find_line<'a>(
+    path: &CStr,
+    buffer: &'a mut [u8],
+    is_wanted: &mut dyn FnMut(&[u8]) -> bool,
+) -> Result<Option<&'a [u8]>, Errno> {
+    let file = File::open(path)?;
+    let (mut start, mut filled) = (0, 0);
+    loop {
+        let Some(length) = buffer[start..filled].iter().position(|&byte| byte == b'\n') else {
+            buffer.copy_within(start..filled, 0);
+            (start, filled) = (0, filled - start);
+            match file.read(&mut buffer[filled..])? {
+                0 => return Ok(None),
+                count => filled += count,
+            }
+            continue;
+        };
+        let line = start..start + length;
+        if is_wanted(&buffer[line.clone()]) {
+            return Ok(Some(&buffer[line]));
+        }
+        start = line.end + 1;
+    }
 }
 
 pub fn name(thread: pid_t) -> Name {
@@ -117,22 +148,40 @@ pub struct Status {
     /// Grows whenever the thread stops running.
     pub switches: u64,
     pub has_ended: bool,
+    pub is_traced: bool,
+    /// How many seccomp filters it has. `None` if it is confined and the kernel does not count.
+    pub filters: Option<u64>,
+    pub has_no_new_privileges: bool,
 }
 
 impl Status {
     /// Call it on a side stack.
     pub fn of(thread: pid_t) -> Option<Self> {
-        let mut buffer = [0; 16 << 10];
-        let text = read(thread, "status", &mut buffer)?;
+        Self::parse(read(thread, "status", &mut [0; 16 << 10])?)
+    }
+
+    /// That of the system's or the container's first process. Call it on a side stack.
+    pub fn of_init() -> Option<Self> {
+        Self::parse(read_file(c"/proc/1/status", &mut [0; 16 << 10])?)
+    }
+
+    fn parse(text: &[u8]) -> Option<Self> {
         let field = |name: &[u8]| {
             let mut lines = text.split(|&byte| byte == b'\n');
             str::from_utf8(lines.find_map(|line| line.strip_prefix(name))?.trim_ascii()).ok()
         };
         let number = |name, radix| u64::from_str_radix(field(name)?, radix).ok();
+        let is_set = |name| number(name, 10).is_some_and(|value| value != 0);
         Some(Self {
             blocked: number(b"SigBlk:", 16)?,
             switches: number(b"voluntary_ctxt_switches:", 10).unwrap_or(0),
             has_ended: field(b"State:")?.starts_with(['Z', 'X']),
+            is_traced: is_set(b"TracerPid:"),
+            filters: match is_set(b"Seccomp:") {
+                true => number(b"Seccomp_filters:", 10).filter(|&count| count != 0),
+                false => Some(0),
+            },
+            has_no_new_privileges: is_set(b"NoNewPrivs:"),
         })
     }
 }

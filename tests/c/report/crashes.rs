@@ -254,7 +254,8 @@ fn every_thread_is_shown_and_none_is_harmed() {
                 .find(|thread| thread["name"] == name)
                 .unwrap()
         };
-        assert_eq!(thread("spins_deaf")["end"], "no_answer");
+        let end = if is_native { "outermost" } else { "no_helper" };
+        assert_eq!(thread("spins_deaf")["end"], end, "{output}");
         let reached = ["spins", "sleeps", "sleeps_deaf", "awaits_any"];
         for name in &reached[..if is_native { 4 } else { 2 }] {
             assert!(functions(thread(name)).contains(name), "{name}: {output}");
@@ -263,9 +264,8 @@ fn every_thread_is_shown_and_none_is_harmed() {
     }
 }
 
-/// With frame pointers, a sleeper's trace takes a signal.
 #[test]
-fn a_crowd_of_threads_answers() {
+fn a_crowd_of_threads_is_listed_together() {
     let program = Build::program("report/threads.c")
         .link(Link::Preload)
         .flag("-O0")
@@ -273,13 +273,14 @@ fn a_crowd_of_threads_answers() {
     let output = fatal(&program, "crashes_in_a_crowd")
         .env("OUTWARDS_THREADS", "all")
         .output();
-    let names = names_in_text(&output.stderr);
-    assert_eq!(
-        names.iter().filter(|&&name| name == "sleeps").count(),
-        300,
-        "{output}"
-    );
-    let mut threads = output.stderr.split("\nThread ");
+    let headings = output
+        .stderr
+        .lines()
+        .filter(|line| line.contains("\"sleeps\""));
+    let ids = headings.flat_map(|line| line.split(' ').filter(|it| it.parse::<u32>().is_ok()));
+    assert_eq!(ids.count(), 300, "{output}");
+    assert!(output.stderr.lines().count() < 100, "{output}");
+    let mut threads = output.stderr.split("\nThread");
     let is_whole = |thread: &str| !thread.contains("the trace ends here");
     let is_emulators = |thread: &str| thread.contains(" \"qemu-");
     assert!(

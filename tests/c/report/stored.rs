@@ -1,12 +1,8 @@
 //! Naming a stored report later, through `examples/name-report.c`.
 
-use super::names_in_text;
+use super::{namer, names_in_text, parse};
 use crate::harness::{Artifact, Build, Link, Run, root, source};
 use std::fs;
-
-fn namer() -> Artifact {
-    Build::program(root().join("examples/name-report.c")).build()
-}
 
 fn crash(flags: &[&str], name: &str) -> Artifact {
     Build::program(root().join("examples/crash.c"))
@@ -86,30 +82,90 @@ fn a_report_of_version_1_opens() {
 }
 
 #[test]
-fn what_is_no_report_is_refused_by_its_line() {
+fn a_report_opens_however_it_was_saved() {
     let (namer, report) = (namer(), version_1());
-    let later = report.replace("\"version\":1", "\"version\":2");
+    let once = namer.run().stdin(&report).succeeds();
+    let indented = format!("{:#}\n", parse(&report));
+    let prefixed = |text: &str| -> String {
+        let lines = text.lines();
+        lines
+            .map(|line| format!("Dec 31 12:00:01 host shop[8777]: {line}\r\n"))
+            .collect()
+    };
+    let wide = format!("\u{feff}{indented}");
+    let forms: [(Vec<u8>, usize); 9] = [
+        (indented.replace('\n', "\r\n").into(), 1),
+        (format!("\u{feff}{report}").into(), 1),
+        (wide.encode_utf16().flat_map(u16::to_le_bytes).collect(), 1),
+        (format!("[{indented},{report}]").into(), 2),
+        (format!("{indented}{indented}").into(), 2),
+        (
+            prefixed(&format!(
+                "up {{ {{\"version\":\"2.1\"}}\n{{x}} {report}down"
+            ))
+            .into(),
+            1,
+        ),
+        (prefixed(&indented.repeat(2)).into(), 2),
+        (
+            serde_json::json!({"log": report, "stream": "stderr"})
+                .to_string()
+                .into(),
+            1,
+        ),
+        (format!("{{\"level\":50,\"crash\":{report}}}").into(), 1),
+    ];
+    for (at, (form, count)) in forms.into_iter().enumerate() {
+        assert_eq!(
+            namer.run().stdin(form).succeeds(),
+            once.repeat(count),
+            "form {at}"
+        );
+    }
+}
+
+#[test]
+fn a_refusal_has_its_place_and_its_cause() {
+    let (namer, report) = (namer(), version_1());
+    let report = report.trim();
     let lines = [
-        "[]",
-        &"[".repeat(100_000),
-        &report[..report.len() / 2],
-        later.trim(),
-        &report,
+        &"{\"a\":[".repeat(100_000),
+        &report[..500],
+        &report[..report.find("{\"index\":1").unwrap()],
+        report,
+        &report.replace("\"version\":1", "\"version\":2"),
+        &report.replacen("\"address\":\"0x56429485523c\",", "", 1),
+        &report.replace("\"pid\":", "\"pid\" "),
+        &report[..100],
     ];
     let output = namer.run().stdin(lines.join("\n")).output();
     assert_eq!(output.status.code(), Some(1), "{output}");
+    assert_eq!(output.stdout.matches("SIGSEGV").count(), 1, "{output}");
+    let refusals: Vec<_> = output.stderr.lines().skip(1).collect();
     assert_eq!(
-        output.stderr.matches("not one JSON report").count(),
-        3,
-        "{output}"
+        refusals,
+        [
+            "line 2, column 501: the report is cut short",
+            &format!(
+                "line 3, column {}: the report is cut short",
+                lines[2].len() + 1
+            ),
+            "line 5, column 1: the report has version 2, and needs a later version of outwards",
+            "line 6, column 1: the report's threads[0].frames[2].address is missing or malformed",
+            "line 7, column 38: the JSON is malformed: expected `:`",
+            "line 8, column 101: the report is cut short",
+        ]
     );
-    assert!(
-        output
-            .stderr
-            .contains("line 4: the report needs a later version"),
-        "{output}"
-    );
-    assert!(output.stdout.contains("SIGSEGV"), "{output}");
+    for (text, cause) in [
+        ("", "is empty"),
+        ("Aborted (SIGABRT)", "OUTWARDS_FORMAT=json"),
+    ] {
+        let output = namer.run().stdin(text).output();
+        assert!(
+            !output.status.success() && output.stderr.contains(cause),
+            "{output}"
+        );
+    }
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! From a signal to a written report.
 
+mod details;
+mod exception;
+
 use super::delivery::Delivery;
 use super::{chain, threads, turn};
-use crate::report::model::{Report, THREADS_MISSING, Thread};
+use crate::report::model::{Details, Report, THREADS_MISSING, Thread};
 use crate::report::output::{Output, complain};
 use crate::report::settings::{Destination, Settings};
 use crate::report::signals::{self, FATAL};
-use crate::report::{Log, escape::Printable, formats, naming};
+use crate::report::{Log, annotations, escape::Printable, formats, naming};
 use crate::sys::side_stack::{self, attempt};
 use crate::sys::signals::{Blocked, block, unblock};
 use crate::sys::syscall::Errno;
@@ -27,6 +30,7 @@ pub fn reserve_memory() {
     if RESERVE.load(SeqCst).is_null() {
         replace_reserve(Mapping::anonymous(RESERVE_SIZE).ok());
         side_stack::reserve();
+        side_stack::run(annotations::read_setting);
     }
 }
 
@@ -84,6 +88,8 @@ pub fn admit_faults() {
 
 fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
     let (format, name) = (settings.style.format, signals::name(delivery.number()));
+    // First, so that none of the report's own memory is taken for the program's.
+    let mapping = attempt(|| details::mapping(delivery)).flatten();
     let own = Thread {
         id: tasks::own_id(),
         name: tasks::own_name(),
@@ -91,6 +97,11 @@ fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
     };
     let mut report = Report {
         event: Some(delivery.event(&name, is_fatal, own.frames.len() > 1)),
+        // While the other threads still run: an exception may need a lock to tell its text.
+        details: Details {
+            mapping,
+            ..details::gather(delivery, &own, is_fatal)
+        },
         threads: alloc::vec![own],
         ..Report::default()
     };

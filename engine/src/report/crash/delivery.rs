@@ -21,7 +21,7 @@ pub struct Delivery {
     pub info: siginfo_t,
     pub frame: Frame<Host>,
     /// What the handler returns to, if we were told.
-    context: Option<*mut c_void>,
+    pub context: Option<*mut c_void>,
 }
 
 impl Delivery {

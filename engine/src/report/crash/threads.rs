@@ -1,12 +1,15 @@
 //! The stacks of this process's threads.
 //!
 //! The kernel tells where a sleeping thread stands, and that is often enough for its whole trace.
-//! Any other thread is sent a signal, and waits in the handler while its stack is read.
+//! Any other thread is stopped by the [`tracer`] while its stack is read. Where the system forbids
+//! that, the thread is sent a signal, and waits in the handler.
+
+mod tracer;
 
 use super::turn;
 use crate::arch::{Arch, Host, host};
 use crate::report::fold::RecursionFolder;
-use crate::report::model::{self, Ending, Thread};
+use crate::report::model::{self, Ending, Obstacle, Thread};
 use crate::report::settings::Format;
 use crate::space::{Local, Space};
 use crate::sys::actions;
@@ -25,6 +28,8 @@ use core::time::Duration;
 
 /// For all threads together, from the last answer on.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+/// For threads that may be waiting for their turn, and need no signal to answer.
+const TIME_TO_WAKE: Duration = Duration::from_millis(200);
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 
 /// The threads that are asked, in the order of their ids, while they are.
@@ -66,18 +71,8 @@ pub fn walk(start: &Frame<Host>, format: Format) -> Thread<'static> {
 
 /// Adds every thread but the calling one, whose turn it must be. `None` if some are missing.
 pub fn add_others(threads: &mut Vec<Thread>, format: Format) -> Option<()> {
-    let number = spare_signal();
-    if let Some(number) = number {
-        let flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-        // SAFETY: the handler takes three arguments.
-        unsafe {
-            actions::set(
-                number,
-                &actions::plain(on_request as *const () as usize, flags),
-            )
-        };
-    }
-    let result = attempt(|| call_roll(threads, format, number)).flatten();
+    let mut number = None;
+    let result = attempt(|| call_roll(threads, format, &mut number)).flatten();
     let roll = ROLL.swap(null_mut(), SeqCst);
     if let Some(number) = number {
         // Ignoring a signal takes it away from the threads that have not got to it.
@@ -93,71 +88,103 @@ pub fn add_others(threads: &mut Vec<Thread>, format: Format) -> Option<()> {
     result
 }
 
-/// A real-time signal that the program leaves alone. Programs count up from the lowest, and tools
-/// take the highest few.
-fn spare_signal() -> Option<c_int> {
-    (libc::SIGRTMIN()..libc::SIGRTMAX() - 6)
-        .rev()
-        .find(|&number| actions::handler(number) == libc::SIG_DFL)
+/// Handles a real-time signal that the program leaves alone. Programs count up from the lowest, and
+/// tools take the highest few.
+fn borrow_signal() -> Option<c_int> {
+    let mut numbers = (libc::SIGRTMIN()..libc::SIGRTMAX() - 6).rev();
+    let number = numbers.find(|&number| actions::handler(number) == libc::SIG_DFL)?;
+    let flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+    let action = actions::plain(on_request as *const () as usize, flags);
+    // SAFETY: the handler takes three arguments.
+    unsafe { actions::set(number, &action) }.then_some(number)
 }
 
-fn call_roll(threads: &mut Vec<Thread>, format: Format, number: Option<c_int>) -> Option<()> {
-    let (own, first) = (tasks::own_id(), threads.len());
-    let mut seats = Vec::new();
-    for id in tasks::list().ok()?.into_iter().filter(|&id| id != own) {
-        let seen = observe(id, format).unwrap_or(Thread {
+/// `number` gets the signal that was borrowed, if any.
+fn call_roll(threads: &mut Vec<Thread>, format: Format, number: &mut Option<c_int>) -> Option<()> {
+    let (own, first, mut ids) = (tasks::own_id(), threads.len(), tasks::list().ok()?);
+    // The `/proc` of another namespace has other ids.
+    ids.remove(ids.binary_search(&own).ok()?);
+    threads.extend(ids.into_iter().map(|id| Thread {
+        id,
+        name: tasks::name(id),
+        ..observe(id, format).unwrap_or(Thread {
             ending: Ending::NoAnswer,
             ..Thread::default()
-        });
-        // Inside a handler, it may be waiting to report a crash of its own, and knows better.
-        if seen.ending != Ending::WHOLE || seen.frames.iter().any(|frame| frame.is_trampoline) {
-            seats.push(StoppedThread {
-                id,
-                frame: AtomicPtr::default(),
-            });
-        }
-        threads.push(Thread {
-            id,
-            name: tasks::name(id),
-            ..seen
-        });
-    }
-    let seats = Box::into_raw(Box::new(seats));
+        })
+    }));
+    let others = &mut threads[first..];
+    let unfinished = others.iter().filter(|it| it.ending != Ending::WHOLE);
+    let obstacles = trace(unfinished.map(|it| it.id).collect(), others, format);
+
+    // Inside a handler, a thread may be waiting to report a crash of its own, and knows better.
+    let is_in_handler = |thread: &Thread| thread.frames.iter().any(|frame| frame.is_trampoline);
+    let obstacle = |id| Some(obstacles[obstacles.binary_search_by_key(&id, |it| it.0).ok()?].1);
+    let seats = others
+        .iter()
+        .filter(|it| obstacle(it.id).is_some() || is_in_handler(it));
+    let seats = seats.map(|thread| StoppedThread {
+        id: thread.id,
+        frame: AtomicPtr::default(),
+    });
+    let seats = Box::into_raw(Box::new(seats.collect::<Vec<_>>()));
     ROLL.store(seats, SeqCst);
     turn::NEWS.notify_all();
     // SAFETY: the caller frees the box.
     let seats = unsafe { &*seats };
-    let ended = await_answers(seats, number);
-    for thread in &mut threads[first..] {
+    let (asked, unasked): (Vec<_>, Vec<_>) = seats.iter().partition(|it| obstacle(it.id).is_some());
+    if !asked.is_empty() {
+        *number = borrow_signal();
+    }
+    let deaf = await_answers(asked, *number);
+    wait_until(TIME_TO_WAKE, || {
+        unasked.iter().all(|it| !it.frame.load(SeqCst).is_null())
+    });
+    for thread in others {
         // SAFETY: a thread that has answered keeps its frame until the roll is taken away.
         let frame =
             seat_of(thread.id, seats).and_then(|seat| unsafe { seat.frame.load(SeqCst).as_ref() });
-        if let Some(Thread { frames, ending, .. }) = frame.map(|frame| walk(frame, format)) {
-            (thread.frames, thread.ending) = (frames, ending);
+        if let Some(frame) = frame {
+            retrace(thread, frame, format);
+        } else if let Some(obstacle) = obstacle(thread.id).filter(|_| deaf.contains(&thread.id)) {
+            thread.ending = Ending::OutOfReach(obstacle);
         }
     }
-    threads.retain(|thread| !ended.contains(&thread.id));
+    threads.retain(|thread| !(thread.frames.is_empty() && has_ended(thread.id)));
     Some(())
 }
 
-/// Asks each thread as soon as it would listen. Returns those that turn out to have ended.
-fn await_answers(seats: &[StoppedThread], number: Option<c_int>) -> Vec<i32> {
-    let mut awaited: Vec<_> = seats.iter().map(|seat| (seat, false)).collect();
-    let mut ended = Vec::new();
+fn retrace(thread: &mut Thread, start: &Frame<Host>, format: Format) {
+    let Thread { frames, ending, .. } = walk(start, format);
+    (thread.frames, thread.ending) = (frames, ending);
+}
+
+/// Gives the threads with these ids their frames. Returns those that ptrace may not stop, in order.
+fn trace(ids: Vec<i32>, threads: &mut [Thread], format: Format) -> Vec<(i32, Obstacle)> {
+    let mut obstacles = Vec::new();
+    tracer::hold(&ids, TIME_TO_ANSWER, &mut |id, outcome| match (
+        outcome,
+        threads.binary_search_by_key(&id, |it| it.id),
+    ) {
+        (Ok(registers), Ok(at)) => retrace(&mut threads[at], &Frame::new(registers, true), format),
+        (Err(obstacle), _) => obstacles.push((id, obstacle)),
+        _ => {}
+    });
+    obstacles
+}
+
+fn has_ended(id: i32) -> bool {
+    tasks::signal(id, 0).is_err() || Status::of(id).is_some_and(|status| status.has_ended)
+}
+
+/// Asks each thread as soon as it would listen. Returns those that never would.
+fn await_answers(seats: Vec<&StoppedThread>, number: Option<c_int>) -> Vec<i32> {
+    let mut awaited: Vec<_> = seats.into_iter().map(|seat| (seat, false)).collect();
     let mut is_awaited = |(seat, is_asked): &mut (&StoppedThread, bool)| {
-        if !seat.frame.load(SeqCst).is_null() {
+        if !seat.frame.load(SeqCst).is_null() || has_ended(seat.id) {
             return false;
         }
-        let status = Status::of(seat.id);
-        if tasks::signal(seat.id, 0).is_err()
-            || status.as_ref().is_some_and(|status| status.has_ended)
-        {
-            ended.push(seat.id);
-            return false;
-        }
-        if let Some((number, status)) = number.zip(status).filter(|_| !*is_asked) {
-            *is_asked =
-                would_handle(seat.id, number, &status) && tasks::signal(seat.id, number).is_ok();
+        if let Some(number) = number.filter(|_| !*is_asked) {
+            *is_asked = would_handle(seat.id, number) && tasks::signal(seat.id, number).is_ok();
         }
         true
     };
@@ -167,12 +194,13 @@ fn await_answers(seats: &[StoppedThread], number: Option<c_int>) -> Vec<i32> {
             awaited.len() < count
         })
     {}
-    ended
+    let unasked = awaited.iter().filter(|(_, is_asked)| !is_asked);
+    unasked.map(|(seat, _)| seat.id).collect()
 }
 
 /// Otherwise the signal would wait, or the program would take it for one of its own.
-fn would_handle(id: i32, number: c_int, status: &Status) -> bool {
-    status.blocked >> (number - 1) & 1 == 0
+fn would_handle(id: i32, number: c_int) -> bool {
+    Status::of(id).is_some_and(|status| status.blocked >> (number - 1) & 1 == 0)
         && !Sleep::of(id).is_some_and(|sleep| sleep.awaits_signals)
 }
 

@@ -1,7 +1,9 @@
 //! One JSON object on one line. Users store these, so fields are only ever added.
 
+use super::hexadecimal;
 use crate::report::escape::is_unsafe;
-use crate::report::model::{Call, Event, Frame, Report, Thread};
+use crate::report::model::{Call, Details, Event, Frame, Report, Thread};
+use alloc::vec::Vec;
 use core::fmt::{self, Display, Write};
 
 /// Changes only if a reader of the earlier version would misunderstand a report.
@@ -10,7 +12,8 @@ pub const VERSION: u64 = 1;
 pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
     write!(out, "{{\"version\":{VERSION}")?;
     if let Some(event) = &report.event {
-        signal(event, out)?;
+        signal(event, &report.details, out)?;
+        details(&report.details, out)?;
     }
     list("threads", report.threads.iter(), out, thread)?;
     list("notes", report.notes.iter(), out, |note, out| {
@@ -19,7 +22,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
     writeln!(out, "}}")
 }
 
-fn signal(event: &Event, out: &mut dyn Write) -> fmt::Result {
+fn signal(event: &Event, details: &Details, out: &mut dyn Write) -> fmt::Result {
     write!(out, ",\"time\":{},\"pid\":{}", event.time, event.process)?;
     text("program", event.program, out)?;
     write!(out, ",\"signal\":{{\"number\":{}", event.number)?;
@@ -32,7 +35,56 @@ fn signal(event: &Event, out: &mut dyn Write) -> fmt::Result {
     if let Some(sender) = event.sender {
         write!(out, ",\"sender\":{sender}")?;
     }
+    text("access", &details.access, out)?;
     write!(out, ",\"fatal\":{}}}", event.is_fatal)
+}
+
+fn details(details: &Details, out: &mut dyn Write) -> fmt::Result {
+    text("message", &details.message, out)?;
+    if let Some(exception) = &details.exception {
+        write!(out, ",\"exception\":{{\"type\":{}", string(&exception.kind))?;
+        text("what", &exception.what, out)?;
+        write!(out, "}}")?;
+    }
+    if let Some(call) = &details.system_call {
+        write!(out, ",\"system_call\":{{\"number\":{}", call.number)?;
+        text("name", &call.name, out)?;
+        write!(out, "}}")?;
+    }
+    if let Some(mapping) = &details.mapping {
+        write!(
+            out,
+            ",\"mapping\":{{\"start\":\"{:#x}\",\"end\":\"{:#x}\",\"offset\":\"{:#x}\"",
+            mapping.start, mapping.end, mapping.file_offset
+        )?;
+        text("permissions", &mapping.permissions, out)?;
+        text("path", &mapping.path, out)?;
+        write!(out, "}}")?;
+    }
+    object("registers", &details.registers, out, |value, out| {
+        write!(out, "\"{value:#x}\"")
+    })?;
+    object("annotations", &details.annotations, out, |value, out| {
+        write!(out, "{}", string(value))
+    })
+}
+
+/// An object that is left out when it is empty.
+fn object<T>(
+    key: &str,
+    members: &[(Vec<u8>, T)],
+    out: &mut dyn Write,
+    write_value: fn(&T, &mut dyn Write) -> fmt::Result,
+) -> fmt::Result {
+    if members.is_empty() {
+        return Ok(());
+    }
+    write!(out, ",\"{key}\":")?;
+    for (at, (name, value)) in members.iter().enumerate() {
+        write!(out, "{}{}:", if at == 0 { '{' } else { ',' }, string(name))?;
+        write_value(value, out)?;
+    }
+    write!(out, "}}")
 }
 
 fn thread(thread: &Thread, out: &mut dyn Write) -> fmt::Result {
@@ -76,12 +128,7 @@ fn call(frame: &Frame, call: &Call, is_inlined: bool, out: &mut dyn Write) -> fm
     if let Some(place) = frame.place {
         text("module", place.module, out)?;
         if !place.build_id.is_empty() {
-            write!(out, ",\"build_id\":\"")?;
-            place
-                .build_id
-                .iter()
-                .try_for_each(|byte| write!(out, "{byte:02x}"))?;
-            write!(out, "\"")?;
+            write!(out, ",\"build_id\":\"{}\"", hexadecimal(place.build_id))?;
         }
         write!(out, ",\"offset\":\"{:#x}\"", place.offset)?;
     }

@@ -1,5 +1,6 @@
-//! The formats, as `docs/formats.md` describes them. None of them needs memory.
+//! The formats, as `docs/formats.md` describes them. All can do without memory.
 
+mod facts;
 pub mod json;
 mod source;
 mod text;
@@ -40,6 +41,10 @@ fn circumstances(event: &Event) -> impl Display {
 
 fn has_circumstances(event: &Event) -> bool {
     !event.cause.is_empty() || event.address.is_some() || event.sender.is_some()
+}
+
+fn hexadecimal(bytes: &[u8]) -> impl Display {
+    fmt::from_fn(move |out| bytes.iter().try_for_each(|byte| write!(out, "{byte:02x}")))
 }
 
 fn left_out(count: u64) -> impl Display {

@@ -1,15 +1,18 @@
 //! The format for people.
 
 use super::source::Source;
-use super::{circumstances, has_circumstances, left_out};
+use super::{circumstances, facts, has_circumstances, left_out};
 use crate::report::escape::Printable;
 use crate::report::model::{Call, Event, Frame, Report, Thread};
 use crate::report::signals;
 use crate::sys::environment::is_set;
+use crate::sys::hash_of;
 use crate::sys::output::is_terminal;
 use crate::sys::side_stack::attempt;
+use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::fmt::{self, Display, Write};
+use hashbrown::HashTable;
 
 const ALARM: &str = "1;31";
 const STRONG: &str = "1";
@@ -46,26 +49,39 @@ impl TextStyle {
 pub fn write(report: &Report, mut look: TextStyle, out: &mut dyn Write) -> fmt::Result {
     if let Some(event) = &report.event {
         heading(event, look, out)?;
+        facts::last_words(&report.details, &mut |fact| writeln!(out, "{fact}"))?;
     }
-    for (at, thread) in report.threads.iter().enumerate() {
-        if at > 0 {
-            writeln!(out)?;
-            look.has_source = false;
-        }
+    let (first, others) = report.threads.split_at(report.threads.len().min(1));
+    for thread in first {
         if thread.id != 0 {
             write!(out, "Thread {} \"{}\"", thread.id, Printable(&thread.name))?;
-            if let Some(event) = report.event.filter(|_| at == 0) {
-                write!(
-                    out,
-                    " of process {} ({})",
-                    event.process,
-                    Printable(event.program)
-                )?;
+            if let Some(event) = report.event {
+                let program = Printable(event.program);
+                write!(out, " of process {} ({program})", event.process)?;
             }
             writeln!(out, ":")?;
         }
         stack(thread, look, out)?;
     }
+    facts::state(report, &mut |fact| writeln!(out, "{fact}"))?;
+    look.has_source = false;
+    let mut list = |threads: &[&Thread]| {
+        members(threads, out)?;
+        stack(threads[0], look, out)
+    };
+    match attempt(|| by_stack(others)) {
+        Some(groups) => groups.iter().try_for_each(|group| list(group))?,
+        None => others.iter().try_for_each(|thread| list(&[thread]))?,
+    }
+    let mut needs_gap = !others.is_empty();
+    facts::builds(report, &mut |fact| {
+        let gap = if core::mem::take(&mut needs_gap) {
+            "\n"
+        } else {
+            ""
+        };
+        writeln!(out, "{gap}{fact}")
+    })?;
     for note in &report.notes {
         writeln!(
             out,
@@ -74,6 +90,41 @@ pub fn write(report: &Report, mut look: TextStyle, out: &mut dyn Write) -> fmt::
         )?;
     }
     Ok(())
+}
+
+/// The threads that have the same stack, in the order of each group's first.
+fn by_stack<'a, 'b>(threads: &'a [Thread<'b>]) -> Vec<Vec<&'a Thread<'b>>> {
+    let (mut groups, mut places) = (Vec::<Vec<&Thread>>::new(), HashTable::<(u64, usize)>::new());
+    for thread in threads {
+        let hash = (thread.stack()).fold(0, |hash, frame| hash_of((hash, frame)));
+        let is_alike = |&(_, at): &(u64, usize)| {
+            groups[at][0].ending == thread.ending && groups[at][0].stack().eq(thread.stack())
+        };
+        match places.find(hash, is_alike) {
+            Some(&(_, at)) => groups[at].push(thread),
+            // Threads without frames have nothing in common that is known.
+            None if thread.frames.is_empty() => groups.push(alloc::vec![thread]),
+            None => {
+                places.insert_unique(hash, (hash, groups.len()), |place| place.0);
+                groups.push(alloc::vec![thread]);
+            }
+        }
+    }
+    groups
+}
+
+/// Ids that follow each other share their name.
+fn members(threads: &[&Thread], out: &mut dyn Write) -> fmt::Result {
+    write!(out, "\nThread{}", if threads.len() > 1 { "s" } else { "" })?;
+    for (at, alike) in threads.chunk_by(|a, b| a.name == b.name).enumerate() {
+        out.write_str(if at == 0 { "" } else { "," })?;
+        (alike.iter()).try_for_each(|thread| write!(out, " {}", thread.id))?;
+        write!(out, " \"{}\"", Printable(&alike[0].name))?;
+    }
+    match threads.len() {
+        1 => writeln!(out, ":"),
+        count => writeln!(out, " ({count} with the same stack):"),
+    }
 }
 
 fn heading(event: &Event, look: TextStyle, out: &mut dyn Write) -> fmt::Result {

@@ -1,6 +1,6 @@
 //! The lines that Valgrind prints.
 
-use super::{circumstances, has_circumstances, left_out};
+use super::{circumstances, facts, has_circumstances, left_out};
 use crate::report::escape::Printable;
 use crate::report::model::{Report, Thread, split_path};
 use crate::sys::tasks;
@@ -24,6 +24,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
         if has_circumstances(event) {
             line(format_args!(" {}", circumstances(event)))?;
         }
+        facts::last_words(&report.details, &mut |fact| line(format_args!(" {fact}")))?;
     }
     for (at, thread) in report.threads.iter().enumerate() {
         if at > 0 {
@@ -37,7 +38,11 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
             ))?;
         }
         stack(thread, line)?;
+        if at == 0 {
+            facts::state(report, &mut |fact| line(format_args!(" {fact}")))?;
+        }
     }
+    facts::builds(report, &mut |fact| line(format_args!(" {fact}")))?;
     report
         .notes
         .iter()

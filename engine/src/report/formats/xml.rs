@@ -1,6 +1,6 @@
 //! The elements of Valgrind's XML output.
 
-use super::{circumstances, has_circumstances, left_out};
+use super::{circumstances, facts, has_circumstances, hexadecimal, left_out};
 use crate::report::escape::Printable;
 use crate::report::model::{Report, Thread, split_path};
 use core::fmt::{self, Display, Write};
@@ -28,6 +28,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
             element("siaddr", &format_args!("0x{address:X}"), 2, out)?;
         }
         first.map_or(Ok(()), |thread| stack(thread, &report.notes, 2, out))?;
+        details(report, out)?;
         for thread in threads {
             writeln!(out, "  <thread>")?;
             identity(thread, 4, out)?;
@@ -38,6 +39,67 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
     } else {
         first.map_or(Ok(()), |thread| stack(thread, &report.notes, 0, out))
     }
+}
+
+/// Valgrind has none of these elements.
+fn details(report: &Report, out: &mut dyn Write) -> fmt::Result {
+    let details = &report.details;
+    let address = |value: u64| fmt::from_fn(move |out| write!(out, "0x{value:X}"));
+    for (tag, text) in [("message", &details.message), ("access", &details.access)] {
+        if !text.is_empty() {
+            element(tag, &Printable(text), 2, out)?;
+        }
+    }
+    if let Some(time) = report.event.and_then(|event| facts::date(event.time)) {
+        element("time", &time, 2, out)?;
+    }
+    let mut record = |tag: &str, fields: &[(&str, &dyn Display)]| {
+        writeln!(out, "  <{tag}>")?;
+        (fields.iter()).try_for_each(|&(tag, text)| element(tag, text, 4, out))?;
+        writeln!(out, "  </{tag}>")
+    };
+    if let Some(exception) = &details.exception {
+        let (kind, what) = (Printable(&exception.kind), Printable(&exception.what));
+        record("exception", &[("type", &kind), ("what", &what)])?;
+    }
+    if let Some(call) = &details.system_call {
+        let name = Printable(&call.name);
+        record("syscall", &[("number", &call.number), ("name", &name)])?;
+    }
+    if let Some(mapping) = &details.mapping {
+        record(
+            "mapping",
+            &[
+                ("start", &address(mapping.start)),
+                ("end", &address(mapping.end)),
+                ("offset", &address(mapping.file_offset)),
+                ("permissions", &Printable(&mapping.permissions)),
+                ("path", &Printable(&mapping.path)),
+            ],
+        )?;
+    }
+    for (name, value) in &details.registers {
+        record(
+            "register",
+            &[("name", &Printable(name)), ("value", &address(*value))],
+        )?;
+    }
+    for (key, value) in &details.annotations {
+        record(
+            "annotation",
+            &[("key", &Printable(key)), ("value", &Printable(value))],
+        )?;
+    }
+    facts::for_each_lacking_lines(report, &mut |place, bias| {
+        record(
+            "module",
+            &[
+                ("path", &Printable(place.module)),
+                ("buildid", &hexadecimal(place.build_id)),
+                ("bias", &address(bias)),
+            ],
+        )
+    })
 }
 
 fn identity(thread: &Thread, indent: usize, out: &mut dyn Write) -> fmt::Result {

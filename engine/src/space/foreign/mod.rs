@@ -25,7 +25,7 @@ pub use core_file::Core;
 pub(super) use images::module_of_bytes;
 pub use images::module_of_file;
 pub use mappings::{Mapped, Mappings};
-pub(super) use proc::parse_mapping;
+pub(crate) use proc::parse_mapping;
 pub use process::{Process, Remote};
 pub use root::Root;
 pub use snapshot::{Bytes, Snapshot};
