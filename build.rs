@@ -1,6 +1,6 @@
-//! Sets the shared library's link options, and compiles the C that they refer to.
+//! Sets the shared library's link options, and compiles its C.
 
-const C_SOURCE: &str = "src/stand_ins.c";
+const C_SOURCES: [&str; 2] = ["src/stand_ins.c", "src/interpose/interpose.c"];
 
 fn target(key: &str) -> String {
     std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default()
@@ -11,9 +11,13 @@ fn main() {
     if target("ENDIAN") == "little" && target("ARCH") != "riscv64" {
         println!("cargo::rustc-cfg=has_libunwind");
     }
-    println!("cargo::rerun-if-changed={C_SOURCE}");
+    for source in C_SOURCES {
+        println!("cargo::rerun-if-changed={source}");
+    }
     cc::Build::new()
-        .file(C_SOURCE)
+        .files(C_SOURCES)
+        // A thread's routine is reached by a jump, whatever the profile.
+        .opt_level(2)
         .warnings_into_errors(true)
         .flag("-fvisibility=hidden")
         .flag("-fasynchronous-unwind-tables")

@@ -10,6 +10,7 @@ mod buffer;
 mod dwfl;
 mod execinfo;
 mod flat;
+mod interpose;
 mod libdw;
 #[cfg(feature = "libgcc")]
 mod libgcc;

@@ -11,7 +11,7 @@ use outwards::internals::unwind::{Cursor, Frame};
 #[inline(never)]
 pub fn name(address: u64) -> Option<&'static CStr> {
     let space = &mut Local::new();
-    let library = space.loaded_module(libc::sigaction as *const () as u64)?;
+    let library = space.loaded_module(libc::sigfillset as *const () as u64)?;
     let frame = || Frame::<Host>::new([(Host::IP, address)].into_iter().collect(), false);
     (library.owns(address) && Cursor::new(frame()).is_at_signal_trampoline(space))
         .then_some(SIGNAL_TRAMPOLINE)

@@ -1,18 +1,15 @@
 /* Programs with handlers of their own. With REPORT set, each turns reports on at some point, and
  * must otherwise do just what it does without. */
 #include "modes.h"
+#include "turn_on.h"
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <outwards.h>
 #include <setjmp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-
-static void turn_on(int number)
-{
-    if (getenv("REPORT"))
-        REQUIRE(outwards_report_on_signal(number) == OUTWARDS_OK);
-}
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 static void tell(const char *text)
 {
@@ -63,6 +60,38 @@ EARLIER(resets_and_raises_at_once, SA_NODEFER, signal(number, SIG_DFL); raise(nu
 EARLIER(resets_and_kills, SA_NODEFER, signal(number, SIG_DFL); kill(getpid(), number))
 EARLIER(is_one_shot, SA_RESETHAND, (void)0)
 EARLIER(is_one_shot_and_raises, SA_RESETHAND | SA_NODEFER, raise(number))
+EARLIER(exits_quickly, 0, quick_exit(44))
+EARLIER(exits_by_system_call, 0, syscall(SYS_exit_group, 45))
+EARLIER(kills_itself, 0, kill(getpid(), SIGKILL))
+EARLIER(terminates_itself, 0, raise(SIGTERM))
+EARLIER(resets_and_signals_thread, 0, signal(number, SIG_DFL); pthread_kill(pthread_self(), number))
+EARLIER(resets_by_system_call, 0, syscall(SYS_rt_sigaction, number, (long[8]){ 0 }, NULL, 8))
+EARLIER(traps, 0, __builtin_trap())
+EARLIER(starts_over, 0, execl("/bin/sh", "sh", "-c", "exit 46", (char *)NULL))
+EARLIER(forks_a_helper, 0, if (!fork()) _exit(0); wait(NULL); _exit(47))
+
+static void sleep_for_ever(void)
+{
+    for (;;)
+        pause();
+}
+
+/* The signal is blocked in the handler, so the kernel gives it to the other thread. */
+static void kills_through_another_thread(void)
+{
+    start_thread(sleep_for_ever);
+    install(SIGSEGV, on_resets_and_kills, 0);
+    turn_on(OUTWARDS_FATAL_SIGNALS);
+    fault();
+}
+
+static void resets_every_signal(void)
+{
+    turn_on(OUTWARDS_FATAL_SIGNALS);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    fault();
+}
 
 HANDLER(only_tell, (void)0)
 
@@ -105,8 +134,30 @@ static void overflows_past_handler(void)
 
 static void overflow_thread(void)
 {
-    if (getenv("REPORT"))
-        REQUIRE(outwards_prepare_thread() == OUTWARDS_OK);
+    recurse(0);
+}
+
+static void overflow_after_own_signal_stack(void)
+{
+    use_signal_stack(64 << 10);
+    REQUIRE(sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) == 0);
+    recurse(0);
+}
+
+static void overflows_without_its_signal_stack(void)
+{
+    turn_on(SIGSEGV);
+    join_thread(start_thread(overflow_after_own_signal_stack));
+}
+
+/* As Rust's runtime does. */
+static void overflows_into_handler(void)
+{
+    struct rlimit limit = { 8 << 20, 8 << 20 };
+    setrlimit(RLIMIT_STACK, &limit);
+    turn_on(OUTWARDS_FATAL_SIGNALS);
+    use_signal_stack(64 << 10);
+    install(SIGSEGV, on_aborts, SA_ONSTACK);
     recurse(0);
 }
 
@@ -205,10 +256,14 @@ static void pass_on_number(int number, siginfo_t *info UNUSED, void *context UNU
         signal(number, SIG_DFL);
 }
 
+/* The C library's own function shows our handler, and replaces it. */
 static void passes_only_number(void)
 {
+    Dl_info library;
+    REQUIRE(dladdr(dlsym(RTLD_NEXT, "sigpending"), &library));
+    int (*set)(int, void *, void *) = load_symbol(library.dli_fname, "sigaction", NULL);
     turn_on(OUTWARDS_FATAL_SIGNALS);
-    displaced = install(SIGSEGV, pass_on_number, 0);
+    set(SIGSEGV, &(struct sigaction){ .sa_sigaction = pass_on_number, .sa_flags = SA_SIGINFO }, &displaced);
     fault();
 }
 
@@ -223,8 +278,16 @@ static void takes_quit_back(void)
     raise(SIGQUIT);
 }
 
+static void ends_on_quit(void)
+{
+    turn_on(SIGQUIT);
+    install(SIGQUIT, on_resets_and_raises, 0);
+    raise(SIGQUIT);
+}
+
 static void sets_options(void)
 {
+#ifndef LIBRARY
     outwards_report_options options = { .size = sizeof options, .format = 9 };
     CHECK_EQ(outwards_set_report_options(&options), OUTWARDS_ERROR_UNSUPPORTED);
     CHECK_EQ(outwards_report_on_signal(SIGKILL), OUTWARDS_ERROR_ARGUMENT);
@@ -235,6 +298,7 @@ static void sets_options(void)
     options.descriptor = STDOUT_FILENO;
     CHECK_EQ(outwards_set_report_options(&options), OUTWARDS_OK);
     CHECK_EQ(outwards_report_on_signal(SIGSEGV), OUTWARDS_OK);
+#endif
     fault();
 }
 
@@ -243,4 +307,8 @@ MODES(CASE(exits_at_once), CASE(exits), CASE(aborts), CASE(resets), CASE(resets_
       CASE(is_one_shot_and_raises), CASE(returns_to_abort), CASE(ignores), CASE(ignores_abort),
       CASE(overflows_past_handler), CASE(overflows_in_thread), CASE(collects),
       CASE(collects_and_crashes), CASE(comes_later), CASE(comes_between), CASE(mends_and_resets),
-      CASE(jumps_and_exits), CASE(passes_only_number), CASE(takes_quit_back), CASE(sets_options))
+      CASE(jumps_and_exits), CASE(passes_only_number), CASE(takes_quit_back), CASE(sets_options),
+      CASE(exits_quickly), CASE(exits_by_system_call), CASE(kills_itself), CASE(terminates_itself),
+      CASE(resets_and_signals_thread), CASE(resets_by_system_call), CASE(traps), CASE(starts_over),
+      CASE(forks_a_helper), CASE(kills_through_another_thread), CASE(resets_every_signal),
+      CASE(overflows_without_its_signal_stack), CASE(overflows_into_handler), CASE(ends_on_quit))

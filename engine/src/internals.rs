@@ -14,11 +14,19 @@ pub mod report {
 
     pub mod crash {
         pub use crate::report::crash::{
-            FATAL, InstallError, before_exit, configure, is_asked_for, report_on, set_up,
+            FATAL, InstallError, before_exit, before_signal, configure, is_asked_for,
+            rely_on_calls, report_on, set_up,
         };
 
+        pub mod chain {
+            pub use crate::report::crash::chain::{
+                is_watched, pass_on_ignored, programs_handler, resume_watching, step_aside,
+                step_in, unwrap, wrap,
+            };
+        }
+
         pub mod imports {
-            pub use crate::report::crash::imports::for_each_slot;
+            pub use crate::report::crash::imports::{Redirection, for_each_slot, redirect};
         }
     }
 
@@ -90,7 +98,9 @@ pub mod space {
     }
 
     pub mod local {
-        pub use crate::space::local::{loaded_module, module, refresh, set_up, startup_modules};
+        pub use crate::space::local::{
+            loaded_module, loaded_modules, module, refresh, set_up, startup_modules,
+        };
     }
 }
 
@@ -129,6 +139,10 @@ pub mod arch {
 pub mod sys {
     pub use crate::sys::{File, Once};
 
+    pub mod actions {
+        pub use crate::sys::actions::{Sigaction, go_through};
+    }
+
     pub mod environment {
         pub use crate::sys::environment::is_set;
     }
@@ -162,7 +176,7 @@ pub mod sys {
     }
 
     pub mod signal_stack {
-        pub use crate::sys::signal_stack::provide;
+        pub use crate::sys::signal_stack::{adopt, give_back, hide, lease, provide, restore};
     }
 
     pub mod syscall {

@@ -33,16 +33,21 @@ pub struct outwards_report_options {
 
 /// Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
 /// ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
-/// present handler is still called, and a fault that it recovers from is not reported. Call this
-/// again after something has replaced the handler. For `SIGSEGV` it also does what
-/// `outwards_prepare_thread` does. Returns 0 or an error. Not async-signal-safe.
+/// program's handlers, present and future, run as before, and a fault that one recovers from is not
+/// reported. A static program calls this again after it has set a handler. For `SIGSEGV`, the
+/// calling thread and all later ones get a signal stack. Returns 0 or an error. Not
+/// async-signal-safe.
 #[unsafe(no_mangle)]
 pub extern "C" fn outwards_report_on_signal(number: c_int) -> c_int {
     let numbers = match number {
         OUTWARDS_FATAL_SIGNALS => &crash::FATAL[..],
         _ => &[number],
     };
-    match numbers.iter().copied().try_for_each(crash::report_on) {
+    match numbers
+        .iter()
+        .copied()
+        .try_for_each(crate::interpose::report_on)
+    {
         Ok(()) => OUTWARDS_OK,
         Err(InstallError::NoSuchSignal) => OUTWARDS_ERROR_ARGUMENT,
         Err(InstallError::NoMemory) => OUTWARDS_ERROR_NO_MEMORY,
@@ -79,7 +84,8 @@ pub unsafe extern "C" fn outwards_set_report_options(
 }
 
 /// Gives the calling thread an alternate signal stack, unless it has one, so that an overflow of
-/// its stack can be reported. That is freed when the thread ends. Returns 0 or an error. Not
+/// its stack can be reported. Only threads that are older than the reports, and those of a static
+/// program, need this. The stack is freed when the thread ends. Returns 0 or an error. Not
 /// async-signal-safe.
 #[unsafe(no_mangle)]
 pub extern "C" fn outwards_prepare_thread() -> c_int {

@@ -78,11 +78,16 @@ fn the_stripped_x86_64_library_is_under_two_mebibytes() {
 }
 
 #[test]
-fn the_archive_has_every_export_but_libgccs() {
+fn the_archive_has_every_export_but_libgccs_and_the_c_librarys() {
+    const INTERPOSED: &str = "_Exit _exit __asan_default_options __sigaction __sysv_signal \
+        bsd_signal execv execve execvp execvpe fexecve kill popen posix_spawn posix_spawnp \
+        pthread_create raise sigaction sigaltstack sigignore siginterrupt signal sigset ssignal \
+        system sysv_signal thrd_create";
     let extract = Run::tool("ar").arg("x").arg(crate::harness::archive());
     extract.succeeds();
     let mut expected = library_symbols(true);
     expected.retain(|name| !name.starts_with("_Unwind_") && !name.contains("register_frame"));
+    expected.retain(|name| !INTERPOSED.split(' ').any(|other| other == name));
     let object = fs::read(scratch().join("outwards.o")).unwrap();
     assert_eq!(symbols(&object, true), expected);
 }

@@ -104,11 +104,21 @@ pub(super) fn choice<T: Copy>(name: &str, words: &[(&str, T)]) -> T {
 pub(super) const SIGNALS: &str = "OUTWARDS_SIGNALS";
 
 pub(super) fn chosen_signals() -> Vec<c_int> {
+    const ON: [&str; 8] = [
+        "fatal", "on", "yes", "y", "true", "enable", "enabled", "all",
+    ];
+    const OFF: [&str; 8] = [
+        "none", "off", "no", "n", "false", "disable", "disabled", "0",
+    ];
+    let is_among = |word: &[u8], words: &[&str]| {
+        (words.iter()).any(|known| known.as_bytes().eq_ignore_ascii_case(word))
+    };
     let value = variable(SIGNALS).unwrap_or_default();
     let mut chosen = Vec::new();
     let words = value.split(|&byte| byte == b',' || byte.is_ascii_whitespace());
-    for word in words.filter(|word| !word.is_empty() && !word.eq_ignore_ascii_case(b"none")) {
-        if word.eq_ignore_ascii_case(b"fatal") {
+    for word in words.filter(|word| !word.is_empty() && !is_among(word, &OFF)) {
+        // Among other signals, 1 is the number of SIGHUP.
+        if is_among(word, &ON) || value.trim_ascii() == b"1" {
             chosen.extend(signals::FATAL);
         } else if let Some(number) = signals::parse(word) {
             chosen.push(number);

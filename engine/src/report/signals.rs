@@ -49,6 +49,12 @@ pub fn carries_on(number: c_int) -> bool {
     )
 }
 
+/// Whether the kernel ends a process that leaves the signal to it.
+pub fn ends_by_default(number: c_int) -> bool {
+    let stops = matches!(number, SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU);
+    number > 0 && !stops && !matches!(number, SIGCHLD | SIGCONT | SIGURG | SIGWINCH)
+}
+
 /// Takes a number, or a name in any case, with or without `SIG`.
 pub fn parse(word: &[u8]) -> Option<c_int> {
     let word = str::from_utf8(word).ok()?;

@@ -49,15 +49,6 @@ pub unsafe fn unblock_on_return(context: *mut c_void, number: c_int) {
     unsafe { remove_from_mask(context, number) }
 }
 
-/// Whether the signal is blocked, and waits for this thread or its process.
-pub fn is_pending(number: c_int) -> bool {
-    let mut pending: Mask = [0; _];
-    let arguments = [pending.as_mut_ptr() as usize, size_of::<Mask>()];
-    // SAFETY: the set has the size that is passed.
-    let _ = unsafe { syscall(libc::SYS_rt_sigpending, arguments) };
-    pending.iter().zip(only(number)).any(|(a, b)| a & b != 0)
-}
-
 /// Takes a pending signal away. The thread's own goes before the process's.
 pub fn discard(number: c_int) {
     let (set, no_time) = (only(number), [0 as core::ffi::c_long; 2]);

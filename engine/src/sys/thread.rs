@@ -16,7 +16,7 @@ pub struct ThreadState {
     pub(super) side_stack: AtomicPtr<u8>,
     ticket: AtomicUsize,
     pub dwfl_error: AtomicUsize,
-    /// Where the crash handler last described a signal that it passed on. It may be stale.
+    /// From a handler's context to its `siginfo_t`, once the crash handler has passed a signal on.
     pub passed_signal: AtomicUsize,
 }
 

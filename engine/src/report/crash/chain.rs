@@ -1,235 +1,239 @@
-//! Our handler's place among the program's own.
+//! Our place in front of the program's signal actions, where the program does not see it.
 //!
-//! A runtime that displaces our handler may pass signals on to it. If ours is then installed again
-//! in front of that runtime's, the two would call each other for ever. So each installation is a
-//! layer with an entry point of its own, and each layer knows only what came before it.
+//! The kernel is given each action with an [`entry`] in place of its handler. An entry stands for
+//! one handler and the flags that were changed, and never for another. So the kernel's table is
+//! the only state: a change is one system call, needs no lock, and is a `vfork` child's own.
 
-use super::delivery::Delivery;
-use super::{compose, exits, turn};
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
-use crate::report::signals::{FATAL, carries_on};
-use crate::space::local;
-use crate::sys::syscall::syscall;
-use crate::sys::{actions, side_stack, signals, tasks};
-use core::ffi::{c_int, c_void};
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use super::entry;
+use super::runtimes::{self, Runtime};
+use crate::report::signals::FATAL;
+use crate::sys::{actions, signal_stack};
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use libc::{
-    SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sighandler_t, siginfo_t,
+    SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction,
+    sighandler_t,
 };
 
-type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+/// The C library adds this to each action that it sets.
+const SA_RESTORER: c_int = 0x0400_0000;
+const SIGNALS: core::ops::Range<c_int> = 1..65;
 
-static ENTRIES: [Handler; LAYERS] = [entry::<0>, entry::<1>, entry::<2>, entry::<3>];
-const LAYERS: usize = 4;
-
-/// For each signal, the action that each layer displaced.
-static EARLIER: [[PreviousHandler; LAYERS]; 65] =
-    [const { [const { PreviousHandler::new() }; _] }; _];
-
-struct PreviousHandler {
-    is_taken: AtomicBool,
-    handler: AtomicUsize,
-    flags: AtomicI32,
+/// What an entry stands for.
+#[derive(Clone, Copy)]
+pub struct Original {
+    pub handler: sighandler_t,
+    /// The flags in which the kernel's action differs from the program's.
+    changed: c_int,
+    pub runtime: Runtime,
 }
 
-impl PreviousHandler {
-    const fn new() -> Self {
-        Self {
-            is_taken: AtomicBool::new(false),
-            handler: AtomicUsize::new(SIG_DFL),
-            flags: AtomicI32::new(0),
-        }
+impl Original {
+    pub fn is_handler(&self) -> bool {
+        is_handler(self.handler)
     }
 
-    /// The handler to call now. A one-shot handler is used up.
-    fn take(&self) -> sighandler_t {
-        match self.handler.load(SeqCst) {
-            handler if handler != SIG_IGN && self.has(SA_RESETHAND) => {
-                self.handler.swap(SIG_DFL, SeqCst)
-            }
-            handler => handler,
-        }
+    /// Whether the handler is on the signal stack only because we asked for that.
+    pub fn wants_own_stack(&self) -> bool {
+        self.changed & SA_ONSTACK != 0
     }
 
-    fn has(&self, flag: c_int) -> bool {
-        self.flags.load(SeqCst) & flag != 0
+    pub fn is_one_shot(&self) -> bool {
+        self.is_handler() && self.changed & SA_RESETHAND != 0
     }
 }
 
-fn layer_of(handler: sighandler_t) -> Option<usize> {
-    ENTRIES
-        .iter()
-        .position(|&entry| entry as sighandler_t == handler)
+struct Slot {
+    is_filled: AtomicBool,
+    original: core::cell::UnsafeCell<Original>,
 }
 
-/// Whether the kernel would call our handler, and not another.
+// SAFETY: one thread writes a slot, and others read it only once it is filled.
+unsafe impl Sync for Slot {}
+
+static SLOTS: [Slot; entry::COUNT] = [const {
+    Slot {
+        is_filled: AtomicBool::new(false),
+        original: core::cell::UnsafeCell::new(Original {
+            handler: SIG_DFL,
+            changed: 0,
+            runtime: Runtime::Other,
+        }),
+    }
+}; _];
+static SLOTS_TAKEN: AtomicUsize = AtomicUsize::new(0);
+
+static WATCHED: [AtomicBool; SIGNALS.end as usize] = [const { AtomicBool::new(false) }; _];
+/// A bit for each signal whose entry has ever stood for `SIG_IGN`.
+static EVER_IGNORED: AtomicU32 = AtomicU32::new(0);
+
+fn is_handler(handler: sighandler_t) -> bool {
+    !matches!(handler, SIG_DFL | SIG_IGN)
+}
+
+pub fn original(index: usize) -> Option<Original> {
+    let slot = SLOTS.get(index)?;
+    // SAFETY: a filled slot never changes.
+    (slot.is_filled.load(SeqCst)).then(|| unsafe { *slot.original.get() })
+}
+
+/// `None` if all entries stand for something else.
+fn entry_for(handler: sighandler_t, changed: c_int) -> Option<sighandler_t> {
+    let is_same = |it: Original| (it.handler, it.changed) == (handler, changed);
+    let known = (0..SLOTS_TAKEN.load(SeqCst)).find(|&index| original(index).is_some_and(is_same));
+    let add = || {
+        let take = |taken| (taken < entry::COUNT).then_some(taken + 1);
+        let index = SLOTS_TAKEN.fetch_update(SeqCst, SeqCst, take).ok()?;
+        let original = Original {
+            handler,
+            changed,
+            runtime: Runtime::of(handler, changed & (SA_ONSTACK | SA_SIGINFO) == 0),
+        };
+        // SAFETY: the slot is ours until it is filled.
+        unsafe { *SLOTS[index].original.get() = original };
+        SLOTS[index].is_filled.store(true, SeqCst);
+        Some(index)
+    };
+    known.or_else(add).map(entry::address)
+}
+
+/// Whether the signal is reported.
+pub fn is_watched(number: c_int) -> bool {
+    (WATCHED.get(number as usize)).is_some_and(|is_watched| is_watched.load(Relaxed))
+}
+
+/// Whether the kernel would call an entry of ours.
 pub fn is_first(number: c_int) -> bool {
-    layer_of(actions::handler(number)).is_some()
+    entry::index_of(actions::handler(number)).is_some()
 }
 
-/// Puts our handler in front, and returns the one that it displaced.
+/// Turns an action of the program's into the one for the kernel.
+pub fn wrap(number: c_int, action: &mut sigaction) {
+    wrap_hiding(number, action, 0);
+}
+
+/// The program is not to see the flags `hidden`.
+fn wrap_hiding(number: c_int, action: &mut sigaction, hidden: c_int) {
+    let (handler, given) = (action.sa_sigaction, action.sa_flags);
+    // To ignore the others has effects of its own, as with SIGCHLD.
+    let is_reported_if_ignored =
+        FATAL.contains(&number) || matches!(number, libc::SIGQUIT | libc::SIGUSR1 | libc::SIGUSR2);
+    let flags = match handler {
+        _ if entry::index_of(handler).is_some() => return,
+        // Such a handler must not come to run on a signal stack that the program never made.
+        _ if !is_watched(number) => match is_handler(handler) && given & SA_ONSTACK != 0 {
+            true if is_watched(libc::SIGSEGV) && signal_stack::CAN_BE_LEFT => given,
+            _ => return,
+        },
+        SIG_IGN if !is_reported_if_ignored => return,
+        SIG_DFL | SIG_IGN => given & !(SA_RESETHAND | SA_NODEFER) | SA_RESTART | SA_ONSTACK,
+        _ if number == libc::SIGSEGV => given & !SA_RESETHAND | SA_ONSTACK,
+        _ => given & !SA_RESETHAND,
+    } | SA_SIGINFO;
+    if let Some(entry) = entry_for(handler, flags ^ given | hidden) {
+        (action.sa_sigaction, action.sa_flags) = (entry, flags);
+        if handler == SIG_IGN {
+            EVER_IGNORED.fetch_or(1 << number, SeqCst);
+        }
+        if is_handler(handler) {
+            runtimes::note_handler(number, handler);
+        }
+    }
+}
+
+/// Turns an action of the kernel's into the program's.
+pub fn unwrap(action: &mut sigaction) {
+    if let Some(original) = entry::index_of(action.sa_sigaction).and_then(original) {
+        action.sa_sigaction = original.handler;
+        action.sa_flags ^= original.changed & !SA_RESTORER;
+        if original.changed & SA_RESTORER != 0 {
+            action.sa_flags &= !SA_RESTORER;
+            action.sa_restorer = None;
+        }
+    }
+}
+
+/// The handler as the program sees it.
+pub fn programs_handler(number: c_int) -> sighandler_t {
+    let handler = actions::handler(number);
+    (entry::index_of(handler).and_then(original)).map_or(handler, |original| original.handler)
+}
+
+/// Changes the kernel's action, without undoing what another thread sets meanwhile. Returns the
+/// handler that was there.
 #[inline(never)]
-pub fn install(number: c_int) -> Option<sighandler_t> {
-    let (layers, mut action) = (EARLIER.get(number as usize)?, actions::get(number)?);
-    let displaced = action.sa_sigaction;
-    // To ignore these others has effects of its own, as with `nohup`, which children inherit.
-    let stays_ignored = !FATAL.contains(&number)
-        && !matches!(number, libc::SIGQUIT | libc::SIGUSR1 | libc::SIGUSR2);
-    if layer_of(displaced).is_some() || displaced == SIG_IGN && stays_ignored {
-        return Some(SIG_DFL);
+fn change(number: c_int, edit: &dyn Fn(&mut sigaction)) -> Option<sighandler_t> {
+    let gist = |action: &sigaction| (action.sa_sigaction, action.sa_flags & !SA_RESTORER);
+    let mut action = actions::get(number)?;
+    let mut expected = gist(&action);
+    loop {
+        let found = action.sa_sigaction;
+        edit(&mut action);
+        let wanted = gist(&action);
+        if wanted == expected {
+            return Some(found);
+        }
+        // SAFETY: the handler is an entry, or one that the program gave with these flags.
+        action = unsafe { actions::exchange(number, &action) }?;
+        if gist(&action) == expected {
+            return Some(found);
+        }
+        expected = wanted;
     }
-    let is_same = |layer: &PreviousHandler| {
-        layer.is_taken.load(SeqCst) && layer.handler.load(SeqCst) == displaced
-    };
-    let is_free = |layer: &PreviousHandler| !layer.is_taken.swap(true, SeqCst);
-    let layer = layers
-        .iter()
-        .position(is_same)
-        .or_else(|| layers.iter().position(is_free))?;
-    layers[layer].flags.store(action.sa_flags, SeqCst);
-    layers[layer].handler.store(displaced, SeqCst);
-    // Otherwise the earlier mask and flags stay, so that the kernel treats that handler as before.
-    if matches!(displaced, SIG_DFL | SIG_IGN) {
-        action = actions::plain(displaced, SA_RESTART | SA_ONSTACK);
-    }
-    action.sa_sigaction = ENTRIES[layer] as sighandler_t;
-    action.sa_flags = action.sa_flags & !SA_RESETHAND | SA_SIGINFO;
+}
+
+fn rewrap(number: c_int, action: &mut sigaction) {
+    unwrap(action);
+    wrap_hiding(number, action, !action.sa_flags & SA_RESTORER);
+}
+
+/// Gets in front of whatever action the kernel has.
+pub fn step_in(number: c_int) -> Option<()> {
+    change(number, &|action| rewrap(number, action)).map(drop)
+}
+
+/// Gives the kernel the program's own action.
+pub fn step_aside(number: c_int) {
+    change(number, &unwrap);
+}
+
+/// Reports the signal from now on.
+pub fn watch(number: c_int) -> Option<()> {
+    WATCHED.get(number as usize)?.store(true, SeqCst);
     if number == libc::SIGSEGV {
-        action.sa_flags |= SA_ONSTACK;
+        SIGNALS.for_each(|other| _ = step_in(other));
     }
-    if displaced == SIG_DFL && java_will_take(number) {
-        action.sa_flags |= SA_RESETHAND;
-    }
-    // SAFETY: the entry takes three arguments.
-    unsafe { actions::set(number, &action) }.then_some(displaced)
+    step_in(number).filter(|()| programs_handler(number) == SIG_IGN || is_first(number))
 }
 
-/// HotSpot leaves a crash to the handler that it found, and then writes no log of its own. But it
-/// calls a one-shot handler only once, and deals with the fault itself when that comes again.
-fn java_will_take(number: c_int) -> bool {
-    matches!(
-        number,
-        libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE
-    ) && is_loaded(b"/libjli.so")
-}
-
-fn is_loaded(name: &[u8]) -> bool {
-    (local::startup_modules().unwrap_or_default().iter())
-        .flat_map(|module| module.path().to_bytes().windows(name.len()))
-        .any(|part| part == name)
-}
-
-naked! {
-    unsafe extern "C" fn entry<const LAYER: usize>(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
-        with_caller!(enter::<LAYER>)
-    }
-}
-
-unsafe extern "C" fn enter<const LAYER: usize>(
-    caller: &Caller,
-    number: c_int,
-    info: *mut siginfo_t,
-    context: *mut c_void,
-) {
-    let Some(earlier) = EARLIER.get(number as usize).map(|layers| &layers[LAYER]) else {
-        return;
-    };
-    // SAFETY: the program installed the handler, and the kernel too passes all three arguments.
-    let call = |handler| unsafe {
-        core::mem::transmute::<sighandler_t, Handler>(handler)(number, info, context)
-    };
-    let delivery = Delivery::new(caller, number, info, context);
-    handle(&delivery, LAYER, earlier, &call);
-}
-
-#[inline(never)]
-fn handle(
-    delivery: &Delivery,
-    layer: usize,
-    earlier: &PreviousHandler,
-    call: &dyn Fn(sighandler_t),
-) {
-    let number = delivery.number();
-    if turn::is_ours() && (delivery.is_fault() || delivery.is_from_this_process()) {
-        // The report itself has crashed. It goes on without the part that it was at.
-        compose::admit_faults();
-        // SAFETY: inside the job are only the report's frames and this handler's.
-        unsafe { side_stack::abandon_job() };
-    }
-    let handler = earlier.take();
-    if !FATAL.contains(&number) {
-        if handler == SIG_DFL && !carries_on(number) {
-            return end_process(delivery);
+/// Does what the kernel does for a one-shot handler. False if another thread has had the shot.
+pub fn take_shot(number: c_int, index: usize) -> bool {
+    let found = change(number, &|action| {
+        if action.sa_sigaction == entry::address(index) {
+            unwrap(action);
+            action.sa_sigaction = SIG_DFL;
+            wrap(number, action);
         }
-        if layer_of(actions::handler(number)).is_none_or(|first| first == layer) {
-            compose::report(delivery, false);
-        }
-        if !matches!(handler, SIG_DFL | SIG_IGN) {
-            call(handler);
-        }
-        return;
-    }
-    let needs_room = number == libc::SIGSEGV && !earlier.has(SA_ONSTACK);
-    match handler {
-        SIG_IGN if !delivery.is_fault() && !delivery.is_from_abort() => {}
-        SIG_DFL | SIG_IGN => end_process(delivery),
-        _ if needs_room && delivery.has_no_room_for_handler() => end_process(delivery),
-        // It goes first, since only it knows whether this is a crash.
-        _ => {
-            exits::while_passing_on(delivery, &|| call(handler));
-            after_earlier_handler(delivery, earlier, handler);
-        }
-    }
+    });
+    let found = found.and_then(entry::index_of).and_then(original);
+    found.is_none_or(|found| found.handler != SIG_DFL)
 }
 
-fn after_earlier_handler(delivery: &Delivery, earlier: &PreviousHandler, handler: sighandler_t) {
-    let number = delivery.number();
-    let now = actions::handler(number);
-    let is_default =
-        now == SIG_DFL || layer_of(now).is_some() && earlier.handler.load(SeqCst) == SIG_DFL;
-    if is_default && signals::is_pending(number) || delivery.is_from_abort() {
-        compose::report(delivery, true);
-    } else if now == SIG_DFL || now == handler || now == SIG_IGN && delivery.is_fault() {
-        // Whether it has mended the fault or given up shows when the instruction runs again.
-        install(number);
+/// Has the kernel itself ignore the signals that the program ignores, since only then does a new
+/// program inherit that. Returns those that [`resume_watching`] must be told of.
+pub fn pass_on_ignored() -> u32 {
+    let ignored = EVER_IGNORED.load(SeqCst);
+    for number in bits(ignored).filter(|&number| programs_handler(number) == SIG_IGN) {
+        step_aside(number);
     }
+    ignored
 }
 
-/// Reports, and has the same signal end the process as soon as the handler returns, so that a core
-/// dump holds the interrupted registers.
-fn end_process(delivery: &Delivery) {
-    static HAS_LEFT_IT_TO_JAVA: AtomicBool = AtomicBool::new(false);
-    let number = delivery.number();
-    // The first process of a container is not ended by signals that are merely sent.
-    if delivery.process == 1 && !delivery.is_fault() && !delivery.is_from_abort() {
-        return compose::report(delivery, false);
-    }
-    // If an earlier handler has raised this signal, the one that it was handling says more.
-    if !(delivery.is_from_this_process() && exits::report_passed_signal(&delivery.frame)) {
-        compose::report(delivery, true);
-    }
-    let is_passed_to_us = !is_first(number) && actions::handler(number) != SIG_DFL;
-    let is_javas = is_passed_to_us && delivery.is_fault() && java_will_take(number);
-    if !is_javas || HAS_LEFT_IT_TO_JAVA.swap(true, SeqCst) {
-        signals::block(number);
-        actions::reset(number);
-        delivery.unblock_on_return();
-        if delivery.process == 1 && delivery.is_fault() {
-            // Only the kernel's own signal ends this process. Failing that, the status is the one
-            // that a container's runtime makes of the signal.
-            if delivery.repeat().is_none() {
-                // SAFETY: the call takes no pointer.
-                let _ = unsafe { syscall(libc::SYS_exit_group, [128 + number as usize]) };
-            }
-        } else if delivery.will_fault_again() {
-            // The kernel then also logs it, as it would have.
-        } else if is_loaded(b"/vgpreload_core-") {
-            // Valgrind would take a signal with a fault's particulars for a crash of its own.
-            let _ = tasks::signal(tasks::own_id(), number);
-        } else {
-            tasks::signal_again(&delivery.info);
-        }
-    }
+pub fn resume_watching(signals: u32) {
+    bits(signals).for_each(|number| _ = step_in(number));
+}
+
+fn bits(set: u32) -> impl Iterator<Item = c_int> {
+    (1..32).filter(move |number| set >> number & 1 != 0)
 }

@@ -1,5 +1,6 @@
 //! One signal, as it came to one thread.
 
+use super::entry::Call;
 use crate::arch::host::{self, Caller};
 use crate::arch::{Arch, Host};
 use crate::report::model::Event;
@@ -10,13 +11,13 @@ use crate::sys::probe::{self, PAGE};
 use crate::sys::{clock, side_stack, syscall, tasks};
 use crate::unwind::{Cursor, Frame, Position};
 use core::ffi::{c_int, c_void};
-use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t};
+use core::ops::Range;
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t, stack_t};
 
-#[repr(C)]
+#[derive(Clone)]
 pub struct Delivery {
-    /// The interrupted instruction and stack pointer. They come first, for [`super::exits`].
-    key: [u64; 2],
-    /// An earlier handler may fork, and the child has not crashed.
+    /// The interrupted instruction and stack pointer.
+    pub key: [u64; 2],
     pub process: libc::pid_t,
     pub info: siginfo_t,
     pub frame: Frame<Host>,
@@ -24,50 +25,81 @@ pub struct Delivery {
     pub context: Option<*mut c_void>,
 }
 
+/// Whether an argument of a handler can be read. The kernel's lie on the stack, just above us.
+fn is_readable(pointer: *const c_void, size: usize) -> bool {
+    const NEAR: usize = 2048;
+    // SAFETY: the bytes are not used.
+    pointer.addr().wrapping_sub(psm::stack_pointer().addr()) < NEAR
+        || unsafe { probe::bytes(pointer.addr() as u64, size) }.is_some()
+}
+
+/// The registers and the mask of a `ucontext_t` lie within so many bytes.
+const CONTEXT_SIZE: usize = 512;
+
 impl Delivery {
-    /// A handler that passes a signal on to ours may give only its number. The trace then starts
-    /// in that handler.
+    /// A handler that passes a signal on to an entry may give only its number. The trace then
+    /// starts in that entry.
     #[inline(never)]
-    pub fn new(
-        caller: &Caller,
-        number: c_int,
-        info: *const siginfo_t,
-        context: *mut c_void,
-    ) -> Self {
-        /// The registers and the mask of a `ucontext_t` lie within so many bytes.
-        const CONTEXT_SIZE: usize = 512;
+    pub fn new(caller: &Caller, number: c_int, info: *mut siginfo_t, context: *mut c_void) -> Self {
         /// An `si_code` that tells nothing.
         const UNKNOWN: c_int = -128;
-        // SAFETY: what the pointers lead to is checked, and lasts until the handler returns. Any
-        // bytes are a `siginfo_t`.
-        unsafe {
-            let given = probe::bytes(info.addr() as u64, size_of::<siginfo_t>())
-                .map(|_| info.read_unaligned())
-                .filter(|info| info.si_signo == number);
-            // IBM Z delivers these with the address past the faulting instruction.
-            let is_past = cfg!(target_arch = "s390x")
-                && matches!(number, libc::SIGILL | libc::SIGFPE | libc::SIGTRAP)
-                && given.is_some_and(|info| info.si_code > 0);
-            let context = given
-                .and_then(|_| probe::bytes(context.addr() as u64, CONTEXT_SIZE))
-                .map(|_| context);
-            let frame = match context {
-                Some(context) => Frame::new(host::context_registers(context), !is_past),
-                None => Frame::new(caller.registers(), false),
-            };
-            let mut info = given.unwrap_or(core::mem::zeroed());
-            if given.is_none() {
-                (info.si_signo, info.si_code) = (number, UNKNOWN);
-            }
-            let Position { ip, sp, .. } = frame.position();
-            Self {
-                key: [ip, sp],
-                process: tasks::process_id(),
-                info,
-                frame,
-                context,
-            }
+        Self::of_frame(number, info, context).unwrap_or_else(|| {
+            // SAFETY: any bytes are a `siginfo_t`.
+            let mut info: siginfo_t = unsafe { core::mem::zeroed() };
+            (info.si_signo, info.si_code) = (number, UNKNOWN);
+            Self::at(Frame::new(caller.registers(), false), info, None)
+        })
+    }
+
+    /// From the arguments of a running handler, if they are the kernel's.
+    #[inline(never)]
+    pub fn of_frame(number: c_int, info: *mut siginfo_t, context: *mut c_void) -> Option<Self> {
+        if !is_readable(info.cast(), size_of::<siginfo_t>()) || !is_readable(context, CONTEXT_SIZE)
+        {
+            return None;
         }
+        // SAFETY: both can be read, and any bytes are a `siginfo_t`.
+        let info = Some(unsafe { info.read_unaligned() }).filter(|it| it.si_signo == number)?;
+        // IBM Z delivers these with the address past the faulting instruction.
+        let is_past = cfg!(target_arch = "s390x")
+            && matches!(number, SIGILL | SIGFPE | SIGTRAP)
+            && info.si_code > 0;
+        // SAFETY: as above.
+        let frame = Frame::new(unsafe { host::context_registers(context) }, !is_past);
+        Some(Self::at(frame, info, Some(context)))
+    }
+
+    fn at(frame: Frame<Host>, info: siginfo_t, context: Option<*mut c_void>) -> Self {
+        let Position { ip, sp, .. } = frame.position();
+        Self {
+            key: [ip, sp],
+            process: tasks::process_id(),
+            info,
+            frame,
+            context,
+        }
+    }
+
+    /// The interrupted stack pointer and the signal stack, if the kernel went from one to the other.
+    pub fn change_of_stack(call: &Call) -> Option<(usize, Range<usize>)> {
+        const STACK_AT: usize = 2 * size_of::<usize>();
+        if !is_readable(call.context, CONTEXT_SIZE) {
+            return None;
+        }
+        // SAFETY: the context can be read, and begins with flags, a link and the signal stack.
+        let stack = unsafe { (call.context.byte_add(STACK_AT).cast::<stack_t>()).read_unaligned() };
+        let stack = stack.ss_sp.addr()..stack.ss_sp.addr().saturating_add(stack.ss_size);
+        if !stack.contains(&call.context.addr()) {
+            return None;
+        }
+        // SAFETY: as above.
+        let sp = unsafe { host::context_registers(call.context) }.get(Host::SP)? as usize;
+        (!stack.contains(&sp.wrapping_sub(1))).then_some((sp, stack))
+    }
+
+    /// Whether it is one of the signals with which a program crashes.
+    pub fn is_fatal_kind(&self) -> bool {
+        signals::FATAL.contains(&self.number())
     }
 
     pub fn number(&self) -> c_int {
@@ -77,7 +109,7 @@ impl Delivery {
     /// Whether an instruction of the thread caused it. Such a signal cannot be ignored.
     pub fn is_fault(&self) -> bool {
         let is_advice = self.number() == SIGBUS && self.info.si_code == libc::BUS_MCEERR_AO;
-        signals::FATAL.contains(&self.number()) && self.info.si_code > 0 && !is_advice
+        self.is_fatal_kind() && self.info.si_code > 0 && !is_advice
     }
 
     fn sender(&self) -> Option<libc::pid_t> {
@@ -154,15 +186,8 @@ impl Delivery {
         Some(())
     }
 
-    /// Whether a handler could not have started on the interrupted stack.
-    pub fn has_no_room_for_handler(&self) -> bool {
-        const SMALLEST_SIGNAL_FRAME: u64 = 512;
-        let [_, sp] = self.key;
-        !probe::is_page_readable(sp.wrapping_sub(SMALLEST_SIGNAL_FRAME))
-    }
-
     /// Whether the fault is at the stack's end: just below it, or in a frame that reaches past it.
-    fn is_overflow(&self) -> bool {
+    pub fn is_overflow(&self) -> bool {
         const LARGEST_FRAME: u64 = 1 << 30;
         let [ip, sp] = self.key;
         let address = self

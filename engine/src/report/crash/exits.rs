@@ -1,153 +1,176 @@
-//! Crashes that an earlier handler ends by itself.
+//! Crashes that the program's handler ends by itself.
 //!
-//! Such a handler runs before the report, because it may recover. If it ends the process instead,
-//! it never returns to us. So the report is written on the way out: `exit` runs our destructor,
-//! `abort` our handler, and the handler's module has its other ways out led through this file.
+//! Such a handler runs before the report, because it may recover. So the report is written on the
+//! way out, from the frame that the kernel built for the handler, which is still on the stack. That
+//! frame has a mark in `uc_link`, a field that the kernel always clears and never reads.
 
 use super::delivery::Delivery;
-use super::{compose, imports, turn};
-use crate::arch::Host;
-use crate::arch::host::{Caller, with_caller};
-use crate::arch::naked;
-use crate::report::signals::FATAL;
-use crate::space::{Local, Space};
-use crate::sys::syscall::keeping_errno;
+use super::{chain, compose, turn};
+use crate::arch::host::{self, Caller, with_caller};
+use crate::arch::{Arch, Block, Host, naked};
+use crate::report::signals::{FATAL, ends_by_default};
+use crate::space::{Local, read_word};
 use crate::sys::thread::ThreadState;
-use crate::sys::{actions, side_stack, tasks};
+use crate::sys::{side_stack, tasks};
+use crate::unwind::rule::Kind;
 use crate::unwind::{Cursor, Frame};
-use core::ffi::{CStr, c_int};
-use core::mem::transmute;
+use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::Relaxed;
+use libc::siginfo_t;
 
-/// The functions that the module would have called.
-static EXIT: AtomicUsize = AtomicUsize::new(0);
-static RAISE: AtomicUsize = AtomicUsize::new(0);
-static KILL: AtomicUsize = AtomicUsize::new(0);
+const LINK_AT: usize = size_of::<usize>();
 
-pub fn while_passing_on(delivery: &Delivery, call: &dyn Fn()) {
-    let passed = &ThreadState::current().passed_signal;
-    let outer = passed.swap(core::ptr::from_ref(delivery).expose_provenance(), Relaxed);
-    call();
-    passed.store(outer, Relaxed);
+/// The last fault that went to a handler: its instruction, its stack pointer and the start of its
+/// `siginfo_t`, up to the address.
+static LAST_FAULT: [AtomicUsize; 6] = [const { AtomicUsize::new(0) }; _];
+
+/// A handler may fork, and the child has not crashed.
+fn mark(process: libc::pid_t, is_reported: bool) -> usize {
+    (process as usize) << 8 | 0xa4 | usize::from(is_reported)
 }
 
-/// If `frame` is within a handler that we called, reports its signal as fatal and returns true.
-pub fn report_passed_signal(frame: &Frame<Host>) -> bool {
-    const DEEPEST: usize = 256;
-    let address = ThreadState::current().passed_signal.load(Relaxed);
-    // A handler that recovers by `siglongjmp` leaves the address behind. It still counts only if
-    // the stack leads back to the very instruction that the signal interrupted.
-    let is_current = || {
-        let (space, mut cursor, mut key) = (&mut Local::new(), Cursor::new(*frame), [[0; 8]; 2]);
-        let key = space
-            .read(address as u64, key.as_flattened_mut())
-            .then(|| key.map(u64::from_ne_bytes));
-        let callers = core::iter::from_fn(|| cursor.step(space).ok().map(|_| cursor.position()));
-        callers
-            .take(DEEPEST)
-            .any(|caller| caller.is_exact && Some([caller.ip, caller.sp]) == key)
-    };
-    if address == 0 || side_stack::run(is_current) != Some(true) {
-        return false;
-    }
-    // SAFETY: `while_passing_on` is still running further out, and borrows it.
-    let delivery: &Delivery = unsafe { &*core::ptr::with_exposed_provenance(address) };
-    let is_ours = delivery.process == tasks::process_id();
-    if is_ours {
-        compose::report(delivery, true);
-    }
-    is_ours
+fn link(context: *mut c_void) -> *mut usize {
+    context.wrapping_byte_add(LINK_AT).cast()
 }
 
-/// The process is about to end. Apart from an earlier handler's crash, this holds back a thread
-/// that would give a crashed process another status.
-#[unsafe(link_section = ".text.outwards_load")]
-pub extern "C" fn before_exit(caller: &Caller) {
-    if super::settings().is_some() {
-        report_passed_signal(&Frame::new(caller.registers(), false));
-        turn::wait_for_others();
-    }
+/// Where the context is while a signal trampoline has the stack pointer `sp`, for each kind of frame.
+fn contexts_at(sp: u64) -> impl Iterator<Item = *mut c_void> {
+    let offset = |(Block::At(offset) | Block::Behind(offset))| u64::from(offset);
+    (Host::SIGNAL_FRAMES.iter())
+        .filter_map(move |it| offset(it.registers).checked_sub(offset(host::CONTEXT_REGISTERS)))
+        .map(move |distance| sp.wrapping_add(distance) as *mut c_void)
 }
 
-/// Watches the module of `handler`. Not signal-safe.
-pub fn watch(handler: libc::sighandler_t) {
-    let space = &mut Local::new();
-    let Some(module) = space.module(handler as u64) else {
+/// Remembers a signal that goes to the program's handler, with `info` as its argument.
+pub fn note_passed(delivery: &Delivery, info: *mut siginfo_t, is_reported: bool) {
+    let Some(context) = delivery.context else {
         return;
     };
-    let ways_out: [(&CStr, &AtomicUsize, *const ()); 4] = [
-        (c"_exit", &EXIT, exit as _),
-        (c"_Exit", &EXIT, exit as _),
-        (c"raise", &RAISE, raise as _),
-        (c"kill", &KILL, kill as _),
-    ];
-    for (name, kept, ours) in ways_out {
-        // SAFETY: the name is terminated, and a failure's message is taken away.
-        let real = keeping_errno(|| unsafe {
-            let real = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-            if real.is_null() {
-                libc::dlerror();
-            }
-            real.expose_provenance()
-        });
-        // In the program, it may be a stub that jumps through the very slot that would change.
-        if space
-            .module(real as u64)
-            .is_some_and(|module| !module.is_program())
-        {
-            let _ = kept.compare_exchange(0, real, SeqCst, SeqCst);
-            imports::redirect(&module, name, real, ours.expose_provenance());
+    // SAFETY: the context is that of the running handler.
+    unsafe { link(context).write(mark(delivery.process, is_reported)) };
+    let distance = info.addr().wrapping_sub(context.addr());
+    ThreadState::current()
+        .passed_signal
+        .store(distance, Relaxed);
+    if delivery.is_fault() {
+        // SAFETY: a `siginfo_t` is aligned, and has more than four words.
+        let particulars = unsafe { (&raw const delivery.info).cast::<[usize; 4]>().read() };
+        let words = delivery.key.map(|word| word as usize).into_iter();
+        for (kept, word) in LAST_FAULT.iter().zip(words.chain(particulars)) {
+            kept.store(word, Relaxed);
         }
     }
 }
 
+/// The signal whose handler `frame` lies within. Of several, it is the outermost fatal one.
+#[inline(never)]
+fn passed_signal(frame: &Frame<Host>) -> Option<Delivery> {
+    const DEEPEST: usize = 512;
+    let distance = ThreadState::current().passed_signal.load(Relaxed);
+    let delivery = |context: *mut c_void| {
+        let info = context.wrapping_byte_add(distance).cast::<siginfo_t>();
+        // SAFETY: the context has our mark, so it lies in a whole frame.
+        Delivery::of_frame(unsafe { (*info).si_signo }, info, context)
+    };
+    let search = || {
+        let (space, mut cursor) = (&mut Local::without_budget(), Cursor::new(*frame));
+        let (wanted, mut found) = (mark(tasks::process_id(), true) as u64, None);
+        for _ in 0..DEEPEST {
+            let mut contexts = contexts_at(cursor.position().sp);
+            let Ok(kind) = cursor.step(space) else { break };
+            let is_marked = |&context: &*mut c_void| {
+                read_word::<Host>(space, link(context) as u64).map(|it| it | 1) == Some(wanted)
+            };
+            if kind == Kind::Signal
+                && let Some(context) = contexts.find(is_marked)
+                && delivery(context).is_some_and(|it| found.is_none() || it.is_fatal_kind())
+            {
+                found = Some(context);
+            }
+        }
+        found
+    };
+    (distance != 0).then(|| delivery(side_stack::run(search)??))?
+}
+
+/// Reports a signal that a handler was given as the crash, unless that has been done.
+pub fn report_once(delivery: &Delivery) {
+    let reported = mark(delivery.process, true);
+    // SAFETY: the context is that of a running handler.
+    let swap = |context| unsafe { link(context).replace(reported) };
+    if delivery.context.map(swap) != Some(reported) {
+        compose::report(delivery, true);
+    }
+}
+
+/// Whether the signal's own handler has set the default action and sent it again, in order to end.
+pub fn is_raised_again(delivery: &Delivery) -> bool {
+    ends_by_default(delivery.number())
+        && delivery.is_from_this_process()
+        && passed_signal(&delivery.frame).is_some_and(|it| it.number() == delivery.number())
+}
+
+/// Reports the signal that ends the process. If a handler has caused it, the one that the handler
+/// was given says more.
+pub fn report_cause(last: &Delivery) {
+    let is_sent = last.is_from_this_process();
+    let is_cause = |it: &Delivery| it.is_fatal_kind() || it.number() == last.number();
+    if is_sent || last.is_fault() {
+        let mut cause = passed_signal(&last.frame).filter(is_cause);
+        // A signal that a handler sends while it is blocked arrives when the handler has returned.
+        let [ip, sp, particulars @ ..] = LAST_FAULT.each_ref().map(|word| word.load(Relaxed));
+        if cause.is_none() && is_sent && last.key == [ip as u64, sp as u64] {
+            let fault = cause.insert(last.clone());
+            // SAFETY: they came from the start of a `siginfo_t`.
+            unsafe {
+                (&raw mut fault.info)
+                    .cast::<[usize; 4]>()
+                    .write(particulars)
+            };
+        }
+        if let Some(cause) = &cause {
+            return report_once(cause);
+        }
+    }
+    report_once(last);
+}
+
 naked! {
-    unsafe extern "C" fn exit(status: c_int) {
+    /// To be called before the process ends or is replaced. Apart from reporting a handler's crash,
+    /// this holds back a thread that would give a crashed process another status.
+    pub unsafe extern "C" fn before_exit() {
         with_caller!(exit_from)
     }
 }
 
 naked! {
-    unsafe extern "C" fn raise(number: c_int) -> c_int {
-        with_caller!(raise_from)
+    /// To be called before the process sends itself a signal.
+    pub unsafe extern "C" fn before_signal(number: c_int) {
+        with_caller!(signal_from)
     }
 }
 
-naked! {
-    unsafe extern "C" fn kill(process: libc::pid_t, number: c_int) -> c_int {
-        with_caller!(kill_from)
+#[unsafe(link_section = ".text.outwards_load")]
+extern "C" fn exit_from(caller: &Caller) {
+    if super::settings().is_some() {
+        let passed = passed_signal(&Frame::new(caller.registers(), false));
+        passed.as_ref().map(report_once);
+        turn::wait_for_others();
     }
 }
 
-unsafe extern "C" fn exit_from(caller: &Caller, status: c_int) {
-    before_exit(caller);
-    // SAFETY: `watch` stored the function before it led any call here.
-    unsafe { transmute::<usize, extern "C" fn(c_int)>(EXIT.load(SeqCst))(status) }
-}
-
-unsafe extern "C" fn raise_from(caller: &Caller, number: c_int) -> c_int {
-    before_signal(caller, number);
-    // SAFETY: `watch` stored the function before it led any call here.
-    unsafe { transmute::<usize, extern "C" fn(c_int) -> c_int>(RAISE.load(SeqCst))(number) }
-}
-
-unsafe extern "C" fn kill_from(caller: &Caller, process: libc::pid_t, number: c_int) -> c_int {
-    if process == 0 || process == tasks::process_id() {
-        before_signal(caller, number);
-    }
-    // SAFETY: `watch` stored the function before it led any call here.
-    unsafe {
-        transmute::<usize, extern "C" fn(libc::pid_t, c_int) -> c_int>(KILL.load(SeqCst))(
-            process, number,
-        )
-    }
-}
-
-fn before_signal(caller: &Caller, number: c_int) {
-    if number == libc::SIGKILL
-        || FATAL.contains(&number) && actions::handler(number) == libc::SIG_DFL
+/// The signal may go to another thread, or be one that no handler sees.
+extern "C" fn signal_from(caller: &Caller, number: c_int) {
+    if ThreadState::current().passed_signal.load(Relaxed) != 0
+        && ends_by_default(number)
+        && (number == libc::SIGKILL || chain::programs_handler(number) == libc::SIG_DFL)
+        && tasks::process_id() != 1
+        && let Some(passed) = &passed_signal(&Frame::new(caller.registers(), false))
+        && (FATAL.contains(&passed.number()) || passed.number() == number)
     {
-        before_exit(caller);
+        report_once(passed);
+        // A second frame may not fit on the program's signal stack.
+        chain::step_aside(number);
     }
 }

@@ -16,34 +16,72 @@ cfg_select! {
 /// There, the slot of a call holds a whole function descriptor.
 const HAS_DESCRIPTORS: bool = cfg!(target_abi = "elfv1");
 
-/// Leads calls of `name`, which go to `real` or are not bound yet, to `replacement`.
-pub fn redirect(module: &Module, name: &CStr, real: usize, replacement: usize) {
-    for_each_slot(module, name, |address, is_for_calls| {
+/// Where the calls of an imported function are to go.
+pub struct Redirection {
+    pub real: usize,
+    pub replacement: usize,
+    /// Whether the loader would bind the module's calls to `real`.
+    pub is_due: bool,
+}
+
+/// Changes the slots of each import for which `choose` has a redirection, if they lead to its real
+/// function or are not bound yet. One thread at a time may call it.
+pub fn redirect(module: &Module, choose: &dyn Fn(&CStr) -> Option<Redirection>) {
+    for_each_import(module, &mut |name, is_defined, address, is_for_calls| {
+        let Some(change) = choose(name).filter(|_| !is_defined) else {
+            return;
+        };
         // SAFETY: the slot is an aligned word of the module's data.
         let slot = unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias()) as *mut _) };
+        let value = slot.load(SeqCst);
         if is_for_calls && HAS_DESCRIPTORS {
-            // SAFETY: both are descriptors: the code, then its table of contents.
-            unsafe {
-                let [code, table] = *(replacement as *const [usize; 2]);
-                store(AtomicUsize::from_ptr(slot.as_ptr().add(1)), table);
-                store(slot, code);
+            if change.is_due {
+                // SAFETY: both are descriptors: the code, then its table of contents.
+                unsafe {
+                    let [code, table] = *(change.replacement as *const [usize; 2]);
+                    store(AtomicUsize::from_ptr(slot.as_ptr().add(1)), table);
+                    store(slot, code);
+                }
             }
-        } else if is_for_calls || slot.load(SeqCst) == real {
-            store(slot, replacement);
+        } else if value == change.real || is_for_calls && change.is_due && module.owns(value as u64)
+        {
+            store(slot, change.replacement);
         }
     });
+}
+
+/// Whether the module imports or exports a name that ends in `name`.
+pub fn mentions(module: &Module, name: &[u8]) -> bool {
+    let search = || {
+        let dynamic = module.dynamic().ok()?;
+        let size = dynamic.value(elf::DT_STRSZ)? as usize;
+        let mut names = (dynamic.table(elf::DT_STRTAB)?.get(..size)?).split(|&byte| byte == 0);
+        names.find(|other| other.ends_with(name)).map(drop)
+    };
+    search().is_some()
 }
 
 /// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
 /// only for calls.
 pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {
+    for_each_import(module, &mut |other, _, address, is_for_calls| {
+        if other == name {
+            visit(address, is_for_calls);
+        }
+    })
+}
+
+/// Like [`for_each_slot`], for all names. Each comes with whether the module defines it too.
+fn for_each_import(module: &Module, visit: &mut dyn FnMut(&CStr, bool, u64, bool)) -> Option<()> {
     let (layout, dynamic) = (module.layout(), module.dynamic().ok()?);
     let (value, table) = (|tag| dynamic.value(tag), |tag| dynamic.table(tag));
     let (symbols, strings) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
-    let name_of = |index: u32| {
+    let symbol_at = |index: u32| {
         let mut entries = symbols.chunks(size_of::<Sym<NativeEndian>>());
         let (symbol, _) = object::from_bytes::<Sym<_>>(entries.nth(index as usize)?).ok()?;
-        CStr::from_bytes_until_nul(strings.get(symbol.st_name.get(NativeEndian) as usize..)?).ok()
+        let name = strings.get(symbol.st_name.get(NativeEndian) as usize..)?;
+        let is_defined = symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF;
+        Some((CStr::from_bytes_until_nul(name).ok()?, is_defined))
     };
     let is_data = |address: u64| {
         address.is_multiple_of(Host::WORD.into())
@@ -70,8 +108,11 @@ pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bo
         let entries = bytes.unwrap_or_default().chunks(step);
         for (relocation, _) in entries.flat_map(object::from_bytes::<Rel<_>>) {
             let address = relocation.r_offset.get(NativeEndian) as usize as u64;
-            if name_of(relocation.r_sym(NativeEndian)) == Some(name) && is_data(address) {
-                visit(address, start == elf::DT_JMPREL);
+            if let index @ 1.. = relocation.r_sym(NativeEndian)
+                && let Some((name, is_defined)) = symbol_at(index)
+                && is_data(address)
+            {
+                visit(name, is_defined, address, start == elf::DT_JMPREL);
             }
         }
     }

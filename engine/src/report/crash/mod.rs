@@ -1,15 +1,19 @@
 //! The crash handler: reports a signal, and then lets happen what would have happened without it.
 
-mod chain;
+pub mod chain;
 mod compose;
 mod delivery;
+mod entry;
 mod exits;
 pub mod imports;
+mod route;
+mod runtimes;
 mod threads;
 mod turn;
 
 pub use super::signals::FATAL;
-pub use exits::before_exit;
+pub use exits::{before_exit, before_signal};
+pub use route::rely_on_calls;
 
 use super::output::complain;
 use super::settings::{self, Settings};
@@ -27,7 +31,7 @@ static SETTINGS: AtomicPtr<Settings> = AtomicPtr::new(null_mut());
 pub enum InstallError {
     NoSuchSignal,
     NoMemory,
-    /// The system refused, or the signal has been taken back from too many other handlers.
+    /// The system refused, or the program has had too many different handlers.
     CannotInstall,
 }
 
@@ -35,8 +39,8 @@ pub fn is_asked_for() -> bool {
     environment::is_set(settings::SIGNALS)
 }
 
-/// Does what `OUTWARDS_SIGNALS` asks for.
-pub fn set_up() {
+/// Does what `OUTWARDS_SIGNALS` asks for, through a function that ends in [`report_on`].
+pub fn set_up(report_on: fn(c_int) -> Result<(), InstallError>) {
     for number in side_stack::run(settings::chosen_signals).unwrap_or_default() {
         if report_on(number).is_err() {
             let name = signals::name(number);
@@ -65,11 +69,7 @@ pub fn report_on(number: c_int) -> Result<(), InstallError> {
         // Without it, only an overflow goes unreported.
         signal_stack::provide();
     }
-    let earlier = chain::install(number).ok_or(InstallError::CannotInstall)?;
-    if FATAL.contains(&number) && !matches!(earlier, libc::SIG_DFL | libc::SIG_IGN) {
-        exits::watch(earlier);
-    }
-    Ok(())
+    chain::watch(number).ok_or(InstallError::CannotInstall)
 }
 
 /// Replaces the settings, those of the environment too. `make` runs on a side stack.
