@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 use outwards::internals::sys::syscall::keeping_errno;
 
 /// The definition that follows ours in the scope that we were loaded into.
+#[cfg(feature = "libgcc")]
 pub fn next_definition(symbol: &CStr) -> Option<usize> {
     lookup(libc::RTLD_NEXT, symbol)
 }

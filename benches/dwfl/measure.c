@@ -1,4 +1,5 @@
-/* Times libdwfl's calls in the library that the argument names and in elfutils, taking turns. */
+/* Times libdwfl's calls in the library that the argument names, before and after libdw is loaded,
+ * and in libdw. */
 #include "../../c-tests/dwfl/api.h"
 
 #include <stdio.h>
@@ -6,7 +7,6 @@
 
 enum { DEPTH = 30, ROUNDS = 15, MOST = 1024 };
 
-static struct api apis[2];
 static Dwarf_Addr addresses[MOST];
 static int count;
 
@@ -49,16 +49,16 @@ static void name_and_line(struct api *api)
 static void whole_session(struct api *api)
 {
     struct api fresh = *api;
+    begin(&fresh);
     report(&fresh, getpid());
     name_and_line(&fresh);
     fresh.end(fresh.dwfl);
 }
 
-static void measure(const char *title, void (*job)(struct api *))
+static double measure(struct api *api, void (*job)(struct api *))
 {
-    double best[2] = { 1e18, 1e18 };
-    for (int turn = 0; turn < 2 * ROUNDS; turn++) {
-        struct api *api = &apis[turn % 2];
+    double best = 1e18;
+    for (int round = 0; round < ROUNDS; round++) {
         double start = now();
         job(api);
         int repeats = 1 + 1e6 / (now() - start);
@@ -66,36 +66,49 @@ static void measure(const char *title, void (*job)(struct api *))
         for (int i = 0; i < repeats; i++)
             job(api);
         double each = (now() - start) / repeats / count;
-        best[turn % 2] = each < best[turn % 2] ? each : best[turn % 2];
+        best = each < best ? each : best;
     }
-    printf("%-36s%10.1f%12.1f%9.0fx\n", title, best[0], best[1], best[1] / best[0]);
+    return best;
 }
 
-static NOINLINE void measure_beneath(int depth)
+static const char *const titles[] = {
+    "trace",
+    "warm name and line, of that trace",
+    "new session and that trace's names",
+    "warm name and line, across libc",
+};
+
+static NOINLINE void measure_beneath(int depth, struct api *api, double *times)
 {
     if (depth > 0)
-        return measure_beneath(depth - 1);
-    printf("%-36s%10s%12s%10s\n", "ns for each frame or address", "outwards", "libdw", "speed-up");
-    measure("trace", trace);
-    measure("warm name and line, of that trace", name_and_line);
-    measure("new session and that trace's names", whole_session);
+        return measure_beneath(depth - 1, api, times);
+    times[0] = measure(api, trace);
+    times[1] = measure(api, name_and_line);
+    times[2] = measure(api, whole_session);
 
     Dwarf_Addr start, end;
     uint64_t seed = 1;
-    Dwfl_Module *libc = apis->addrmodule(apis->dwfl, (uintptr_t)load_symbol("libc.so.6", "qsort", NULL));
-    apis->module_info(libc, NULL, &start, &end, NULL, NULL, NULL, NULL);
-    for (count = 0; count < 200; count += !!apis->module_getsrc(libc, addresses[count]))
+    Dwfl_Module *libc = api->addrmodule(api->dwfl, (uintptr_t)load_symbol("libc.so.6", "qsort", NULL));
+    api->module_info(libc, NULL, &start, &end, NULL, NULL, NULL, NULL);
+    for (count = 0; count < 200; count += !!api->module_getsrc(libc, addresses[count]))
         addresses[count] = start + next_random(&seed) % (end - start);
-    measure("warm name and line, across libc", name_and_line);
+    times[3] = measure(api, name_and_line);
 }
 
 int main(UNUSED int argc, char **argv)
 {
-    load_api(&apis[0], argv[1]);
-    load_api(&apis[1], "libdw.so.1");
-    for (int i = 0; i < 2; i++) {
-        report(&apis[i], getpid());
-        attach_to_own_memory(&apis[i]);
+    enum { ALONE, LIBDW, BESIDE, WAYS };
+    static struct api apis[WAYS];
+    double times[WAYS][COUNT(titles)];
+    for (int way = 0; way < WAYS; way++) {
+        load_api(&apis[way], way == LIBDW ? "libdw.so.1" : argv[1]);
+        begin(&apis[way]);
+        report(&apis[way], getpid());
+        attach_to_own_memory(&apis[way]);
+        measure_beneath(DEPTH, &apis[way], times[way]);
     }
-    measure_beneath(DEPTH);
+    printf("%-36s%12s%22s%22s\n", "ns for each frame or address", "libdw", "beside libdw", "alone");
+    for (size_t i = 0; i < COUNT(titles); i++)
+        printf("%-36s%12.0f%12.0f%9.1fx%12.0f%9.0fx\n", titles[i], times[LIBDW][i], times[BESIDE][i],
+               times[LIBDW][i] / times[BESIDE][i], times[ALONE][i], times[LIBDW][i] / times[ALONE][i]);
 }

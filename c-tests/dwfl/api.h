@@ -20,7 +20,7 @@ struct api {
     Dwarf_Word registers[17];
 };
 
-static void load_api(struct api *api, const char *library)
+static inline void load_api(struct api *api, const char *library)
 {
 #define X(name) api->name = load_symbol(library, "dwfl_" #name, NULL);
     FUNCTIONS(X)
@@ -29,9 +29,14 @@ static void load_api(struct api *api, const char *library)
     api->finders.find_debuginfo = api->standard_find_debuginfo;
 }
 
-static void report(struct api *api, pid_t pid)
+/* A session that begins before libdw is loaded is our own, and a later one is libdw's. */
+static inline void begin(struct api *api)
 {
     REQUIRE((api->dwfl = api->begin(&api->finders)));
+}
+
+static inline void report(struct api *api, pid_t pid)
+{
     REQUIRE(api->linux_proc_report(api->dwfl, pid) == 0);
     REQUIRE(api->report_end(api->dwfl, NULL, NULL) == 0);
 }
@@ -59,7 +64,7 @@ static bool give_registers(Dwfl_Thread *thread, void *argument)
     return api->thread_state_registers(thread, 0, COUNT(api->registers), api->registers);
 }
 
-static void attach_to_own_memory(struct api *api)
+static inline void attach_to_own_memory(struct api *api)
 {
     static const Dwfl_Thread_Callbacks callbacks = {
         .next_thread = next_thread,

@@ -1,4 +1,5 @@
-/* Wherever elfutils has an answer, the library at $OURS has the same. */
+/* Wherever elfutils has an answer, the library at $OURS has the same. With $ALONE its session is
+ * its own, and otherwise libdw's. */
 #include "api.h"
 
 #include <link.h>
@@ -7,14 +8,25 @@
 
 static struct api ours, theirs;
 
-static void open_both(pid_t pid)
+static bool is_alone;
+
+static void begin_both(void)
 {
     load_api(&ours, getenv("OURS"));
-    load_api(&theirs, "libdw.so.1");
+    if ((is_alone = getenv("ALONE")))
+        begin(&ours);
+    load_api(&theirs, getenv("THEIRS"));
+    if (!is_alone)
+        begin(&ours);
+    begin(&theirs);
+    /* elfutils' own session starts with its callbacks. */
+    CHECK_EQ(*(void **)ours.dwfl != &ours.finders, is_alone);
+}
+
+static void report_both(pid_t pid)
+{
     report(&ours, pid);
     report(&theirs, pid);
-    /* elfutils' own session starts with its callbacks. */
-    CHECK(*(void **)ours.dwfl != &ours.finders);
 }
 
 /* ---- Modules, symbols and lines ---- */
@@ -29,8 +41,10 @@ static void compare_symbol(Dwfl_Module *our_module, Dwfl_Module *their_module, D
     Dwarf_Addr bias[2];
     const char *name =
         theirs.module_addrinfo(their_module, address, offset, symbol, section, NULL, bias);
+    if (!name && !is_alone)
+        CHECK(!ours.module_addrname(our_module, address));
     /* elfutils lets a symbol without a size reach over whatever follows it. */
-    if (!name || (symbol->st_size == 0 && *offset > 0))
+    if (!name || (is_alone && symbol->st_size == 0 && *offset > 0))
         return;
     CHECK_STR(ours.module_addrname(our_module, address), name);
     CHECK_STR(ours.module_addrinfo(our_module, address, offset + 1, symbol + 1, section + 1, NULL,
@@ -40,8 +54,12 @@ static void compare_symbol(Dwfl_Module *our_module, Dwfl_Module *their_module, D
     CHECK_EQ(symbol[1].st_size, symbol[0].st_size);
     CHECK_EQ(symbol[1].st_info, symbol[0].st_info);
     CHECK_EQ(section[1], section[0]);
+    if (!is_alone && !(name = theirs.module_addrsym(their_module, address, symbol, NULL))) {
+        CHECK(!ours.module_addrsym(our_module, address, symbol + 1, NULL));
+        return;
+    }
     CHECK_STR(ours.module_addrsym(our_module, address, symbol + 1, NULL), name);
-    CHECK_EQ(symbol[1].st_value, address - offset[0]);
+    CHECK_EQ(symbol[1].st_value, is_alone ? address - offset[0] : symbol[0].st_value);
     symbols_compared++;
 }
 
@@ -95,7 +113,8 @@ static int sweep(struct dl_phdr_info *module, UNUSED size_t size, UNUSED void *u
 static void names_and_lines(void)
 {
     static int variable = 1;
-    open_both(getpid());
+    begin_both();
+    report_both(getpid());
     dl_iterate_phdr(sweep, NULL);
     CHECK(symbols_compared > 2000 && lines_compared > 2000);
     symbols_compared = 0;
@@ -204,7 +223,8 @@ static void compare_here(UNUSED int number, UNUSED siginfo_t *info, UNUSED void 
 
 static void own_frames(void)
 {
-    open_both(getpid());
+    begin_both();
+    report_both(getpid());
     on_signal(SIGUSR1, compare_here);
     raise(SIGUSR1);
 }
@@ -213,12 +233,12 @@ static void own_frames(void)
 static void client_memory_for_another_process(void)
 {
     int ends[2];
-    load_api(&theirs, "libdw.so.1");
+    begin_both();
     REQUIRE(pipe(ends) == 0);
     pid_t child = fork();
     if (child == 0)
         _exit(close(ends[1]) + read(ends[0], ends, 1));
-    open_both(child);
+    report_both(child);
     on_signal(SIGUSR1, compare_here);
     raise(SIGUSR1);
 }
@@ -247,6 +267,7 @@ static void end_child(void)
 static void start_stopped_child(int extra_threads)
 {
     char byte;
+    begin_both();
     REQUIRE(pipe(ready) == 0);
     if ((child = fork()) == 0) {
         alarm(120);
@@ -258,7 +279,7 @@ static void start_stopped_child(int extra_threads)
     for (int i = 0; i <= extra_threads; i++)
         REQUIRE(read(ready[0], &byte, 1) == 1);
     REQUIRE(kill(child, SIGSTOP) == 0 && waitpid(child, NULL, WUNTRACED) == child);
-    open_both(child);
+    report_both(child);
 }
 
 static void threads_of_another_process(void)

@@ -1,12 +1,18 @@
-/* A client that was compiled against elfutils' header, linked to our library or preloaded. */
+/* A client that was compiled against elfutils' header, and linked to our library alone. */
 #include "support.h"
 
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
+#include <elfutils/version.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <ucontext.h>
+
+#if !_ELFUTILS_PREREQ(0, 192)
+int dwfl_frame_unwound_source(Dwfl_Frame *frame);
+const char *dwfl_unwound_source_str(int source);
+#endif
 
 static char *no_path;
 static const Dwfl_Callbacks finders = {
@@ -68,6 +74,10 @@ static bool give_registers(Dwfl_Thread *thread, void *argument)
     CHECK_EQ(dwfl_thread_tid(thread), dwfl_pid(dwfl_thread_dwfl(thread)));
     CHECK(!dwfl_thread_state_registers(thread, 17, 1, saved));
     check_error("no such register");
+    /* No bit of a return address is a signature. */
+    CHECK(dwfl_thread_state_registers(thread, -2, 1, &(Dwarf_Word){ 0 }));
+    CHECK(!dwfl_thread_state_registers(thread, -3, 1, saved));
+    check_error("no such register");
     dwfl_thread_state_register_pc(thread, saved[REG_RIP]);
     return !client.has_no_registers && dwfl_thread_state_registers(thread, 6, 1, saved + REG_RBP) &&
            dwfl_thread_state_registers(thread, 7, 1, saved + REG_RSP);
@@ -92,6 +102,8 @@ static int record(Dwfl_Frame *frame, UNUSED void *argument)
     Dwarf_Addr address;
     CHECK(dwfl_frame_pc(frame, &address, NULL));
     CHECK(dwfl_frame_thread(frame));
+    CHECK_STR(dwfl_unwound_source_str(dwfl_frame_unwound_source(frame)),
+              client.count ? "eh_frame" : "initial");
     client.frames[client.count++] = (void *)address;
     return client.count == client.stop_at ? 7 : DWARF_CB_OK;
 }
@@ -196,6 +208,9 @@ static void files(void)
     CHECK_STR(name, realpath("/proc/self/exe", NULL));
     CHECK_STR(main_file, name);
     CHECK(dwfl_linux_proc_find_elf(program, NULL, name, 0, &opened, NULL) >= 0);
+    CHECK_STR(opened, name);
+    free(opened);
+    CHECK(dwfl_build_id_find_elf(program, NULL, name, 0, &opened, NULL) >= 0);
     CHECK_STR(opened, name);
     free(opened);
 }

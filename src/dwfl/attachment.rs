@@ -1,5 +1,6 @@
 //! Where a session gets its threads from.
 
+use super::dump::Dump;
 use super::error::Error;
 use super::handle::Pointer;
 use super::spaces;
@@ -32,6 +33,11 @@ pub enum Attachment {
     Ptrace {
         pid: pid_t,
         is_stopped: bool,
+    },
+    Core {
+        pid: pid_t,
+        /// The session keeps it.
+        dump: &'static Dump,
     },
 }
 

@@ -1,10 +1,10 @@
 //! The symbols and lines that a module has been asked for.
 
-use super::handle::{Handle, Pointer};
+use super::handle::{Handle, Kind, Pointer};
+use super::lookup::Symbol;
 use alloc::boxed::Box;
 use core::ffi::c_char;
 use hashbrown::HashMap;
-use outwards::internals::elf::RawSymbol;
 use rustc_hash::FxBuildHasher;
 
 /// A `Dwfl_Line`.
@@ -16,18 +16,12 @@ pub struct Line {
     pub column: u32,
 }
 
-#[derive(Clone, Copy)]
-pub struct FoundSymbol {
-    pub name: *const c_char,
-    pub symbol: RawSymbol,
-    /// That of its module.
-    pub bias: u64,
-}
+impl Kind for Line {}
 
 /// What a module has been asked.
 #[derive(Default)]
 pub struct LookupCache {
-    pub symbols: AddressCache<FoundSymbol>,
+    pub symbols: AddressCache<Symbol>,
     pub lines: AddressCache<Pointer>,
     /// Each line that the client has a handle to.
     pub handles: HashMap<Line, Box<Handle<Line>>, FxBuildHasher>,

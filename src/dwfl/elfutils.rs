@@ -1,94 +1,167 @@
-//! The real libdw, if the process has it.
+//! The real libdw and libelf, if the process has them.
 
+use super::beside::Record;
+use super::copies::{Copies, Loaded, Marker};
 use super::error::{self, Error};
-use crate::library::{Library, next_definition};
-use crate::loader::is_ours;
-use core::ffi::CStr;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use outwards::internals::space::{Local, Space};
-use outwards::internals::sys::Once;
-use outwards::internals::sys::heap::try_box;
+use super::handle::Pointer;
+use crate::loader::first_definition;
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use object::elf::{self, Machine};
+use outwards::internals::arch::Processor;
+use outwards::internals::elf::Extent;
 
-/// Once found, it stays loaded.
-static LIBRARY: Once<Library> = Once::new();
+struct Libdw;
+impl Marker for Libdw {
+    const NAME: &CStr = c"dwfl_report_module";
+}
 
-/// Calls libdw's function of this name. `None`, with the error set, if there is none.
-macro_rules! forward {
-    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty) => {{
-        static ADDRESS: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
-        let name = concat!(stringify!($name), "\0");
-        super::elfutils::function(name, &ADDRESS).map(|address| {
-            type Function = unsafe extern "C" fn($($type),*) -> $result;
-            // SAFETY: libdw's function has the type of ours, and the client's promises hold.
-            unsafe { core::mem::transmute::<usize, Function>(address)($($argument),*) }
+struct Libelf;
+impl Marker for Libelf {
+    const NAME: &CStr = c"elf_rawfile";
+}
+
+/// The libdw that the present call is for. `session` gives the call's session, or null.
+#[inline]
+pub fn libdw(session: impl FnOnce() -> Pointer) -> Option<&'static Loaded> {
+    static COPIES: Copies<Libdw> = Copies::new();
+    // SAFETY: the client is using the session, so it has not ended.
+    COPIES.choose(|| Some(unsafe { Record::of(session()) }?.libdw))
+}
+
+pub fn libelf() -> Option<&'static Loaded> {
+    static COPIES: Copies<Libelf> = Copies::new();
+    COPIES.choose(|| None)
+}
+
+/// Where the first few copies have one function.
+pub type Addresses = [AtomicUsize; 4];
+
+#[inline]
+pub fn function(copy: &Loaded, name: &str, known: &Addresses) -> Option<usize> {
+    #[cold]
+    fn find(copy: &Loaded, name: &str, known: Option<&AtomicUsize>) -> Option<usize> {
+        // libdw's own calls of libelf go to a global copy first.
+        let is_of_libelf = !name.starts_with("dw");
+        let name = CStr::from_bytes_with_nul(name.as_bytes()).ok()?;
+        let global = is_of_libelf.then(|| first_definition(name)).flatten();
+        let address = global.or_else(|| copy.library.find(name))?;
+        known.inspect(|known| known.store(address, Relaxed));
+        Some(address)
+    }
+    let known = known.get(copy.number);
+    match known.map_or(0, |known| known.load(Relaxed)) {
+        0 => find(copy, name, known),
+        address => Some(address),
+    }
+}
+
+/// Calls a function of elfutils with arguments of exactly its types. `None` if the copy lacks it.
+macro_rules! call {
+    (@inferred $argument:expr) => { _ };
+    ($copy:expr, $name:ident($($argument:expr),*) -> $result:ty) => {{
+        use $crate::dwfl::elfutils::{Addresses, function};
+        static KNOWN: Addresses = [const { core::sync::atomic::AtomicUsize::new(0) }; _];
+        function($copy, concat!(stringify!($name), "\0"), &KNOWN).map(|address| {
+            // SAFETY: the types are those of elfutils' header.
+            let function: unsafe extern "C" fn($($crate::dwfl::elfutils::call!(@inferred $argument)),*) -> $result =
+                unsafe { core::mem::transmute(address) };
+            // SAFETY: the handles are that copy's own, and the client's promises hold.
+            #[allow(clippy::macro_metavars_in_unsafe, reason = "the arguments are plain values")]
+            unsafe { function($($argument),*) }
         })
     }};
 }
-pub(super) use forward;
+pub(super) use call;
 
-/// The next error is libdw's to report, so this forgets ours.
-pub fn function(name: &str, cache: &AtomicUsize) -> Option<usize> {
-    error::take();
-    if cache.load(Relaxed) == 0 {
-        let name = CStr::from_bytes_with_nul(name.as_bytes()).ok()?;
-        let found = library().and_then(|library| library.find(name));
-        cache.store(found.or_else(|| Error::UnknownHandle.set())?, Relaxed);
+/// A live handle of elfutils, and the copy that made it.
+#[derive(Clone, Copy)]
+pub struct Real {
+    pub copy: &'static Loaded,
+    pub pointer: Pointer,
+}
+
+impl Real {
+    /// The next error is libdw's to report, so this forgets ours.
+    #[inline]
+    pub fn of_client(pointer: Pointer, session: impl FnOnce() -> Pointer) -> Option<Self> {
+        error::take();
+        let copy = libdw(session).or_else(|| Error::UnknownHandle.set())?;
+        Some(Self { copy, pointer })
     }
-    Some(cache.load(Relaxed))
-}
 
-fn keep(library: Option<Library>) -> Option<&'static Library> {
-    let library = try_box(library?)?;
-    Some(LIBRARY.get_or_init(|| library))
-}
-
-fn following() -> Option<Library> {
-    Library::around(next_definition(c"dwfl_begin")?)
-}
-
-/// A plugin may have brought it, outside our scope.
-pub fn library() -> Option<&'static Library> {
-    let loaded = || Library::open(c"libdw.so.1", libc::RTLD_NOLOAD);
-    let is_other = |library: &Library| library.find(c"dwfl_begin").is_some();
-    (LIBRARY.get()).or_else(|| keep(following().or_else(loaded).filter(is_other)))
-}
-
-/// Whether libdw may have an error to report. Only the first call asks the loader.
-pub fn is_in_use() -> bool {
-    static HAS_ASKED: AtomicBool = AtomicBool::new(false);
-    if LIBRARY.get().is_none() && !HAS_ASKED.load(Relaxed) {
-        keep(following());
-        HAS_ASKED.store(true, Relaxed);
+    /// Another handle of the same copy, unless it is null.
+    pub fn sibling(self, pointer: Pointer) -> Option<Self> {
+        (!pointer.is_null()).then_some(Self { pointer, ..self })
     }
-    LIBRARY.get().is_some()
+
+    /// Forgets the error of a call that the client did not make.
+    pub fn forget_error(self) {
+        call!(self.copy, dwfl_errno() -> c_int);
+    }
 }
 
-/// Whether the module around `code` imports a function of libdwfl that we lack. That function
-/// would crash on our handles.
-pub fn is_needed_by(code: u64) -> bool {
-    struct Verdict(bool);
-    let mut process = Local::new();
-    let (Some(client), Some(ours)) = (
-        process.loaded_module(code),
-        process.loaded_module(is_needed_by as *const () as u64),
-    ) else {
-        return false;
-    };
-    let judge = || {
-        let (wanted, offered) = (client.dynamic_symbols().ok()?, ours.dynamic_symbols().ok()?);
-        let is_missing = |name: &&CStr| {
-            !names_of_libdwfl(offered.strings()).any(|offered| offered == *name)
-                && library().is_some_and(|library| library.find(name).is_some())
+/// An `Elf`.
+#[derive(Clone, Copy)]
+pub struct Elf(pub Real);
+
+/// `GElf_Phdr`
+pub type ProgramHeader = libc::Elf64_Phdr;
+
+impl Elf {
+    pub fn header(self) -> Option<libc::Elf64_Ehdr> {
+        let Real { copy, pointer } = self.0;
+        let mut room = core::mem::MaybeUninit::<libc::Elf64_Ehdr>::uninit();
+        let header =
+            call!(copy, gelf_getehdr(pointer, room.as_mut_ptr()) -> *const libc::Elf64_Ehdr)?;
+        // SAFETY: libelf has filled the room, or gives null.
+        unsafe { header.as_ref() }.copied()
+    }
+
+    pub fn processor(self) -> Option<Processor> {
+        let header = self.header()?;
+        Some(Processor::new(
+            Machine(header.e_machine),
+            header.e_ident[libc::EI_CLASS] == libc::ELFCLASS64,
+            header.e_ident[libc::EI_DATA] == libc::ELFDATA2MSB,
+        ))
+    }
+
+    /// The headers of its loadable segments.
+    pub fn segments(self) -> impl Iterator<Item = ProgramHeader> {
+        let Real { copy, pointer } = self.0;
+        let mut count = 0_usize;
+        call!(copy, elf_getphdrnum(pointer, &raw mut count) -> c_int);
+        let header = move |index: usize| {
+            let mut room = core::mem::MaybeUninit::<ProgramHeader>::uninit();
+            let header = call!(copy, gelf_getphdr(pointer, index as c_int, room.as_mut_ptr()) -> *const ProgramHeader)?;
+            // SAFETY: libelf has filled the room, or gives null.
+            unsafe { header.as_ref() }.copied()
         };
-        let missing = names_of_libdwfl(wanted.strings()).find(is_missing);
-        Some(Verdict(missing.is_some()))
-    };
-    !is_ours(&client) && client.image().attached(judge).is_some_and(|it| it.0)
-}
+        ((0..count).map_while(header)).filter(|header| header.p_type == elf::PT_LOAD.0)
+    }
 
-fn names_of_libdwfl(strings: &[u8]) -> impl Iterator<Item = &CStr> {
-    strings
-        .split_inclusive(|&byte| byte == 0)
-        .filter(|name| name.starts_with(b"dwfl_"))
-        .filter_map(|name| CStr::from_bytes_with_nul(name).ok())
+    /// The whole file, which libelf reads now unless it has mapped it.
+    ///
+    /// # Safety
+    /// The bytes go with the `Elf`.
+    pub unsafe fn bytes(self) -> Option<&'static [u8]> {
+        let (Real { copy, pointer }, mut size) = (self.0, 0_usize);
+        let start = call!(copy, elf_rawfile(pointer, &raw mut size) -> *const u8)?;
+        // SAFETY: libelf has that many bytes there.
+        (!start.is_null()).then(|| unsafe { core::slice::from_raw_parts(start, size) })
+    }
+
+    /// The bytes at some offsets of the file.
+    ///
+    /// # Safety
+    /// They go with the `Elf`.
+    pub unsafe fn part(self, offsets: Extent) -> Option<&'static [u8]> {
+        const ELF_T_BYTE: c_int = 0;
+        let Real { copy, pointer } = self.0;
+        let (offset, size) = (offsets.address as i64, usize::try_from(offsets.size).ok()?);
+        let data = call!(copy, elf_getdata_rawchunk(pointer, offset, size, ELF_T_BYTE) -> *const *const u8)?;
+        // SAFETY: an `Elf_Data` starts with the address of its bytes.
+        unsafe { Some(core::slice::from_raw_parts(*data.as_ref()?, size)) }
+    }
 }

@@ -51,6 +51,8 @@ errors! {
     Unreadable = c"the stack could not be read",
     NoProgress = c"the stack leads round in a circle",
     Callback = c"a callback of the client failed",
+    OldLibdw = c"the loaded libdw lacks this function",
+    NotCore = c"the file is not a core file, or is damaged",
 }
 
 impl Error {
@@ -77,13 +79,14 @@ impl Error {
         }
     }
 
-    pub fn of_end(end: End) -> Option<Self> {
+    /// What a walk that came to `end` returns. After any but the outermost frame, the error is set.
+    pub fn of_end(end: End) -> Option<c_int> {
         match end {
-            End::Outermost => None,
-            End::Unreadable => Some(Self::Unreadable),
-            End::NoProgress => Some(Self::NoProgress),
-            End::UnknownRegister => Some(Self::UnknownRegister),
-            _ => Some(Self::NoRule),
+            End::Outermost => Some(0),
+            End::Unreadable => Self::Unreadable.set(),
+            End::NoProgress => Self::NoProgress.set(),
+            End::UnknownRegister => Self::UnknownRegister.set(),
+            _ => Self::NoRule.set(),
         }
     }
 }

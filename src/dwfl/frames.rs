@@ -1,18 +1,18 @@
 //! A walk that hands each frame to the client.
 
-use super::GO_ON;
 use super::error::Error;
-use super::handle::{Handle, Pointer, export, give};
+use super::handle::{Handle, Kind, Pointer, export, give};
 use super::inferior::Inferior;
-use super::registers;
 use super::spaces::{ClientMemory, LocalSpace, RemoteSpace};
-use core::cell::UnsafeCell;
-use core::ffi::{c_int, c_uint};
+use super::{GO_ON, beside, registers};
+use core::cell::{Cell, RefCell};
+use core::ffi::{CStr, c_char, c_int, c_uint};
 use core::ptr::null_mut;
-use outwards::Registers;
 use outwards::internals::arch::{Arch, Host, Processor, with_arch};
 use outwards::internals::space::Space;
-use outwards::internals::unwind::{AnyCursor, Cursor};
+use outwards::internals::unwind::rule::{Rule, Source};
+use outwards::internals::unwind::{AnyCursor, Cursor, Position, rule_at};
+use outwards::{End, Registers};
 
 pub type Callback = unsafe extern "C" fn(frame: Pointer, argument: Pointer) -> c_int;
 
@@ -24,17 +24,34 @@ impl VisitFrame {
         let visit = callback.map(|callback| Self(callback, argument));
         visit.or_else(|| Error::BadArgument.set())
     }
+
+    #[inline]
+    pub fn call(self, frame: Pointer) -> c_int {
+        // SAFETY: the client gives a function that takes this argument.
+        unsafe { self.0(frame, self.1) }
+    }
 }
 
-/// A `Dwfl_Frame`.
+/// `Dwfl_Unwound_Source`
+#[repr(C)]
+pub enum Unwound {
+    Initial = 1,
+    EhFrame,
+    DebugFrame,
+    /// In elfutils, by the code for the processor.
+    Inferred,
+    Unknown,
+}
+
+/// A `Dwfl_Frame`. One value stands for each frame of a walk in turn.
 pub struct Frame {
     thread: Pointer,
-    address: u64,
-    /// Whether `address` is an instruction that was about to run, or a signal trampoline.
-    is_activation: bool,
+    here: Cell<Position>,
+    callee: Cell<Option<Position>>,
     register_count: u32,
-    /// It outlives the frame, and nothing else uses it while the client has that.
-    unwinding: *mut Unwinding<dyn Space>,
+    source_at: fn(&mut dyn Space, Position) -> Option<Source>,
+    /// It outlives the frame.
+    unwinding: *const RefCell<Unwinding<dyn Space>>,
 }
 
 struct Unwinding<S: ?Sized> {
@@ -42,77 +59,115 @@ struct Unwinding<S: ?Sized> {
     space: S,
 }
 
+impl Kind for Frame {
+    #[inline]
+    fn stand_in(real: Pointer) -> Option<*const Handle<Self>> {
+        beside::walk::frame_behind(real)
+    }
+}
+
 impl Frame {
+    #[inline]
+    pub fn position(&self) -> Position {
+        self.here.get()
+    }
+
+    #[inline]
+    fn ask<R>(&self, ask: impl FnOnce(&mut AnyCursor, &mut dyn Space) -> Option<R>) -> Option<R> {
+        // SAFETY: see `unwinding`.
+        let unwinding = &mut *unsafe { &*self.unwinding }.try_borrow_mut().ok()?;
+        ask(&mut unwinding.cursor, &mut unwinding.space)
+    }
+
+    /// Whether the address is an instruction that was about to run, or a signal trampoline. Only
+    /// this looks at the frame's module, which a client may report once it has the address.
+    fn is_activation(&self) -> bool {
+        self.position().is_exact
+            || self.ask(|cursor, space| Some(cursor.is_at_signal_trampoline(space))) == Some(true)
+    }
+
     fn register(&self, number: u32) -> Result<u64, Error> {
         if number >= self.register_count {
             return Err(Error::BadRegister);
         }
-        // SAFETY: see `unwinding`.
-        let Unwinding { cursor, space } = unsafe { &mut *self.unwinding };
-        cursor
-            .register(space, number as u16)
-            .ok_or(Error::UnknownRegister)
+        let value = self.ask(|cursor, space| cursor.register(space, number as u16));
+        value.ok_or(Error::UnknownRegister)
     }
-}
 
-/// Gives 0 after the outermost frame, the callback's result if that ends the walk, and otherwise
-/// `None`. Without `memory`, the process itself is read.
-pub fn walk(
-    inferior: &Inferior,
-    thread: Pointer,
-    (processor, initial): &(Processor, Registers),
-    memory: Option<ClientMemory>,
-    visit: VisitFrame,
-) -> Option<c_int> {
-    if let Some(memory) = memory.filter(|_| inferior.is_own.get()) {
-        return walk_in::<Host>(thread, initial, LocalSpace::new(memory), visit);
-    }
-    let space = RemoteSpace::new(inferior, *processor, memory);
-    with_arch!(*processor, |A| walk_in::<A>(thread, initial, space, visit))?
-}
-
-#[inline(never)]
-fn walk_in<A: Arch>(
-    thread: Pointer,
-    initial: &Registers,
-    space: impl Space,
-    VisitFrame(callback, argument): VisitFrame,
-) -> Option<c_int>
-where
-    AnyCursor: From<Cursor<A>>,
-{
-    let first = registers::first_frame::<A>(initial);
-    let first = first.or_else(|| Error::UnknownRegister.set())?;
-    let cursor = Cursor::new(first).into();
-    let unwinding = UnsafeCell::new(Unwinding { cursor, space });
-    // SAFETY: only the lifetime changes, and no frame outlives this function.
-    let erased = unsafe {
-        core::mem::transmute::<*mut Unwinding<dyn Space + '_>, *mut Unwinding<dyn Space>>(
-            unwinding.get(),
-        )
-    };
-    let mut is_first = true;
-    loop {
-        // SAFETY: the client has no frame at this point.
-        let Unwinding { cursor, space } = unsafe { &mut *unwinding.get() };
-        let cursor = cursor.downcast::<A>()?;
-        if !core::mem::take(&mut is_first)
-            && let Err(end) = cursor.step(space)
-        {
-            return Error::of_end(end).map_or(Some(0), Error::set);
+    fn unwound(&self) -> Unwound {
+        let Some(callee) = self.callee.get() else {
+            return Unwound::Initial;
+        };
+        match self.ask(|_, space| (self.source_at)(space, callee)) {
+            Some(Source::EhFrame | Source::Registered | Source::SignalTrampoline) => {
+                Unwound::EhFrame
+            }
+            Some(Source::DebugFrame | Source::Go) => Unwound::DebugFrame,
+            _ => Unwound::Inferred,
         }
-        let here = cursor.position();
+    }
+}
+
+/// One walk of a thread. It gives the first result of `visit` that is not [`GO_ON`], or else why
+/// there are no more frames.
+pub struct Walk<'a> {
+    pub thread: Pointer,
+    pub initial: &'a (Processor, Registers),
+    pub visit: &'a mut dyn FnMut(&Handle<Frame>) -> c_int,
+}
+
+impl Walk<'_> {
+    /// Without `memory`, the process itself is read.
+    pub fn in_process(
+        self,
+        inferior: &Inferior,
+        memory: Option<&ClientMemory>,
+    ) -> Result<c_int, End> {
+        let (processor, sp) = (self.initial.0, self.initial.1.get(Host::SP).unwrap_or(0));
+        match memory.filter(|_| inferior.is_own.get()) {
+            Some(memory) => self.run::<Host>(LocalSpace::new(memory, sp)),
+            None => self.in_space(&mut RemoteSpace::new(inferior, processor, memory)),
+        }
+    }
+
+    pub fn in_space(self, space: &mut dyn Space) -> Result<c_int, End> {
+        with_arch!(self.initial.0, |A| self.run::<A>(space)).unwrap_or(Err(End::NoRule))
+    }
+
+    #[inline(never)]
+    fn run<A: Arch>(self, space: impl Space) -> Result<c_int, End>
+    where
+        AnyCursor: From<Cursor<A>>,
+    {
+        let first = registers::first_frame::<A>(&self.initial.1).ok_or(End::UnknownRegister)?;
+        let cursor = AnyCursor::from(Cursor::new(first));
+        let unwinding = RefCell::new(Unwinding { cursor, space });
         let frame = Handle::new(Frame {
-            thread,
-            address: here.ip,
-            is_activation: here.is_exact || cursor.is_at_signal_trampoline(space),
+            thread: self.thread,
+            here: Cell::new(cursor.position()),
+            callee: Cell::new(None),
             register_count: registers::count::<A>(),
-            unwinding: erased,
+            source_at: |space, at| {
+                let mut rule = Rule::blank();
+                rule_at::<A>(space, at, &mut rule).map(|()| rule.head.source)
+            },
+            // SAFETY: only the lifetime changes, and the frame does not outlive this function.
+            unwinding: unsafe {
+                core::mem::transmute::<
+                    *const RefCell<Unwinding<dyn Space + '_>>,
+                    *const RefCell<Unwinding<dyn Space>>,
+                >(&raw const unwinding)
+            },
         });
-        // SAFETY: the client gives a function that takes this argument.
-        match unsafe { callback(frame.pointer(), argument) } {
-            GO_ON => {}
-            result => return Some(result),
+        loop {
+            match (self.visit)(&frame) {
+                GO_ON => {}
+                result => return Ok(result),
+            }
+            let Unwinding { cursor, space } = &mut *unwinding.borrow_mut();
+            let cursor = cursor.downcast::<A>().ok_or(End::NoRule)?;
+            cursor.step(space)?;
+            (frame.callee).set(Some(frame.here.replace(cursor.position())));
         }
     }
 }
@@ -120,8 +175,8 @@ where
 export!(fn dwfl_frame_pc(frame: Frame, address: *mut u64, is_activation: *mut bool) -> bool, or false, {
     // SAFETY: the client gives a place for each result, or null.
     unsafe {
-        give(address, || frame.address);
-        give(is_activation, || frame.is_activation);
+        give(address, || frame.position().ip);
+        give(is_activation, || frame.is_activation());
     }
     true
 });
@@ -141,3 +196,16 @@ export!(fn dwfl_frame_reg(frame: Frame, number: c_uint, value: *mut u64) -> c_in
 export!(fn dwfl_frame_thread(frame: Frame) -> Pointer, or null_mut(), {
     frame.thread
 });
+
+export!(fn dwfl_frame_unwound_source(frame: Frame) -> c_int, or Unwound::Unknown as c_int, {
+    frame.unwound() as c_int
+});
+
+#[unsafe(no_mangle)]
+pub extern "C" fn dwfl_unwound_source_str(source: c_int) -> *const c_char {
+    const NAMES: [&CStr; 5] = [c"none", c"initial", c"eh_frame", c"dwarf", c"ebl"];
+    let theirs = super::elfutils::libdw(null_mut).and_then(
+        |libdw| super::elfutils::call!(libdw, dwfl_unwound_source_str(source) -> *const c_char),
+    );
+    theirs.unwrap_or(NAMES.get(source as usize).unwrap_or(&c"unknown").as_ptr())
+}

@@ -1,6 +1,7 @@
 //! Symbols and source lines.
 
-use super::cache::{FoundSymbol, Line, LookupCache};
+use super::beside::symbols::{self, Family};
+use super::cache::{Line, LookupCache};
 use super::error::Error;
 use super::handle::{Handle, Pointer, export, give};
 use super::module::ReportedModule;
@@ -11,25 +12,34 @@ use outwards::internals::symbols::verbatim;
 use outwards::internals::sys::heap::try_box;
 
 #[inline]
-fn symbol(reported: &ReportedModule, address: u64) -> Option<FoundSymbol> {
+fn symbol(reported: &ReportedModule, address: u64) -> Option<Symbol> {
     #[inline(never)]
     fn search(
         reported: &ReportedModule,
         answers: &mut LookupCache,
         address: u64,
-    ) -> Option<FoundSymbol> {
+    ) -> Option<Symbol> {
         let module = reported.module()?;
         let entry = verbatim::entry(&module, address)?;
         // The name may lie in a file, which may be cut short while the client has it.
         let name = reported.inferior().keep(entry.name)?;
-        Some(answers.symbols.keep(
-            address,
-            FoundSymbol {
-                name: name.as_ptr(),
-                symbol: entry.symbol,
-                bias: module.bias(),
+        let (raw, bias) = (entry.symbol, module.bias());
+        let symbol = Symbol {
+            name: name.as_ptr(),
+            start: raw.value.wrapping_add(bias),
+            entry: ElfSymbol {
+                name: raw.name,
+                info: (raw.binding | raw.kind).0,
+                other: 0,
+                section: raw.section.0,
+                value: raw.value,
+                size: raw.size,
             },
-        ))
+            section: raw.section.0.into(),
+            elf: null_mut(),
+            bias,
+        };
+        Some(answers.symbols.keep(address, symbol))
     }
     let mut answers = reported.answers.try_borrow_mut().ok()?;
     let known = answers.symbols.0.get(&address).copied();
@@ -70,71 +80,89 @@ fn search_line(
 
 /// `GElf_Sym`
 #[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct ElfSymbol {
-    name: u32,
-    info: u8,
-    other: u8,
-    section: u16,
-    value: u64,
-    size: u64,
+    pub name: u32,
+    pub info: u8,
+    pub other: u8,
+    pub section: u16,
+    pub value: u64,
+    pub size: u64,
 }
 
-/// Stores the symbol with `shift` added to its value, and returns its name.
-///
-/// # Safety
-/// The places must be null or writable.
-unsafe fn give_symbol(
-    FoundSymbol { name, symbol, .. }: FoundSymbol,
-    shift: u64,
-    place: *mut ElfSymbol,
+/// All that the calls tell of a symbol.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: *const c_char,
+    /// A run-time address.
+    pub start: u64,
+    pub entry: ElfSymbol,
+    pub section: u32,
+    pub elf: Pointer,
+    pub bias: u64,
+}
+
+/// Where the client wants the parts of a symbol. Each is null or writable.
+#[derive(Default)]
+struct Places {
+    offset: *mut u64,
+    entry: *mut ElfSymbol,
     section: *mut u32,
-) -> *const c_char {
-    // SAFETY: the caller's promise.
-    unsafe {
-        give(section, || symbol.section.0.into());
-        give(place, || ElfSymbol {
-            name: symbol.name,
-            info: (symbol.binding | symbol.kind).0,
-            other: 0,
-            section: symbol.section.0,
-            value: symbol.value.wrapping_add(shift),
-            size: symbol.size,
-        });
+    elf: *mut Pointer,
+    bias: *mut u64,
+}
+
+impl Places {
+    /// Stores the symbol that was found for `address`, and returns its name.
+    #[inline]
+    fn fill(self, address: u64, symbol: Option<Symbol>) -> *const c_char {
+        // SAFETY: the client gives a place for each result, or null.
+        symbol.map_or(null(), |symbol| unsafe {
+            give(self.offset, || address.wrapping_sub(symbol.start));
+            give(self.entry, || symbol.entry);
+            give(self.section, || symbol.section);
+            give(self.elf, || symbol.elf);
+            give(self.bias, || symbol.bias);
+            symbol.name
+        })
     }
-    name
 }
 
 export!(fn dwfl_module_addrname(module: ReportedModule, address: u64) -> *const c_char, or null(), {
-    symbol(module, address).map_or(null(), |found| found.name)
+    Places::default().fill(address, symbol(module, address))
+}, beside |module, forward| {
+    let found = symbols::at(module, Family::Info, address);
+    found.map_or_else(forward, |found| Places::default().fill(address, found))
 });
 
 export!(fn dwfl_module_addrsym(
     module: ReportedModule,
     address: u64,
-    place: *mut ElfSymbol,
+    entry: *mut ElfSymbol,
     section: *mut u32,
 ) -> *const c_char, or null(), {
-    // SAFETY: the client gives a place for each result, or null.
-    let store = |found: FoundSymbol| unsafe { give_symbol(found, found.bias, place, section) };
-    symbol(module, address).map_or(null(), store)
+    let adjust = |it: Symbol| Symbol { entry: ElfSymbol { value: it.start, ..it.entry }, ..it };
+    Places { entry, section, ..Places::default() }.fill(address, symbol(module, address).map(adjust))
+}, beside |module, forward| {
+    let places = Places { entry, section, ..Places::default() };
+    let found = symbols::at(module, Family::Adjusted, address);
+    found.map_or_else(forward, |found| places.fill(address, found))
 });
 
 export!(fn dwfl_module_addrinfo(
     module: ReportedModule,
     address: u64,
     offset: *mut u64,
-    place: *mut ElfSymbol,
+    entry: *mut ElfSymbol,
     section: *mut u32,
     elf: *mut Pointer,
-    bias_place: *mut u64,
+    bias: *mut u64,
 ) -> *const c_char, or null(), {
-    // SAFETY: the client gives a place for each result, or null.
-    symbol(module, address).map_or(null(), |found| unsafe {
-        give(offset, || address.wrapping_sub(found.bias).wrapping_sub(found.symbol.value));
-        give(elf, null_mut);
-        give(bias_place, || found.bias);
-        give_symbol(found, 0, place, section)
-    })
+    Places { offset, entry, section, elf, bias }.fill(address, symbol(module, address))
+}, beside |module, forward| {
+    let places = Places { offset, entry, section, elf, bias };
+    let found = symbols::at(module, Family::Info, address);
+    found.map_or_else(forward, |found| places.fill(address, found))
 });
 
 export!(fn dwfl_module_getsrc(module: ReportedModule, address: u64) -> Pointer, or null_mut(), {

@@ -1,4 +1,7 @@
 //! The part of elfutils' libdwfl that backtrace code uses. Only `liboutwards-dwfl.so` exports it.
+//!
+//! In a process without libdw the handles are ours. In any other they are all libdw's, and
+//! [`beside`] only speeds up some calls on them.
 #![allow(clippy::vec_box, reason = "clients keep the addresses of modules")]
 #![allow(
     clippy::unused_unit,
@@ -6,7 +9,10 @@
 )]
 
 mod attachment;
+mod beside;
 mod cache;
+mod copies;
+mod dump;
 mod elfutils;
 mod error;
 mod frames;

@@ -5,12 +5,14 @@ use libc::pid_t;
 use object::elf;
 use outwards::Registers;
 use outwards::internals::arch::{Arch, Processor, slots_in, with_arch};
-use outwards::internals::space::foreign::Status;
+use outwards::internals::space::foreign::{Status, Thread};
 use outwards::internals::sys::syscall::Errno;
 use outwards::internals::unwind::Frame;
 
 /// Stands for the instruction pointer, which has no DWARF number on some processors.
 pub const PC: c_int = -1;
+/// Stands for the bits of a return address that are a signature, on AArch64.
+pub const SIGNATURE: c_int = -2;
 
 /// How many DWARF register numbers libdwfl accepts. Those without a slot are never known.
 pub fn count<A: Arch>() -> u32 {
@@ -27,14 +29,31 @@ pub fn count<A: Arch>() -> u32 {
 
 pub fn of_stopped(thread: pid_t) -> Result<(Processor, Registers), Errno> {
     let status = Status::of_stopped(thread)?;
+    Ok(of(status.processor(), &status.thread(thread)))
+}
+
+pub fn of(processor: Processor, thread: &Thread) -> (Processor, Registers) {
     let mut all = Registers::default();
-    with_arch!(status.processor(), |A| {
-        let registers = status.thread(thread).registers::<A>();
+    with_arch!(processor, |A| {
+        let registers = thread.registers::<A>();
         for slot in slots_in(registers.known()) {
             all.set(slot, registers.get(slot).unwrap_or(0));
         }
     });
-    Ok((status.processor(), all))
+    (processor, all)
+}
+
+/// Asks for each register by its DWARF number. `read` gives `None` if it cannot be asked at all.
+pub fn gather<A: Arch>(ip: u64, read: &dyn Fn(u32) -> Option<Option<u64>>) -> Option<Registers> {
+    let mut all = Registers::default();
+    for number in 0..count::<A>() {
+        if let Some(slot) = A::slot(number as u16)
+            && let Some(value) = read(number)?
+        {
+            all.set(slot, value);
+        }
+    }
+    Some(all.with(A::IP, ip))
 }
 
 /// Sets `length` registers by their DWARF numbers. `None` if some number is out of range.

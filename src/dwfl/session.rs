@@ -1,56 +1,24 @@
 //! A `Dwfl`: the modules of one process, as they were when they were last reported.
 
-use super::GO_ON;
 use super::attachment::Attachment;
-use super::elfutils::{self, forward};
-use super::error::Error;
-use super::handle::{Handle, Pointer, export};
+use super::elfutils::{self, Real, call};
+use super::error::{self, Error};
+use super::handle::{Handle, Kind, Pointer, export};
 use super::inferior::Inferior;
-use super::module::{ReportedModule, dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
-use crate::loader::is_ours;
+use super::module::ReportedModule;
+use super::{GO_ON, beside};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null_mut;
 use libc::pid_t;
-use outwards::internals::arch::host::{Caller, with_caller};
-use outwards::internals::arch::naked;
-use outwards::internals::space::{Local, Space};
 use outwards::internals::sys::heap::try_box;
 use outwards::internals::sys::side_stack;
 
 type Modules = Vec<Box<Handle<ReportedModule>>>;
-type Visit =
+pub type Visit =
     unsafe extern "C" fn(Pointer, *mut Pointer, *const c_char, u64, argument: Pointer) -> c_int;
-
-/// `Dwfl_Callbacks`
-#[repr(C)]
-pub struct Finders {
-    find_elf: usize,
-    find_debuginfo: usize,
-    section_address: usize,
-    debuginfo_path: *const *const c_char,
-}
-
-impl Finders {
-    /// Whether they ask for the files that the engine finds by itself.
-    unsafe fn are_standard(&self) -> bool {
-        // The address may be the one that the loader binds the name to, or either library's own.
-        let is = |given: usize, bound: *const (), name: &CStr| {
-            [0, bound as usize].contains(&given)
-                || Local::new()
-                    .loaded_module(given as u64)
-                    .as_ref()
-                    .is_some_and(is_ours)
-                || elfutils::library().and_then(|library| library.find(name)) == Some(given)
-        };
-        is(self.find_elf, dwfl_linux_proc_find_elf as _, c"dwfl_linux_proc_find_elf")
-            && is(self.find_debuginfo, dwfl_standard_find_debuginfo as _, c"dwfl_standard_find_debuginfo")
-            // SAFETY: the client gives the address of its variable, or null.
-            && unsafe { self.debuginfo_path.as_ref() }.is_none_or(|path| path.is_null())
-    }
-}
 
 #[derive(Default)]
 pub struct Session {
@@ -62,6 +30,12 @@ pub struct Session {
     /// Whether the end of this report frees the retired modules.
     is_replacing: Cell<bool>,
     pub attachment: Cell<Attachment>,
+}
+
+impl Kind for Session {
+    unsafe fn session_of(real: Pointer) -> Pointer {
+        real
+    }
 }
 
 impl Session {
@@ -98,7 +72,6 @@ impl Session {
         Some(())
     }
 
-    /// A module that is reported again keeps its handle.
     fn report(&self, pid: pid_t) -> Result<(), Error> {
         self.inferior
             .choose_process(pid, true)
@@ -109,7 +82,21 @@ impl Session {
             Some(listed)
         });
         let listed = listed.ok_or(Error::InUse)?.map_err(Error::System)?;
-        let mut listed = listed.ok_or(Error::NoMemory)?;
+        self.replace_modules(listed.ok_or(Error::NoMemory)?)
+    }
+
+    /// Returns the number of modules.
+    fn report_core(&self, elf: Pointer, program: &[u8]) -> Result<usize, Error> {
+        let dump = self.inferior.dump(elf, Some(program))?;
+        let listed = side_stack::run(|| ReportedModule::list_dumped(&self.inferior, dump));
+        let listed = listed.ok_or(Error::NoMemory)?;
+        let count = listed.len();
+        self.inferior.is_own.set(false);
+        self.replace_modules(listed).map(|()| count)
+    }
+
+    /// A module that is reported again keeps its handle.
+    fn replace_modules(&self, mut listed: Modules) -> Result<(), Error> {
         self.retire_all().ok_or(Error::NoMemory)?;
         let mut retired = self.retired.take();
         // Highest first, so that a list that has not changed is taken from the end.
@@ -119,8 +106,8 @@ impl Session {
             let mut same_start = (retired.iter().skip(from))
                 .take_while(|old| old.extent.address == new.extent.address);
             if let Some(at) = same_start.position(|old| old.is_same_as(new)) {
-                *new = retired.remove(from + at);
-                new.doubt();
+                let later = core::mem::replace(new, retired.remove(from + at));
+                new.renew(&later);
             }
         }
         self.retired.replace(retired);
@@ -162,25 +149,18 @@ fn visit(module: &Handle<ReportedModule>, callback: Visit, argument: Pointer) ->
     }
 }
 
-naked! {
-    #[unsafe(no_mangle)]
-    pub unsafe extern "C" fn dwfl_begin(finders: *const Finders) -> Pointer {
-        with_caller!(begin)
-    }
-}
-
-/// A client that needs more than we offer gets a session of the real libdw, if that is loaded.
-unsafe extern "C" fn begin(caller: &Caller, finders: *const Finders) -> Pointer {
-    // SAFETY: the client gives its callbacks.
-    let session = match unsafe { finders.as_ref().map(|finders| finders.are_standard()) } {
-        None => Error::BadArgument.set(),
-        Some(are_standard)
-            if !are_standard && elfutils::library().is_some()
-                || elfutils::is_needed_by(caller.ip().wrapping_sub(1)) =>
-        {
-            forward!(dwfl_begin(finders: *const Finders) -> Pointer)
+/// With a libdw in the process the session is that library's, since any of its functions may come
+/// to get it. Ours have no use for the client's `Dwfl_Callbacks`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dwfl_begin(finders: Pointer) -> Pointer {
+    let session = match elfutils::libdw(null_mut) {
+        Some(copy) => {
+            error::take();
+            let made = call!(copy, dwfl_begin(finders) -> Pointer).filter(|made| !made.is_null());
+            made.inspect(|&pointer| beside::note_begun(Real { copy, pointer }))
         }
-        Some(_) => try_box(Handle::new(Session::default()))
+        None if finders.is_null() => Error::BadArgument.set(),
+        None => try_box(Handle::new(Session::default()))
             .map(|session| Box::into_raw(session).cast())
             .or_else(|| Error::NoMemory.set()),
     };
@@ -189,13 +169,16 @@ unsafe extern "C" fn begin(caller: &Caller, finders: *const Finders) -> Pointer 
 
 export!(fn dwfl_end(session: Session) -> (), or (), {
     session.attachment.get().detach(session.pointer());
-    // SAFETY: `begin` made the box, and the client does not use it again.
+    // SAFETY: `dwfl_begin` made the box, and the client does not use it again.
     drop(unsafe { Box::from_raw(session.pointer().cast::<Handle<Session>>()) });
-});
+}, beside |session, forward| beside::end(session, forward));
 
 export!(fn dwfl_report_begin(session: Session) -> (), or (), {
     session.is_replacing.set(true);
     session.retire_all().or_else(|| Error::NoMemory.set());
+}, beside |session, forward| {
+    beside::note_report(session, None);
+    forward();
 });
 
 export!(fn dwfl_report_begin_add(session: Session) -> (), or (), {
@@ -208,11 +191,21 @@ export!(fn dwfl_linux_proc_report(session: Session, pid: pid_t) -> c_int, or -1,
     };
     error.set::<()>();
     error.status()
+}, beside |session, forward| {
+    beside::note_report(session, Some(pid));
+    forward()
+});
+
+export!(fn dwfl_core_file_report(session: Session, elf: Pointer, program: *const c_char) -> c_int, or -1, {
+    // SAFETY: the client gives a path, or null.
+    let program = (!program.is_null()).then(|| unsafe { CStr::from_ptr(program) }.to_bytes());
+    let reported = session.report_core(elf, program.unwrap_or_default());
+    reported.map_or_else(|error| error.set().unwrap_or(-1), |count| count as c_int)
 });
 
 export!(fn dwfl_report_end(session: Session, removed: Option<Visit>, argument: Pointer) -> c_int, or -1, {
     session.end_report(removed, argument)
-});
+}, beside |session, forward| beside::end_report(session, removed, argument).unwrap_or_else(forward));
 
 export!(fn dwfl_addrmodule(session: Session, address: u64) -> Pointer, or null_mut(), {
     session.module_at(address).map_or(null_mut(), Handle::pointer)

@@ -1,8 +1,10 @@
 //! The spaces that a session walks in. The client's callbacks may use the session, so none of
 //! them runs while its process is borrowed.
 
+use super::attachment::Callbacks;
 use super::handle::Pointer;
 use super::inferior::Inferior;
+use core::cell::Cell;
 use outwards::internals::arch::{Arch, Host, Processor};
 use outwards::internals::space::foreign::Remote;
 use outwards::internals::space::{Key, KeyRange, Local, MissingCode, Module, Protection, Space};
@@ -10,17 +12,33 @@ use outwards::internals::space::{Key, KeyRange, Local, MissingCode, Module, Prot
 pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 
 /// Stack and data from the client, one word of the target at a time.
-#[derive(Clone, Copy)]
 pub struct ClientMemory {
-    pub read: Option<ReadWord>,
-    pub session: Pointer,
-    pub argument: Pointer,
-    pub processor: Processor,
+    read: Option<ReadWord>,
+    session: Pointer,
+    argument: Pointer,
+    address_mask: Option<u64>,
+    /// The last address that the client could not read.
+    pub unreadable: Cell<Option<u64>>,
 }
 
 impl ClientMemory {
+    pub fn new(
+        callbacks: &Callbacks,
+        session: Pointer,
+        argument: Pointer,
+        inferior: &Inferior,
+    ) -> Self {
+        Self {
+            read: callbacks.memory_read,
+            session,
+            argument,
+            address_mask: inferior.address_mask(),
+            unreadable: Cell::new(None),
+        }
+    }
+
     #[inline]
-    fn read(&self, processor: Processor, address: u64, into: &mut [u8]) -> bool {
+    pub fn read(&self, processor: Processor, address: u64, into: &mut [u8]) -> bool {
         let size = if processor.is_64() { 8 } else { 4 };
         let Some(read) = self.read else { return false };
         into.chunks_mut(size).enumerate().all(|(index, part)| {
@@ -32,30 +50,47 @@ impl ClientMemory {
                 false => word.to_le_bytes(),
             };
             part.copy_from_slice(&bytes[..part.len()]);
+            if !is_read {
+                self.unreadable.set(Some(address));
+            }
             is_read
         })
     }
 }
 
 /// The process that we run in. Its modules come from the loader, which is faster than the files.
-pub struct LocalSpace {
+pub struct LocalSpace<'a> {
     local: Local,
-    memory: ClientMemory,
+    memory: &'a ClientMemory,
+    /// Whether the stack is here. The client is then asked only for memory that is, since it may
+    /// read without checking, and in code without tables we try addresses that libdw would not.
+    is_live: bool,
 }
 
-impl LocalSpace {
-    pub fn new(memory: ClientMemory) -> Self {
+impl<'a> LocalSpace<'a> {
+    pub fn new(memory: &'a ClientMemory, sp: u64) -> Self {
+        let mut local = Local::new();
+        local.enter_stack(sp);
         Self {
-            local: Local::new(),
+            is_live: local.read(sp, &mut [0]),
+            local,
             memory,
         }
     }
 }
 
-impl Space for LocalSpace {
+impl Space for LocalSpace<'_> {
     #[inline]
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
-        self.memory.read(Host::PROCESSOR, address, into)
+        (!self.is_live || self.local.read(address, into))
+            && self.memory.read(Host::PROCESSOR, address, into)
+    }
+
+    #[inline]
+    fn enter_stack(&mut self, sp: u64) {
+        if self.is_live {
+            self.local.enter_stack(sp);
+        }
     }
 
     fn read_code(&mut self, address: u64, into: &mut [u8]) -> usize {
@@ -85,24 +120,33 @@ impl Space for LocalSpace {
 
     #[inline]
     fn address_mask(&self) -> u64 {
-        self.local.address_mask()
+        (self.memory.address_mask).unwrap_or_else(|| self.local.address_mask())
     }
 }
 
 /// Another process, with the modules that were reported.
 pub struct RemoteSpace<'a> {
     inferior: &'a Inferior,
-    memory: Option<ClientMemory>,
+    processor: Processor,
+    memory: Option<&'a ClientMemory>,
 }
 
 impl<'a> RemoteSpace<'a> {
-    pub fn new(inferior: &'a Inferior, processor: Processor, memory: Option<ClientMemory>) -> Self {
+    pub fn new(
+        inferior: &'a Inferior,
+        processor: Processor,
+        memory: Option<&'a ClientMemory>,
+    ) -> Self {
         inferior.with_process(|process| {
             process.forget_memory();
             process.set_processor(processor);
             Some(())
         });
-        Self { inferior, memory }
+        Self {
+            inferior,
+            processor,
+            memory,
+        }
     }
 
     #[inline]
@@ -115,8 +159,8 @@ impl<'a> RemoteSpace<'a> {
 impl Space for RemoteSpace<'_> {
     #[inline]
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
-        match &self.memory {
-            Some(memory) => memory.read(memory.processor, address, into),
+        match self.memory {
+            Some(memory) => memory.read(self.processor, address, into),
             None => self.with(|mut it| it.read(address, into)) == Some(true),
         }
     }
@@ -134,7 +178,8 @@ impl Space for RemoteSpace<'_> {
     }
 
     fn address_mask(&self) -> u64 {
-        self.with(|it| it.address_mask()).unwrap_or(u64::MAX)
+        let given = self.inferior.address_mask();
+        (given.or_else(|| self.with(|it| it.address_mask()))).unwrap_or(u64::MAX)
     }
 
     fn hidden_code(&mut self, address: u64) -> Option<MissingCode> {

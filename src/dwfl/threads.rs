@@ -1,18 +1,19 @@
-//! A session's threads: the client's own, or those of a process that ptrace stops.
+//! A session's threads: the client's own, those of a process that ptrace stops, or a core's.
 
 use super::attachment::{Attachment, Callbacks};
 use super::error::{self, Error};
-use super::frames::{self, VisitFrame};
-use super::handle::{Handle, Pointer, export};
+use super::frames::{self, VisitFrame, Walk};
+use super::handle::{Handle, Kind, Pointer, export};
 use super::session::Session;
-use super::{GO_ON, registers, spaces};
+use super::spaces::ClientMemory;
+use super::{GO_ON, beside, registers};
 use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_uint};
 use core::ptr::null_mut;
 use libc::pid_t;
 use outwards::Registers;
 use outwards::internals::arch::{Arch, Host, Processor, with_arch};
-use outwards::internals::space::foreign::{self, Stopped};
+use outwards::internals::space::foreign::{self, Bytes, Snapshot, Stopped};
 use outwards::internals::sys::syscall::Errno;
 
 type VisitThread = unsafe extern "C" fn(thread: Pointer, argument: Pointer) -> c_int;
@@ -21,11 +22,13 @@ type VisitThread = unsafe extern "C" fn(thread: Pointer, argument: Pointer) -> c
 pub struct Thread<'a> {
     pub session: &'a Handle<Session>,
     id: Cell<pid_t>,
-    /// The client's own value for the thread.
+    /// The client's own value for the thread, or its place among those of a core.
     argument: Cell<Pointer>,
     /// Present while the client is being asked for registers.
     initial: RefCell<Option<(Processor, Registers)>>,
 }
+
+impl Kind for Thread<'_> {}
 
 impl<'a> Thread<'a> {
     fn new(session: &'a Handle<Session>, id: pid_t) -> Handle<Self> {
@@ -45,6 +48,10 @@ impl<'a> Thread<'a> {
     ) -> Option<()> {
         let mut initial = self.initial.try_borrow_mut().ok()?;
         let (processor, all) = initial.as_mut().or_else(|| Error::BadArgument.set())?;
+        if let (registers::SIGNATURE, 1, Some(value)) = (first, count, &value) {
+            self.session.inferior.signature.set(value(0));
+            return Some(());
+        }
         let set = |value| {
             with_arch!(*processor, |A| registers::set::<A>(
                 all, first, count, value
@@ -65,6 +72,16 @@ fn each_thread(
             Ok(ids) => Some((ids.into_iter()).find_map(|id| visit(&Thread::new(session, id)))),
             Err(errno) => Error::System(errno).set(),
         },
+        Attachment::Core { dump, .. } => {
+            let mut all = (0..).map_while(|index| Some((index, dump.core.thread(index)?.id)));
+            Some(all.find_map(|(index, id)| {
+                let thread = Thread::new(session, id);
+                thread
+                    .argument
+                    .set(core::ptr::without_provenance_mut(index));
+                visit(&thread)
+            }))
+        }
         Attachment::Client {
             callbacks,
             argument,
@@ -115,21 +132,23 @@ fn frames_of_id(session: &Handle<Session>, id: pid_t, visit: VisitFrame) -> Opti
 }
 
 fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
-    match thread.session.attachment.get() {
-        Attachment::None(error) => error.set(),
+    let (session, inferior) = (thread.session, &thread.session.inferior);
+    let visit = &mut |frame: &Handle<frames::Frame>| visit.call(frame.pointer());
+    let outcome = match session.attachment.get() {
+        Attachment::None(error) => return error.set(),
         Attachment::Ptrace { is_stopped, .. } => {
             let id = thread.id.get();
             let stop = (!is_stopped).then(|| Stopped::new(id)).transpose();
             match stop.and_then(|stop| Ok((stop, registers::of_stopped(id)?))) {
-                Ok((_stop, initial)) => frames::walk(
-                    &thread.session.inferior,
-                    thread.pointer(),
-                    &initial,
-                    None,
-                    visit,
-                ),
-                Err(errno) => Error::System(errno).set(),
+                Ok((_stop, initial)) => thread.walk(&initial, visit).in_process(inferior, None),
+                Err(errno) => return Error::System(errno).set(),
             }
+        }
+        Attachment::Core { dump, .. } => {
+            let (core, processor) = (&dump.core, dump.core.processor());
+            let initial = registers::of(processor, &core.thread(thread.argument.get().addr())?);
+            let mut space = Snapshot::new(&dump.mappings, processor, Bytes::default(), Some(core));
+            thread.walk(&initial, visit).in_space(&mut space)
         }
         Attachment::Client {
             processor,
@@ -144,24 +163,31 @@ fn frames_of(thread: &Handle<Thread>, visit: VisitFrame) -> Option<c_int> {
             let initial = thread.initial.try_borrow_mut().ok()?.take();
             let initial = initial.filter(|_| is_given);
             let initial = initial.or_else(|| Error::Callback.set_if_none())?;
-            let memory = spaces::ClientMemory {
-                read: callbacks.memory_read,
-                session: thread.session.pointer(),
-                argument,
-                processor,
-            };
-            let result = frames::walk(
-                &thread.session.inferior,
-                thread.pointer(),
-                &initial,
-                Some(memory),
-                visit,
-            );
+            let memory = ClientMemory::new(callbacks, session.pointer(), argument, inferior);
+            let outcome = thread
+                .walk(&initial, visit)
+                .in_process(inferior, Some(&memory));
             if let Some(detach) = callbacks.thread_detach {
                 // SAFETY: as above.
                 unsafe { detach(thread.pointer(), thread.argument.get()) };
             }
-            result
+            outcome
+        }
+    };
+    outcome.map_or_else(Error::of_end, Some)
+}
+
+impl Handle<Thread<'_>> {
+    fn walk<'a>(
+        &self,
+        initial: &'a (Processor, Registers),
+        visit: &'a mut dyn FnMut(&Handle<frames::Frame>) -> c_int,
+    ) -> Walk<'a> {
+        let thread = self.pointer();
+        Walk {
+            thread,
+            initial,
+            visit,
         }
     }
 }
@@ -198,11 +224,13 @@ fn attach(
 
 export!(fn dwfl_attach_state(
     session: Session,
-    _elf: Pointer,
+    elf: Pointer,
     pid: pid_t,
     callbacks: Option<&'static Callbacks>,
     argument: Pointer,
 ) -> bool, or false, {
+    // Without libdw there need be no libelf to read it.
+    let _ = elf;
     let suffice = |it: &&Callbacks| it.next_thread.is_some() && it.set_initial_registers.is_some();
     let make = || {
         Ok(Attachment::Client {
@@ -213,6 +241,12 @@ export!(fn dwfl_attach_state(
         })
     };
     attach(session, make).is_ok()
+}, beside |session, forward| {
+    let is_attached = forward();
+    if is_attached && let Some(callbacks) = callbacks {
+        beside::note_client(session, elf, callbacks, argument);
+    }
+    is_attached
 });
 
 export!(fn dwfl_linux_proc_attach(session: Session, id: pid_t, is_stopped: bool) -> c_int, or -1, {
@@ -223,12 +257,34 @@ export!(fn dwfl_linux_proc_attach(session: Session, id: pid_t, is_stopped: bool)
         Ok(Attachment::Ptrace { pid, is_stopped })
     };
     attach(session, make).map_or_else(Error::status, |()| 0)
+}, beside |session, forward| {
+    let status = forward();
+    if status == 0 {
+        beside::note_process(session);
+    }
+    status
+});
+
+export!(fn dwfl_core_file_attach(session: Session, elf: Pointer) -> c_int, or -1, {
+    let mut attached = -1;
+    let make = || {
+        let dump = session.inferior.dump(elf, None)?;
+        attached = dump.core.process_id().ok_or(Error::NotCore)?;
+        Ok(Attachment::Core { pid: attached, dump })
+    };
+    attach(session, make).map_or(-1, |()| attached)
+}, beside |session, forward| {
+    let pid = forward();
+    if pid >= 0 {
+        beside::note_core(session, elf);
+    }
+    pid
 });
 
 export!(fn dwfl_pid(session: Session) -> pid_t, or -1, {
     match session.attachment.get() {
         Attachment::None(error) => error.set().unwrap_or(-1),
-        Attachment::Client { pid, .. } | Attachment::Ptrace { pid, .. } => pid,
+        Attachment::Client { pid, .. } | Attachment::Ptrace { pid, .. } | Attachment::Core { pid, .. } => pid,
     }
 });
 
@@ -256,11 +312,19 @@ export!(fn dwfl_getthread_frames(
 ) -> c_int, or -1, {
     let visit = VisitFrame::new(callback, argument);
     visit.and_then(|visit| frames_of_id(session, id, visit)).unwrap_or(-1)
+}, beside |session, forward| {
+    let start = |ours, relay| call!(session.copy, dwfl_getthread_frames(session.pointer, id, ours, relay) -> c_int);
+    let visit = VisitFrame::new(callback, argument);
+    visit.and_then(|visit| beside::walk::relay(session, visit, start)).unwrap_or_else(forward)
 });
 
 export!(fn dwfl_thread_getframes(thread: Thread, callback: Option<frames::Callback>, argument: Pointer) -> c_int, or -1, {
     let visit = VisitFrame::new(callback, argument);
     visit.and_then(|visit| frames_of(thread, visit)).unwrap_or(-1)
+}, beside |thread, forward| {
+    let start = |ours, relay| call!(thread.copy, dwfl_thread_getframes(thread.pointer, ours, relay) -> c_int);
+    let visit = VisitFrame::new(callback, argument);
+    visit.and_then(|visit| beside::walk::relay(thread, visit, start)).unwrap_or_else(forward)
 });
 
 export!(fn dwfl_thread_tid(thread: Thread) -> pid_t, or -1, {
@@ -275,6 +339,12 @@ export!(fn dwfl_thread_state_registers(thread: Thread, first: c_int, count: c_ui
     // SAFETY: the client gives that many values. Only those of real registers are read.
     let value = |index: u32| unsafe { values.add(index as usize).read() };
     thread.set_registers(first, count, (!values.is_null()).then_some(value)).is_some()
+}, beside |thread, forward| {
+    if (first, count) == (registers::SIGNATURE, 1) {
+        // SAFETY: the client gives one value.
+        beside::note_signature(thread, unsafe { values.read() });
+    }
+    forward()
 });
 
 export!(fn dwfl_thread_state_register_pc(thread: Thread, address: u64) -> (), or (), {

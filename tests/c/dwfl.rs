@@ -21,7 +21,7 @@ fn exports_are_those_of_the_manual() {
     let rows = manual.lines().filter(|line| line.starts_with('|'));
     let mut documented: Vec<_> = rows
         .flat_map(|row| row.split('`'))
-        .filter(|word| word.starts_with("dwfl_"))
+        .filter(|word| word.starts_with("dwfl_") || word.starts_with("dwarf_"))
         .collect();
     documented.sort_unstable();
     let mut exported = exports(dwfl_library());
@@ -30,16 +30,18 @@ fn exports_are_those_of_the_manual() {
 
     let main = exports(&shared_library());
     assert!(main.iter().any(|name| name == "backtrace"));
-    assert!(!main.iter().any(|name| name.starts_with("dwfl_")));
+    assert!(!main.iter().any(|name| name.starts_with("dw")));
 }
 
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
-mod x86_64 {
-    use crate::harness::{Build, Link, Run, dwfl_library, root};
+#[path = "dwfl_waiter.rs"]
+mod waiter;
 
-    fn program(name: &str) -> Build {
-        Build::program(format!("dwfl/{name}")).link(Link::None)
-    }
+#[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
+mod x86_64 {
+    use super::waiter::{Waiter, program};
+    use crate::harness::{Build, Link, Run, dwfl_library, root, scratch};
+    use std::fs;
 
     fn linked(program: Build) -> Build {
         program
@@ -52,20 +54,65 @@ mod x86_64 {
     fn sessions() {
         Build::shared_object("dwfl/plugin.c").build();
         for flags in [["-fPIE", "-pie"], ["-fno-PIE", "-no-pie"]] {
-            let client = program("session.c").flags(flags);
-            linked(client.clone()).build().run().succeeds();
-            let preloaded = client.flag("-ldw").build();
-            preloaded.run().preload_only(dwfl_library()).succeeds();
+            let client = linked(program("session.c").flags(flags));
+            client.build().run().succeeds();
         }
     }
 
     #[test]
-    fn handles_of_the_real_libdw() {
-        linked(program("beside_libdw.c")).build().run().succeeds();
-        for flags in [&["-ldw"][..], &["-ldw", "-DNEEDS_MORE"]] {
-            let client = program("beside_libdw.c").flags(flags).build();
-            client.run().preload_only(dwfl_library()).succeeds();
+    fn cores() {
+        let waiter = Waiter::start(&program("waiter.c").build(), &["3", "5"]);
+        let print = |client: Build| {
+            let client = client.flag("-lelf").build();
+            let run = client.run().args([waiter.core(), waiter.program()]);
+            run.env_remove("DEBUGINFOD_URLS").succeeds()
+        };
+        let theirs = print(program("core.c").flag("-ldw"));
+        assert_eq!(theirs.matches(" descend:").count(), 4 * 6, "{theirs}");
+        assert_eq!(print(linked(program("core.c"))), theirs);
+    }
+
+    #[test]
+    fn beside_the_real_libdw() {
+        let plugin = Build::shared_object("dwfl/plugin.c");
+        plugin.build();
+        let other = "-Din_plugin=in_other";
+        plugin.flag(other).name("other.so").build();
+        let client = program("beside_libdw.c");
+        let run = |client: Build| {
+            client
+                .flags(["-ldw", "-lelf"])
+                .build()
+                .run()
+                .env_remove("DEBUGINFOD_URLS")
+        };
+        run(linked(client.clone())).succeeds();
+        for linker in ["bfd", "gold", "lld", "mold"] {
+            let client = client.clone().flag(format!("-fuse-ld={linker}"));
+            run(client).preload_only(dwfl_library()).succeeds();
         }
+    }
+
+    #[test]
+    fn plugins_with_copies_of_libdw() {
+        let real = Run::tool("cc")
+            .arg("-print-file-name=libdw.so.1")
+            .succeeds();
+        let mut bytes = fs::read(real.trim()).unwrap();
+        let soname = bytes.windows(11).position(|it| it == b"libdw.so.1\0");
+        for letter in ['a', 'b'] {
+            bytes[soname.unwrap() + 4] = letter as u8;
+            let copy = scratch().join(format!("libd{letter}.so.1"));
+            fs::write(&copy, &bytes).unwrap();
+            let plugin = Build::shared_object("dwfl/private_libdw.c").link(Link::None);
+            let plugin = plugin
+                .flag(copy)
+                .flags(["-foptimize-sibling-calls", "-Wl,-rpath,$ORIGIN"]);
+            plugin.name(format!("{letter}.so")).build();
+        }
+        let host = program("two_libdws.c").build();
+        host.run().succeeds();
+        host.run().preload_only(dwfl_library()).succeeds();
     }
 
     #[test]
@@ -80,20 +127,15 @@ mod x86_64 {
             ),
         ] {
             let client = program("differential.c").compiler(compiler).flags(flags);
-            client.build().run().env("OURS", dwfl_library()).succeeds();
+            let client = client.build();
+            let run = || {
+                let run = client.run().env_remove("DEBUGINFOD_URLS");
+                run.env("OURS", dwfl_library()).env("THEIRS", "libdw.so.1")
+            };
+            run().env("ALONE", "1").succeeds();
+            if flags == ["-O2"] {
+                run().succeeds();
+            }
         }
-    }
-
-    #[test]
-    fn eu_addr2line_still_works() {
-        let object = Build::shared_object("dwfl/plugin.c").build();
-        let tool = || {
-            Run::tool("eu-addr2line")
-                .args(["-f", "in_plugin", "-e"])
-                .arg(&object)
-        };
-        let stock = tool().succeeds();
-        assert!(stock.contains("plugin.c:"), "{stock}");
-        assert_eq!(tool().preload_only(dwfl_library()).succeeds(), stock);
     }
 }

@@ -7,6 +7,7 @@ pub mod harness;
 
 pub mod host;
 mod judge;
+mod libdw;
 #[macro_use]
 mod programs;
 

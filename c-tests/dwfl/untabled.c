@@ -1,0 +1,2 @@
+/* The function, for a shared object. */
+#include "untabled.h"
