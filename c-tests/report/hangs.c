@@ -121,6 +121,12 @@ static void undumpable(void)
     plain();
 }
 
+static void undumpable_as_another_user(void)
+{
+    REQUIRE(setgid(65534) == 0 && setuid(65534) == 0);
+    undumpable();
+}
+
 static void sandboxed(void)
 {
     start_workers();
@@ -177,4 +183,4 @@ static void loses_no_signal(void)
 }
 
 MODES(CASE(plain), CASE(as_another_user), CASE(undumpable), CASE(sandboxed), CASE(traced),
-      CASE(loses_no_signal))
+      CASE(undumpable_as_another_user), CASE(loses_no_signal))

@@ -14,9 +14,19 @@ pub mod report {
 
     pub mod crash {
         pub use crate::report::crash::{
-            FATAL, InstallError, before_exit, before_signal, configure, is_asked_for,
+            FATAL, InstallError, before_exit, before_signal, configure, is_asked_for, note_prctl,
             rely_on_calls, report_on, set_up,
         };
+
+        pub mod awaited {
+            pub use crate::report::crash::awaited::{
+                claim, keep, of_record, report, with_unclaimed,
+            };
+        }
+
+        pub mod confinement {
+            pub use crate::report::crash::confinement::{before_chroot, before_setuid};
+        }
 
         pub mod chain {
             pub use crate::report::crash::chain::{
@@ -26,7 +36,7 @@ pub mod report {
         }
 
         pub mod imports {
-            pub use crate::report::crash::imports::{Redirection, for_each_slot, redirect};
+            pub use crate::report::crash::imports::{Redirection, for_each_slot, has, redirect};
         }
     }
 

@@ -7,10 +7,13 @@
 
 mod actions;
 mod endings;
+mod privileges;
 mod programs;
 #[cfg(feature = "libc")]
 mod sanitizer;
+mod signal_reads;
 mod threads;
+mod waits;
 
 use crate::loader::{is_ours, quietly};
 use core::ffi::{CStr, c_int, c_void};
@@ -38,13 +41,15 @@ struct Hook {
     is_first: [AtomicBool; 2],
 }
 
-const HOOKS: [&[&Hook]; 6] = [
+const HOOKS: [&[&Hook]; 8] = [
     actions::HOOKS,
     endings::HOOKS,
     &[&endings::SYSCALL],
     programs::HOOKS,
     programs::VARIADIC_HOOKS,
     threads::HOOKS,
+    waits::HOOKS,
+    privileges::HOOKS,
 ];
 
 fn all_hooks() -> impl Iterator<Item = &'static Hook> {
@@ -261,12 +266,16 @@ fn redirect(job: &dyn Fn()) {
 }
 
 fn redirect_in(module: &Module) {
+    redirect_to(&HOOKS, module);
+}
+
+fn redirect_to(hooks: &[&[&Hook]], module: &Module) {
     // The archive shares a module with its client.
     if cfg!(feature = "libc") && is_ours(module) {
         return;
     }
     imports::redirect(module, &|name| {
-        let hook = all_hooks().find(|hook| hook.name == name)?;
+        let hook = (hooks.iter().copied().flatten()).find(|hook| hook.name == name)?;
         Some(Redirection {
             real: Some(hook.real.load(SeqCst)).filter(|&real| real != 0)?,
             replacement: (hook.ours)(),

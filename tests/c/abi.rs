@@ -82,7 +82,8 @@ fn the_archive_has_every_export_but_libgccs_and_the_c_librarys() {
     const INTERPOSED: &str = "_Exit _exit __asan_default_options __sigaction __sysv_signal \
         bsd_signal execv execve execvp execvpe fexecve kill popen posix_spawn posix_spawnp \
         pthread_create raise sigaction sigaltstack sigignore siginterrupt signal sigset ssignal \
-        system sysv_signal thrd_create";
+        system sysv_signal thrd_create chroot seteuid setresuid setreuid setuid signalfd \
+        sigtimedwait sigwait sigwaitinfo";
     let extract = Run::tool("ar").arg("x").arg(crate::harness::archive());
     extract.succeeds();
     let mut expected = library_symbols(true);

@@ -7,6 +7,7 @@ mod hangs;
 mod printing;
 #[cfg(feature = "all-tests")]
 mod programs;
+mod services;
 mod stored;
 
 use crate::harness::{Artifact, Build, root, source};

@@ -43,9 +43,6 @@ mod unemulated {
         if is_root() {
             assert_whole(&report(&server, "as_another_user"), &WORKERS);
             assert_whole(&report(&server, "undumpable"), &WORKERS);
-        } else {
-            let report = report(&server, "undumpable");
-            assert_eq!(thread(&report, "spins")["end"], "not_dumpable");
         }
     }
 
@@ -55,6 +52,15 @@ mod unemulated {
         assert_eq!(
             thread(&report(&server, "sandboxed"), "spins")["end"],
             "seccomp"
+        );
+        let mode = if is_root() {
+            "undumpable_as_another_user"
+        } else {
+            "undumpable"
+        };
+        assert_eq!(
+            thread(&report(&server, mode), "spins")["end"],
+            "not_dumpable"
         );
         let report = report(&server, "traced");
         assert_eq!(thread(&report, "spins")["end"], "traced");

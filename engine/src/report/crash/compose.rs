@@ -4,7 +4,7 @@ mod details;
 mod exception;
 
 use super::delivery::Delivery;
-use super::{chain, threads, turn};
+use super::{chain, report_file, threads, turn};
 use crate::report::model::{Details, Report, THREADS_MISSING, Thread};
 use crate::report::output::{Output, complain};
 use crate::report::settings::{Destination, Settings};
@@ -13,10 +13,7 @@ use crate::report::{Log, annotations, escape::Printable, formats, naming};
 use crate::sys::side_stack::{self, attempt};
 use crate::sys::signals::{Blocked, block, unblock};
 use crate::sys::syscall::Errno;
-use crate::sys::{File, Mapping, signal_stack, tasks};
-use arrayvec::{ArrayString, ArrayVec};
-use core::ffi::CStr;
-use core::fmt::{self, Display, Write};
+use crate::sys::{Mapping, signal_stack, tasks};
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::SeqCst;
@@ -123,48 +120,15 @@ fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
         Destination::Descriptor(log) => drop(log.for_writing().map(send)),
         Destination::File(pattern) => {
             // Should memory run out, the descriptor must still be closed.
-            let send_to = |file: File| attempt(|| send(file.descriptor()));
-            let sent =
-                open(pattern).and_then(|file| send_to(file).unwrap_or(Err(Errno(libc::ENOMEM))));
-            if let Err(error) = sent {
+            let send_to = |file| attempt(|| send(file)).unwrap_or(Err(Errno(libc::ENOMEM)));
+            if let Err(error) = report_file::append(pattern, &send_to) {
                 complain(format_args!(
                     "cannot write to {}: {}",
                     Printable(pattern),
-                    reason(error)
+                    report_file::reason(error)
                 ));
                 let _ = Log::STANDARD_ERROR.for_writing().map(send);
             }
         }
     }
-}
-
-fn open(mut pattern: &[u8]) -> Result<File, Errno> {
-    let mut path = ArrayVec::<u8, { libc::PATH_MAX as usize }>::new();
-    let mut id = ArrayString::<16>::new();
-    let _ = write!(id, "{}", tasks::process_id());
-    let too_long = Errno(libc::ENAMETOOLONG);
-    while !pattern.is_empty() {
-        let piece;
-        (piece, pattern) = match pattern {
-            [b'%', b'p', rest @ ..] => (id.as_bytes(), rest),
-            [b'%', b'%', rest @ ..] => (&b"%"[..], rest),
-            _ => pattern.split_at(1),
-        };
-        path.try_extend_from_slice(piece).map_err(|_| too_long)?;
-    }
-    path.try_push(0).map_err(|_| too_long)?;
-    File::append(CStr::from_bytes_until_nul(&path).map_err(|_| too_long)?)
-}
-
-/// `strerror` is not signal-safe.
-fn reason(Errno(code): Errno) -> impl Display {
-    fmt::from_fn(move |out| match code {
-        libc::ENOENT | libc::ENOTDIR => out.write_str("no such folder"),
-        libc::EACCES | libc::EPERM | libc::EROFS => out.write_str("permission denied"),
-        libc::EISDIR => out.write_str("it is a folder"),
-        libc::EMFILE | libc::ENFILE => out.write_str("no free file descriptor"),
-        libc::ENOSPC | libc::EDQUOT | libc::EFBIG => out.write_str("no room"),
-        libc::ENXIO | libc::EPIPE | libc::ETIMEDOUT => out.write_str("nothing reads it"),
-        _ => write!(out, "error {code}"),
-    })
 }

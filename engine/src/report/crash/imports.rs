@@ -61,6 +61,13 @@ pub fn mentions(module: &Module, name: &[u8]) -> bool {
     search().is_some()
 }
 
+/// Whether the loader binds any of the module's words to `name`.
+pub fn has(module: &Module, name: &CStr) -> bool {
+    let mut has_slot = false;
+    for_each_slot(module, name, |_, _| has_slot = true);
+    has_slot
+}
+
 /// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
 /// only for calls.
 pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {

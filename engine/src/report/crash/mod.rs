@@ -1,11 +1,14 @@
 //! The crash handler: reports a signal, and then lets happen what would have happened without it.
 
+pub mod awaited;
 pub mod chain;
 mod compose;
+pub mod confinement;
 mod delivery;
 mod entry;
 mod exits;
 pub mod imports;
+mod report_file;
 mod route;
 mod runtimes;
 mod threads;
@@ -14,6 +17,7 @@ mod turn;
 pub use super::signals::FATAL;
 pub use exits::{before_exit, before_signal};
 pub use route::rely_on_calls;
+pub use threads::note_prctl;
 
 use super::output::complain;
 use super::settings::{self, Settings};

@@ -6,6 +6,8 @@
 
 mod tracer;
 
+pub use tracer::note_prctl;
+
 use super::turn;
 use crate::arch::{Arch, Host, host};
 use crate::report::fold::RecursionFolder;

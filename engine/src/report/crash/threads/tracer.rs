@@ -20,12 +20,26 @@ use core::ffi::{c_int, c_long, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicI32, AtomicU8};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicUsize};
 use core::time::Duration;
 use libc::pid_t;
 
 /// After so long the helper ends, even if the report has not.
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
+
+static HAS_ASKED_TO_BE_UNDUMPABLE: AtomicBool = AtomicBool::new(false);
+/// The process that has named its tracer to Yama, and that tracer. Yama cannot be asked.
+static PTRACER: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
+
+/// Remembers what the program has told the kernel about who may trace it.
+pub fn note_prctl(option: c_int, value: usize) {
+    if option == libc::PR_SET_DUMPABLE {
+        HAS_ASKED_TO_BE_UNDUMPABLE.store(value == 0, SeqCst);
+    } else if option == libc::PR_SET_PTRACER {
+        PTRACER[1].store(value, SeqCst);
+        PTRACER[0].store(tasks::process_id() as usize, SeqCst);
+    }
+}
 
 /// The states of a [`Target`].
 const FREE: u8 = 0;
@@ -231,8 +245,8 @@ fn accompany(helper: pid_t, job: &Job) -> bool {
         job.progress.load(SeqCst)
     };
     if leaves(&[WORKING]) == WANTS_PERMISSION {
-        // Yama forgets this when the helper ends.
-        if yama_scope() == Some(b'1') {
+        let needs_ptracer = yama_scope() == Some(b'1');
+        if needs_ptracer {
             prctl(libc::PR_SET_PTRACER, helper as usize);
         }
         if job.may_become_dumpable {
@@ -242,6 +256,17 @@ fn accompany(helper: pid_t, job: &Job) -> bool {
         leaves(&[HAS_PERMISSION]);
         if job.may_become_dumpable {
             prctl(libc::PR_SET_DUMPABLE, 0);
+        }
+        if needs_ptracer {
+            let [process, earlier] = PTRACER.each_ref().map(|it| it.load(SeqCst));
+            prctl(
+                libc::PR_SET_PTRACER,
+                if process == job.process as usize {
+                    earlier
+                } else {
+                    0
+                },
+            );
         }
     }
     leaves(&[HAS_SEIZED]) == HOLDING
@@ -254,6 +279,7 @@ fn is_undumpable_by_accident() -> bool {
     let now = unsafe { [libc::geteuid(), libc::getegid()] }.map(|id| id as usize);
     now != [libc::AT_EUID, libc::AT_EGID].map(auxiliary)
         && auxiliary(libc::AT_SECURE) == 0
+        && !HAS_ASKED_TO_BE_UNDUMPABLE.load(SeqCst)
         && prctl(libc::PR_GET_DUMPABLE, 0) == Some(0)
 }
 
