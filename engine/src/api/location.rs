@@ -88,9 +88,8 @@ impl<'a> Locations<'a> {
             column: call.line.map_or(0, |line| line.column),
             is_inlined: call.inlined,
             module: module.map(|module| ModuleInfo {
-                path: lasting_text(module, module.path()),
                 offset: module.link_address(address),
-                build_id: module.build_id().and_then(|id| lasting(module, id)),
+                ..lasting_info(module)
             }),
             problem: (!is_whole).then(|| self.problem()).flatten(),
         }
@@ -121,6 +120,26 @@ fn lasting_text<'a>(module: &'a Module, text: &'a CStr) -> Option<&'a CStr> {
     let kept = lasting(module, text.to_bytes_with_nul())?;
     // SAFETY: these are the bytes of a `CStr`.
     Some(unsafe { CStr::from_bytes_with_nul_unchecked(kept) })
+}
+
+/// The path and the build id, which are looked up in the session only once.
+#[inline]
+fn lasting_info(module: &Module) -> ModuleInfo<'_> {
+    let find = || ModuleInfo {
+        path: lasting_text(module, module.path()),
+        offset: 0,
+        build_id: module.build_id().and_then(|id| lasting(module, id)),
+    };
+    if module.backing() == Backing::Memory {
+        return find();
+    }
+    let kept = module.origin().attachments().get_or_make(|| {
+        let info = find();
+        let is_whole = info.path.is_some() && info.build_id == module.build_id();
+        // SAFETY: the session owns the bytes, and outlives its modules' files.
+        is_whole.then(|| unsafe { core::mem::transmute::<ModuleInfo, ModuleInfo<'static>>(info) })
+    });
+    kept.copied().unwrap_or_else(find)
 }
 
 impl<'a> Iterator for Locations<'a> {

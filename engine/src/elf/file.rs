@@ -5,6 +5,7 @@ use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
@@ -13,7 +14,7 @@ use object::{Endian, Endianness};
 use super::decompress::Compression;
 use super::layout::sample;
 use super::section::{Compressed, Decompressed};
-use super::{Attachments, Fault, Section, SymbolTable, WatchedMapping};
+use super::{Attachments, Fault, Lazy, Section, SymbolTable, WatchedMapping};
 use crate::sys::{File, Stamp, hash_of};
 
 /// How a file's bytes are to be read.
@@ -48,6 +49,9 @@ pub struct ElfFile {
     contents: Contents,
     format: Format,
     build_id: Box<[u8]>,
+    /// What a debug link says the file's CRC is, or 0.
+    linked_crc: AtomicU32,
+    crc: Lazy<u32>,
 }
 
 struct Header {
@@ -97,6 +101,8 @@ impl ElfFile {
                 machine: header.e_machine(endian),
             },
             build_id: build_id_of(bytes).unwrap_or_default().into(),
+            linked_crc: AtomicU32::new(0),
+            crc: Lazy::default(),
             sections: read_headers(header, endian, bytes),
             path,
             contents,
@@ -279,11 +285,7 @@ impl ElfFile {
             } else {
                 compressed::<elf::CompressionHeader32<_>>(stored, self.format.endian)?
             };
-            let source = Compressed::new(
-                self,
-                source,
-                header.name.ends_with(b"str") || header.name.ends_with(b"str.dwo"),
-            )?;
+            let source = Compressed::new(self, source)?;
             Ok(Section::Compressed(source, &header.decompressed))
         });
         contents.unwrap_or_else(Section::Lost)
@@ -313,6 +315,30 @@ impl ElfFile {
             .get((name.len() + 1).next_multiple_of(4)..)?
             .first_chunk()?;
         Some((name, self.format.endian.read_u32(*checksum)))
+    }
+
+    /// The checksum that a debug link to this file would have.
+    pub(super) fn crc(&self) -> Result<u32, Fault> {
+        let add = |crc, part: &[u8]| {
+            let crc = zlib_rs::crc32::crc32(crc, part);
+            self.release(part);
+            crc
+        };
+        (self
+            .crc
+            .get(|| Ok(self.bytes().chunks(1 << 20).fold(0, add))))
+        .copied()
+    }
+
+    pub(super) fn expect_crc(&self, crc: u32) {
+        self.linked_crc.store(crc, Relaxed);
+    }
+
+    /// Whether a debug link proves the whole file intact. That takes a thirtieth of the time that
+    /// its sections need to come to their own checksums.
+    pub(super) fn is_as_linked(&self) -> bool {
+        let linked = self.linked_crc.load(Relaxed);
+        linked != 0 && self.crc() == Ok(linked)
     }
 }
 

@@ -21,12 +21,6 @@ impl<T> Lazy<T> {
         self.0.get()?.as_ref().ok()
     }
 
-    /// Hints that the value will soon be read.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.0.get().inspect(|&stored| crate::sys::prefetch(stored));
-    }
-
     /// The value or the reason for its absence, if either is known.
     #[inline]
     pub fn outcome(&self) -> Option<Result<&T, Fault>> {

@@ -230,7 +230,7 @@ pub fn debug_file(
         search.add_debug_link(path, &[name, b".debug"].concat());
         search.add_in_extra_folders(name);
     }
-    search.find(
+    let found = search.find(
         session,
         "debug file",
         problems,
@@ -241,7 +241,7 @@ pub fn debug_file(
             }
             let same_build = match (build_id, file.build_id(), link) {
                 (Some(wanted), Some(found), _) => wanted == found,
-                (_, _, Some((_, checksum))) => zlib_rs::crc32::crc32(0, file.bytes()) == checksum,
+                (_, _, Some((_, checksum))) => file.crc()? == checksum,
                 _ => false,
             };
             let useful = [".debug_info", ".symtab", ".debug_frame"]
@@ -253,5 +253,7 @@ pub fn debug_file(
                 (false, _) => Err(Fault::Mismatched),
             }
         },
-    )
+    )?;
+    link.inspect(|&(_, checksum)| found.file.expect_crc(checksum));
+    Ok(found)
 }

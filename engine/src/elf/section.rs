@@ -9,9 +9,6 @@ use super::decompress::{Compression, allowed_size};
 use super::prefix::{Prefix, SharedPrefix};
 use super::{ElfFile, Fault, Lazy};
 
-/// Only the checksum at its end shows that a compressed section is intact. A section that is stored
-/// in at most this many bytes is checked before any of it is used, which takes a few milliseconds.
-const CHECKED_FIRST: usize = 1 << 20;
 /// Of a larger zlib section, only the parts that are read are kept.
 const KEPT_WHOLE: usize = 8 << 20;
 
@@ -30,28 +27,25 @@ pub struct Compressed<'a> {
     pub(super) compression: Compression,
     pub(super) input: &'a [u8],
     pub(super) size: usize,
-    holds_strings: bool,
 }
 
 impl<'a> Compressed<'a> {
     pub(super) fn new(
         file: &'a ElfFile,
         (compression, input, size): (Compression, &'a [u8], u64),
-        holds_strings: bool,
     ) -> Result<Self, Fault> {
         Ok(Self {
             file,
             compression,
             input,
             size: allowed_size(input, size)?,
-            holds_strings,
         })
     }
 
-    /// Whether to go on to the checksum before the bytes up to `end` are used. Damage leaves strings
-    /// as plausible as ever, and a read from the second half has done most of the work.
+    /// Whether to go on to the checksum at the section's end before the bytes up to `end` are used.
+    /// Damage leaves them as plausible as ever.
     pub(super) fn needs_check(&self, end: usize) -> bool {
-        self.holds_strings || self.input.len() <= CHECKED_FIRST || end > self.size / 2
+        end >= self.size || !self.file.is_as_linked()
     }
 
     /// Takes the input out of the process's resident memory. A fault maps pages on both sides of it,

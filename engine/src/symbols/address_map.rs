@@ -95,23 +95,32 @@ impl<T: Copy> AddressMap<T> {
         ends.map_or([0, self.steps.len()], |ends| ends.map(|n| n as usize))
     }
 
-    /// Starts to bring the steps around `address` into the processor's cache.
+    /// How many steps begin at or before `address`.
     #[inline]
-    pub fn prefetch(&self, address: u64) {
+    fn passed(&self, address: u64) -> Option<usize> {
         let [from, to] = self.bucket(address);
-        for index in [from, from.midpoint(to), to] {
-            self.steps
-                .get(index.wrapping_sub(1))
-                .inspect(|&step| prefetch(step));
+        // The search would otherwise wait for one cache line after another.
+        for index in [from, to] {
+            (self.steps.get(index.wrapping_sub(1))).inspect(|&step| prefetch(step));
         }
+        Some(from + (self.steps.get(from..to)?).partition_point(|step| step.address <= address))
     }
 
     /// The value at `address`, and where it begins.
     #[inline]
     pub fn step(&self, address: u64) -> Option<Step<T>> {
-        let [from, to] = self.bucket(address);
-        let passed = (self.steps.get(from..to)?).partition_point(|step| step.address <= address);
-        self.steps.get((from + passed).checked_sub(1)?).copied()
+        self.steps
+            .get(self.passed(address)?.checked_sub(1)?)
+            .copied()
+    }
+
+    /// The addresses between the steps on both sides of `address`.
+    fn extent(&self, address: u64) -> Option<Range<u64>> {
+        let (before, after) = self.steps.split_at_checked(self.passed(address)?)?;
+        Some(
+            before.last().map_or(0, |it| it.address)
+                ..after.first().map_or(u64::MAX, |it| it.address),
+        )
     }
 }
 
@@ -157,6 +166,17 @@ impl RangeMap {
     pub fn get(&self, address: u64) -> Option<usize> {
         let number = self.0.get(address)?;
         (number != Self::GAP).then_some(number as usize)
+    }
+
+    /// Like [`Self::get`], and narrows `extent` to addresses that have the same answer.
+    pub fn get_within(&self, address: u64, extent: &mut Range<u64>) -> Option<usize> {
+        let own = self.0.extent(address).unwrap_or(0..0);
+        *extent = extent.start.max(own.start)..extent.end.min(own.end);
+        self.get(address)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.steps.is_empty()
     }
 }
 
@@ -215,6 +235,11 @@ mod tests {
                     .iter()
                     .rposition(|(range, _)| range.contains(&address));
                 assert_eq!(map.get(address), expected, "{address} in {ranges:?}");
+                let mut extent = 0..u64::MAX;
+                assert_eq!(map.get_within(address, &mut extent), expected);
+                let mut others = (0..=300).map(at).filter(|other| extent.contains(other));
+                assert!(extent.start <= address && (address < extent.end || address == u64::MAX));
+                assert!(round >= 60 || others.all(|other| map.get(other) == expected));
             }
         }
     }

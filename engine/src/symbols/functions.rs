@@ -13,9 +13,9 @@ use super::dwarf::Scope;
 use super::haskell;
 use super::name::{Name, Named};
 use super::scans::Scans;
+use super::shortcuts::Shortcuts;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, RawSymbol, SymbolTable};
 use crate::space::Module;
-use crate::sys::prefetch;
 
 /// An image's symbol for some code.
 struct Function {
@@ -51,9 +51,10 @@ impl FunctionSymbol {
 
 /// The symbols that start where number `index` does, itself included.
 fn aliases(functions: &[Function], index: usize) -> Range<usize> {
-    let start = functions[index].start;
-    functions.partition_point(|it| it.start < start)
-        ..functions.partition_point(|it| it.start <= start)
+    let is_alias = |it: &&Function| it.start == functions[index].start;
+    let (before, rest) = functions.split_at(index);
+    index - before.iter().rev().take_while(is_alias).count()
+        ..index + rest.iter().take_while(is_alias).count()
 }
 
 impl Function {
@@ -81,6 +82,7 @@ pub struct Functions {
     scans: Scans<Box<[Function]>>,
     index: Lazy<(RangeMap, Box<[Function]>)>,
     is_haskell: Lazy<bool>,
+    pub shortcuts: Lazy<Shortcuts>,
 }
 
 impl Functions {
@@ -100,6 +102,7 @@ impl Functions {
             scans: Scans::default(),
             index: Lazy::default(),
             is_haskell: Lazy::default(),
+            shortcuts: Lazy::default(),
         }
     }
 
@@ -113,14 +116,11 @@ impl Functions {
         self.full.is_some_and(|(file, _)| file.has_changed())
     }
 
-    /// Starts to bring the symbol at `address` into the processor's cache.
+    /// The number of the symbol at `address`, and how many there are, once they have been sorted.
     #[inline]
-    pub(crate) fn prefetch(&self, address: u64) {
-        if let Some((map, functions)) = self.index.peek()
-            && let Some(number) = map.get(address)
-        {
-            prefetch(&functions[number]);
-        }
+    pub fn rank(&self, address: u64) -> Option<(usize, usize)> {
+        let (map, functions) = self.index.peek()?;
+        Some((map.get(address)?, functions.len()))
     }
 
     #[inline]
@@ -234,13 +234,14 @@ impl Functions {
             };
             let name = table.and_then(|table| table.name(function.name_offset));
             let name = name.ok_or(Fault::Corrupt)?;
-            let is_alias =
-                |other: usize| other != index && functions[other].is_dynamic == function.is_dynamic;
+            let is_there = |other: &&Function| other.start == function.start;
+            let before = functions[..index].iter().rev().take_while(is_there);
+            let mut others = before.chain(functions[index + 1..].iter().take_while(is_there));
             Ok(FunctionSymbol {
                 name: Name::new(name.split(|&byte| byte == b'@').next().unwrap_or(name))?,
                 start: function.start,
                 size: function.size,
-                has_aliases: aliases(functions, index).any(is_alias),
+                has_aliases: others.any(|other| other.is_dynamic == function.is_dynamic),
                 chosen_alias: Lazy::default(),
             })
         })

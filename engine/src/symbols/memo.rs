@@ -1,5 +1,4 @@
-//! Recent answers: a shortcut past the tables, whose pointers take some forty loads in a row to
-//! follow. It also spares a client that asks for one depth at a time from searching at each.
+//! Recent answers. They also spare a client that asks for one depth at a time from searching at each.
 
 use core::ptr::{from_ref, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,12 +11,19 @@ use super::dwarf::{Body, Scope, SourceLine};
 use super::functions::FunctionSymbol;
 use super::tables::Answer;
 use crate::space::Module;
-use crate::sys::{OnDemand, hash_of};
+use crate::sys::{OnDemand, hash_of, prefetch};
 
 const SETS: usize = 4096;
 
 // SAFETY: a slot of zeros is valid, and matches no lookup.
-static MEMO: OnDemand<[[Slot; 2]; SETS]> = unsafe { OnDemand::zeroed() };
+static MEMO: OnDemand<Memo> = unsafe { OnDemand::zeroed() };
+
+struct Memo {
+    /// A byte of the hash of each slot's key. These stay in the processor's cache, so a new address
+    /// does not wait for slots that are of no use to it.
+    tags: [[AtomicU8; 2]; SETS],
+    sets: [[Slot; 2]; SETS],
+}
 
 /// Readers never write or wait: they miss if `sequence` was odd or has changed.
 #[repr(align(64))]
@@ -53,8 +59,9 @@ impl Key {
     }
 
     #[inline]
-    fn set(self) -> usize {
-        hash_of((self.origin, self.address[0])) as usize % SETS
+    fn set_and_tag(self) -> (usize, u8) {
+        let hash = hash_of((self.origin, self.address[0])) as usize;
+        (hash % SETS, (hash / SETS) as u8)
     }
 }
 
@@ -125,17 +132,23 @@ impl Slot {
 /// An answer with at least this detail.
 #[inline]
 pub fn get(key: Key, detail: Detail) -> Option<Answer> {
-    let [first, second] = &MEMO.get()?[key.set()];
-    (first.read(key, detail)).or_else(|| second.read(key, detail))
+    let (memo, (set, tag)) = (MEMO.get()?, key.set_and_tag());
+    let slots = &memo.sets[set];
+    // For the store that follows a miss.
+    slots.iter().for_each(prefetch);
+    let mut ways = slots.iter().zip(&memo.tags[set]);
+    ways.find_map(|(slot, own)| (own.load(Relaxed) == tag).then(|| slot.read(key, detail))?)
 }
 
 pub fn store(key: Key, detail: Detail, answer: &Answer) {
-    let Some(sets) = MEMO.get_or_map() else {
+    let Some(memo) = MEMO.get_or_map() else {
         return;
     };
-    let [first, second] = &sets[key.set()];
+    let (set, tag) = key.set_and_tag();
+    let [first, second] = &memo.sets[set];
     // The two take turns.
     let is_second = first.sequence.load(Relaxed) > second.sequence.load(Relaxed);
     let is_second = second.key() == key || first.key() != key && is_second;
-    (if is_second { second } else { first }).write(key, detail, answer);
+    memo.sets[set][usize::from(is_second)].write(key, detail, answer);
+    memo.tags[set][usize::from(is_second)].store(tag, Relaxed);
 }

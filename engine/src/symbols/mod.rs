@@ -17,6 +17,7 @@ mod haskell;
 mod memo;
 mod name;
 mod scans;
+mod shortcuts;
 mod sources;
 mod tables;
 pub mod verbatim;

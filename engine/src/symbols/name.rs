@@ -55,11 +55,9 @@ impl Name {
         &self.raw
     }
 
-    /// Hints that the readable name will soon be wanted.
-    #[inline]
-    pub fn prefetch(&self) {
-        crate::sys::prefetch(&self.raw.as_bytes_with_nul()[0]);
-        self.readable.prefetch();
+    /// The demangled name if it has been made, and else the raw one.
+    pub fn best_known(&self) -> &CString {
+        self.readable.peek().unwrap_or(&self.raw)
     }
 
     /// The demangled name, or the raw one if there is none.

@@ -85,14 +85,11 @@ pub(super) fn with_dwarf<R>(
     (sources(module)?.dwarf).read(|| dwarf::of(module), ModuleDwarf::is_stale, read)
 }
 
-/// A lookup mostly waits for memory. This lets it wait for the rows, the function's body and the
-/// symbol at a link-time address together, and not in turn.
+/// The module's symbols and DWARF, if both have been found.
 #[inline]
-pub(super) fn prefetch(module: &Module, address: u64) -> Option<()> {
+pub(super) fn current(module: &Module) -> Option<(&'static Functions, &ModuleDwarf)> {
     let sources = module.origin().attachments().get::<Sources>()?;
-    sources.dwarf.newest()?.prefetch(address);
-    sources.functions.newest()?.prefetch(address);
-    Some(())
+    Some((sources.functions.newest()?, sources.dwarf.newest()?))
 }
 
 /// The damage that has been met in the module's DWARF.

@@ -8,7 +8,7 @@ use super::functions::FunctionSymbol;
 use super::memo::{self, Key};
 use super::name::Name;
 use super::sources::{self, loaded_functions, with_dwarf, with_functions};
-use super::{Detail, noting_exhaustion};
+use super::{Detail, noting_exhaustion, shortcuts};
 use crate::elf::{Fault, Optional};
 use crate::space::Module;
 
@@ -27,7 +27,13 @@ pub fn answer(module: &Module, address: u64, detail: Detail) -> Answer {
 
 #[inline(never)]
 fn find(module: &Module, address: u64, detail: Detail) -> Answer {
-    sources::prefetch(module, address);
+    if detail == Detail::Calls
+        && let Some((functions, dwarf)) = sources::current(module)
+        && let Some(answer) = shortcuts::get(functions, dwarf, address)
+    {
+        memo::store(Key::new(module, address), detail, &answer);
+        return answer;
+    }
     let mut answer = Answer::default();
     let mut search = |access: &Access| search(module, address, detail, access, &mut answer);
     let outcome = search(&Access::known_only())
@@ -62,7 +68,6 @@ fn search(
     };
     part(&|answer| {
         let symbol = with_functions(module, |it| it.symbol(module, address, access))?;
-        symbol.name.prefetch();
         answer.symbol = Some(symbol);
         Ok(())
     });
@@ -85,6 +90,12 @@ fn search(
         _ = access.part(|| {
             read_ahead(module, answer, access);
             Ok(())
+        });
+    }
+    if detail == Detail::Calls && outcome.is_ok() {
+        _ = access.part(|| {
+            let (functions, dwarf) = sources::current(module).ok_or(Fault::Missing)?;
+            shortcuts::store(functions, dwarf, address, answer, access).ok_or(Fault::Missing)
         });
     }
     outcome

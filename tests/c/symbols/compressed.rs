@@ -66,3 +66,34 @@ fn a_large_section_is_read_in_any_order() {
     damage(".debug_str", |bytes| bytes[bytes.len() - 1] ^= 1);
     assert!(names_at(&addresses[..4]).iter().all(|name| name == "??"));
 }
+
+/// Where a debug link vouches for the file, sections are read only as far as they are needed.
+#[test]
+fn damage_far_behind_what_is_read_is_noticed() {
+    let (source, names) = functions(0, 1, 16);
+    // Rows that hardly compress, in a unit after the function's.
+    let mut random = fastrand::Rng::with_seed(1);
+    let rows = (0..400_000).map(|_| format!(".loc 1 {}\nnop\n", random.u32(1..1 << 30)));
+    let filler = scratch().join("filler.s");
+    let text = format!(".file 1 \"filler.c\"\n.text\n{}", rows.collect::<String>());
+    fs::write(&filler, text + ".section .note.GNU-stack,\"\",%progbits\n").unwrap();
+    let build = Build::shared_object(&source).source(filler);
+    build.name("sample.so").build();
+    let functions = functions_of(&scratch().join("sample.so"));
+    let address = functions.iter().find(|it| it.2 == names[0]).unwrap().0 & !1;
+    let place = || probe(&scratch().join("sample.so"), &[address])[0][0].join(" ");
+
+    tools("objcopy --strip-debug sample.so stripped.so");
+    tools("objcopy --compress-debug-sections=zlib sample.so");
+    tools("cp sample.so sample.debug");
+    tools("objcopy --add-gnu-debuglink=sample.debug stripped.so");
+    assert!(place().contains("from_0.c"));
+    damage(".debug_line", |bytes| bytes[bytes.len() - 1] ^= 1);
+    assert!(!place().contains("from_0.c"));
+
+    move_to("sample.so", "damaged.debug");
+    move_to("stripped.so", "sample.so");
+    assert!(place().contains("from_0.c"));
+    move_to("damaged.debug", "sample.debug");
+    assert!(!place().contains("from_0.c"));
+}

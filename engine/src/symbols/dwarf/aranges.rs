@@ -97,6 +97,11 @@ impl Aranges {
         Ok(map.get(address))
     }
 
+    /// What [`Self::unit_at`] asks, once the table has been sorted.
+    pub fn sorted(&self) -> Option<&RangeMap> {
+        self.map.peek()
+    }
+
     /// The other units that claim `address`, where the first one's claim may be for discarded code.
     #[cold]
     pub fn rivals_at(&self, address: u64, access: &Access) -> Result<Vec<usize>, Fault> {

@@ -2,13 +2,14 @@
 //! module looks for them in its own places, so that one's lack of them is not its twins'.
 
 use alloc::sync::Arc;
+use core::ops::Range;
 
 use gimli::{DebugCuIndex, DwoId, IndexSectionId, Reader};
 
 use super::index::{Dwarf, Located};
 use super::sections::{Section, Sections};
 use super::unit::Unit;
-use super::{DwarfFile, Scope};
+use super::{Body, DwarfFile, Scope};
 use crate::elf::search::{join, split};
 use crate::elf::{ElfFile, Fault, FoundFile, Lazy, Optional, Problems};
 use crate::space::Module;
@@ -72,9 +73,15 @@ impl ModuleDwarf {
         self.dwarf.file.problems
     }
 
+    /// The same for all modules that have found this DWARF.
     #[inline]
-    pub fn prefetch(&self, address: u64) {
-        self.dwarf.prefetch(address);
+    pub fn id(&self) -> usize {
+        core::ptr::from_ref(self.dwarf).addr()
+    }
+
+    /// See [`Dwarf::known_body`].
+    pub fn known_body(&self, address: u64, extent: &mut Range<u64>) -> Option<&'static Body> {
+        self.dwarf.known_body(address, extent)
     }
 
     /// The unit that has code at `address`.

@@ -143,11 +143,12 @@ impl Functions {
         })
     }
 
-    /// Starts to bring the body at `address` into the processor's cache.
-    #[inline]
-    pub(crate) fn prefetch(&self, address: u64) -> Option<()> {
-        self.bodies[self.map.get(address)?].1.prefetch();
-        Some(())
+    /// The body at `address`, if it has been read. Narrows `extent` to addresses that have it too.
+    pub fn known_body(&self, address: u64, extent: &mut Range<u64>) -> Option<&Body> {
+        match self.map.get_within(address, extent) {
+            Some(number) => self.bodies[number].1.peek(),
+            None => self.all.as_ref()?.peek()?.known_body(address, extent),
+        }
     }
 
     /// The innermost scope at `address`.

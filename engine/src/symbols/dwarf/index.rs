@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
+use core::ops::Range;
 
 use super::DwarfFile;
 use super::aranges::Aranges;
@@ -10,7 +11,7 @@ use super::companions::SplitUnit;
 use super::functions::Functions;
 use super::line_program::{LineProgram, Position};
 use super::lines::{LineTable, Rows};
-use super::scopes::Scope;
+use super::scopes::{Body, Scope};
 use super::sections::Sections;
 use super::unit::Unit;
 use crate::elf::{ElfFile, Fault, Lazy, Optional, Problems};
@@ -122,19 +123,23 @@ impl Dwarf {
         Ok(Located { tables, row })
     }
 
-    /// Starts to bring what is known of `address` into the processor's cache.
-    #[inline]
-    pub fn prefetch(&self, address: u64) -> Option<()> {
+    /// The function at `address`, if it has been read. Narrows `extent` to addresses at which the
+    /// same is found, wherever its unit has a row.
+    pub fn known_body(
+        &'static self,
+        address: u64,
+        extent: &mut Range<u64>,
+    ) -> Option<&'static Body> {
         let (aranges, listed) = self.listed.peek()?;
-        let tables = match aranges.unit_at(address, &Access::known_only()).ok()? {
+        let tables = match aranges.sorted()?.get_within(address, extent) {
             Some(number) => &listed[number],
-            None => self
-                .unlisted
-                .peek()
-                .and_then(|(map, all)| all.get(map.get(address)?))?,
+            None => {
+                let (map, unlisted) = self.unlisted.peek()?;
+                &unlisted[map.get_within(address, extent)?]
+            }
         };
-        tables.lines.peek()?.prefetch(address);
-        tables.functions.peek()?.as_ref()?.prefetch(address)
+        let functions = tables.functions.peek()?.as_ref();
+        (functions.or(tables.split_functions.peek())?).known_body(address, extent)
     }
 
     #[inline]

@@ -14,14 +14,14 @@ use crate::elf::Fault;
 /// A place in the source. Line 0 is for code that belongs to a file, but to no one line of it.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Position {
-    pub file: u32,
+    pub file: u16,
     pub line: u32,
-    pub column: u32,
+    pub column: u16,
 }
 
 impl Position {
     pub const NONE: Self = Self {
-        file: u32::MAX,
+        file: u16::MAX,
         line: 0,
         column: 0,
     };
@@ -30,7 +30,7 @@ impl Position {
     #[inline]
     pub fn new(file: u64, line: u64, column: u64) -> Self {
         Self {
-            file: file.try_into().unwrap_or(u32::MAX),
+            file: file.try_into().unwrap_or(u16::MAX),
             line: line.try_into().unwrap_or(0),
             column: column.try_into().unwrap_or(0),
         }
@@ -97,7 +97,7 @@ pub struct Files {
 
 impl Files {
     pub fn count(&self) -> usize {
-        self.files.items.len()
+        self.files.items.len().min(Position::NONE.file.into())
     }
 
     /// An item's path, and the number of its folder.
@@ -126,7 +126,7 @@ impl Files {
     }
 
     /// The file must have been checked.
-    pub fn path_parts(&self, file: u32) -> Result<PathParts<'_>, Fault> {
+    pub fn path_parts(&self, file: u16) -> Result<PathParts<'_>, Fault> {
         let (name, folder) = self.item(&self.files, file as usize)?;
         let path_of = |folder| match folder < self.folders.items.len() {
             true => self.item(&self.folders, folder).map(|(path, _)| path),

@@ -98,11 +98,6 @@ impl LineTable {
         })
     }
 
-    #[inline]
-    pub fn prefetch(&self, address: u64) {
-        self.rows.prefetch(address);
-    }
-
     /// `None` outside the sequences.
     #[inline]
     pub fn position(&self, address: u64) -> Option<Position> {
@@ -130,7 +125,7 @@ impl LineTable {
             start: self.rows.step(address).map_or(address, |step| step.address),
             file,
             line,
-            column,
+            column: column.into(),
         })
     }
 
@@ -147,10 +142,14 @@ impl LineTable {
             let path = access.check(owner.elf).and_then(|()| self.path(file));
             path.map_err(|fault| owner.note_damage(fault, "a source file's name in"))
         })?;
-        Ok(SourceLine { file, line, column })
+        Ok(SourceLine {
+            file,
+            line,
+            column: column.into(),
+        })
     }
 
-    fn path(&self, file: u32) -> Result<CString, Fault> {
+    fn path(&self, file: u16) -> Result<CString, Fault> {
         let (compiled_in, own, name) = self.files.path_parts(file)?;
         let own = own.filter(|own| *own != compiled_in).unwrap_or_default();
         let parts = [&*compiled_in, &*own, &*name];

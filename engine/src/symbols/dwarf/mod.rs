@@ -22,7 +22,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::AtomicUsize;
 
 pub use self::companions::{ModuleDwarf, of};
-pub use self::lines::SourceLine;
+pub use self::lines::{LineTable, SourceLine};
 use self::names::FileNames;
 pub use self::scopes::{Body, Scope};
 use self::sections::Sections;

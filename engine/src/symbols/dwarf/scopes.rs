@@ -114,6 +114,14 @@ impl Body {
         })
     }
 
+    pub fn lines(&self) -> Option<&'static LineTable> {
+        self.lines
+    }
+
+    pub fn has_inlined_calls(&self) -> bool {
+        !self.map.is_empty()
+    }
+
     #[inline]
     pub fn scope(&'static self, address: u64) -> Scope {
         Scope {
