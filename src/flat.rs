@@ -14,6 +14,7 @@ const SIGNAL_FRAME: c_int = 1;
 
 naked! {
     #[unsafe(no_mangle)]
+    #[cfg_attr(not(target_abi = "elfv1"), unsafe(link_section = ".text.outwards_trace"))]
     pub unsafe extern "C" fn backtrace(buffer: *mut Address, size: c_int) -> c_int {
         with_caller!(trace_caller)
     }
@@ -28,6 +29,7 @@ naked! {
 
 naked! {
     #[unsafe(no_mangle)]
+    #[cfg_attr(not(target_abi = "elfv1"), unsafe(link_section = ".text.outwards_trace"))]
     pub unsafe extern "C" fn unw_backtrace(buffer: *mut Address, size: c_int) -> c_int {
         with_caller!(trace_caller)
     }
@@ -46,6 +48,7 @@ naked! {
     }
 }
 
+#[unsafe(link_section = ".text.outwards_trace")]
 unsafe extern "C" fn trace_caller(caller: &Caller, buffer: *mut Address, size: c_int) -> c_int {
     // SAFETY: the client gives an array of that size.
     let buffer = unsafe { crate::buffer::buffer(buffer, size.try_into().unwrap_or(0)) };

@@ -166,6 +166,13 @@ pub trait Arch: Copy + 'static {
     /// The slot of a DWARF register, or `None` for one that no walk needs.
     fn slot(dwarf: u16) -> Option<Slot>;
 
+    /// The length of the instruction at the start of `code`, if a glance shows that it neither moves
+    /// the stack pointer nor calls a function.
+    #[inline]
+    fn leaf_instruction(_code: &[u8]) -> Option<usize> {
+        None
+    }
+
     /// A step as a number from 8 up to 2^14, not counting `from_fp`. The engine keeps the number
     /// only if [`Arch::unpack`] gives the step back, so fields that do not fit may just be cut.
     fn pack(step: ShortStep) -> u16;

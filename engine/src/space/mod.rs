@@ -19,7 +19,7 @@ pub use budget::Budget;
 pub use copied_fde::{CopiedFde, Record};
 pub use keys::{KEY_BITS, Key, KeyRange};
 pub use local::Local;
-pub use module::{Backing, Module};
+pub use module::{Backing, FrameSegment, Module};
 pub use module_file::ModuleFile;
 pub use window::Window;
 
@@ -99,6 +99,11 @@ pub trait Space {
     /// right, and the path and file may be those of a twin.
     fn loaded_module(&mut self, address: u64) -> Option<Module> {
         self.module(address)
+    }
+
+    /// The [`Module::frame_segment`] for `address`, if that is at hand for good.
+    fn permanent_tables(&self, _address: u64) -> Option<&'static FrameSegment<'static>> {
+        None
     }
 
     /// An unwind table entry for `address` from outside any module.

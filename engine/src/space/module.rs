@@ -5,6 +5,7 @@ use crate::elf::{Extent, Image, Layout};
 use crate::sys::probe::{self, PAGE};
 use alloc::sync::Arc;
 use core::ffi::CStr;
+use core::ops::Range;
 
 /// Keeps its session alive, so all that it lends stays valid. Those of this process are cloned and
 /// dropped without touching shared memory.
@@ -29,6 +30,14 @@ pub enum Backing {
     Memory,
     /// In the module's file.
     File,
+}
+
+/// The loaded segment that has a module's `.eh_frame_hdr`. Linkers put `.eh_frame` there too.
+pub struct FrameSegment<'a> {
+    pub bytes: &'a [u8],
+    /// The run-time address of the bytes.
+    pub address: u64,
+    pub header: Range<usize>,
 }
 
 impl Module {
@@ -213,6 +222,18 @@ impl Module {
         // SAFETY: the loader mapped the segment readable, and a module may not be unloaded while
         // its addresses are in use.
         Some(unsafe { core::slice::from_raw_parts(start, length as usize) })
+    }
+
+    /// Reads none of the segment.
+    pub(crate) fn frame_segment(&self) -> Option<FrameSegment<'_>> {
+        let header = self.layout().eh_frame_hdr?;
+        let start = self.layout().segment_at(header.address)?.memory.address;
+        let offset_of = |address: u64| usize::try_from(address - start).ok();
+        Some(FrameSegment {
+            bytes: self.bytes_at(start)?,
+            address: start.wrapping_add(self.bias),
+            header: offset_of(header.address)?..offset_of(header.end())?,
+        })
     }
 
     /// Copies the loaded bytes at a run-time address, and returns how many there were.

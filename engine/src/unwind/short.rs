@@ -347,7 +347,12 @@ mod tests {
                     is_exact,
                 };
                 if let Some(minimal) = Packed::learn_minimal::<Host>(&mut space, at, None) {
-                    let whole = Packed::learn::<Host>(&mut space, at, None, &mut Rule::blank());
+                    let rule = &mut Rule::blank();
+                    let whole = Packed::learn::<Host>(&mut space, at, None, rule);
+                    // The PLT's, which the tests of every instruction cover.
+                    if matches!(rule.head.cfa.base, Base::Expression(_)) {
+                        continue;
+                    }
                     assert_eq!(minimal, whole, "{address:#x} in {:?}", module.path());
                     compared += 1;
                 }

@@ -3,7 +3,7 @@
 use super::rule::{Base, Kind, MinimalRule, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
 use crate::arch::{Arch, Dialect, SignalFrame};
-use crate::space::{MissingCode, Space};
+use crate::space::{FrameSegment, MissingCode, Space};
 use crate::sys::side_stack;
 
 /// The longest signal trampoline of any processor, in bytes.
@@ -135,8 +135,14 @@ pub fn find_minimal<A: Arch>(space: &mut dyn Space, at: Position) -> Option<Mini
     {
         return None;
     }
-    let module = space.loaded_module(address)?;
-    dwarf::minimal_rule_at(&module, at, A::DIALECT, [A::FP, A::SP])
+    let read =
+        |tables: &FrameSegment| dwarf::minimal_rule_at(tables, at, A::DIALECT, [A::FP, A::SP]);
+    let (rule, blank) = match space.permanent_tables(address) {
+        Some(tables) => read(tables),
+        None => read(&space.loaded_module(address)?.frame_segment()?),
+    }?;
+    let doubtful = blank.filter(|_| reading::is_cfa_of_entry::<A>(rule.cfa));
+    (doubtful.is_none_or(|function| reading::is_leaf::<A>(space, function))).then_some(rule)
 }
 
 /// Whether a rule will stay the right one for as long as its code is there. An inferred rule will
@@ -223,7 +229,9 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
         if rule.head.source == Source::Registered && code.size >= CODE_ARENA {
             return None;
         }
-        reading::correct::<A>(space, code.address, at, rule);
+        if !reading::is_leaf::<A>(space, code) {
+            reading::correct::<A>(space, code.address, at, rule);
+        }
     }
     if A::HAS_FAULTY_TABLES {
         faulty_tables::overrule::<A>(space, at, rule);

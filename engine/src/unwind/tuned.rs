@@ -88,6 +88,7 @@ pub fn run<A: Arch, T: TraceEntry>(
 /// # Safety
 /// Our own memory must stay readable from the stack pointer up to `end`, whatever `space` is asked.
 #[inline(never)]
+#[unsafe(link_section = ".text.outwards_trace")]
 unsafe fn run_in_place<A: Arch, T: TraceEntry>(
     space: &mut impl Space,
     end: u64,

@@ -103,6 +103,27 @@ impl Arch for Aarch64 {
         }
     }
 
+    #[inline]
+    fn leaf_instruction(code: &[u8]) -> Option<usize> {
+        let word = u32::from_le_bytes(*code.first_chunk()?);
+        let is = |mask: u32, bits: u32| word & mask == bits;
+        let is_refused = if is(0x1c00_0000, 0x1400_0000) {
+            // `bl` and `blr`, among the branches.
+            is(0xfc00_0000, 0x9400_0000) || is(0xfee0_0000, 0xd620_0000)
+        } else if is(0x0a00_0000, 0x0800_0000) {
+            // A load or a store may write back to its base.
+            word >> 5 & 31 == 31
+        } else {
+            // In `cmp`, `cmn` and `tst`, and among vectors, register 31 is not the stack pointer.
+            let sets_flags = is(0x3f00_0000, 0x3100_0000)
+                || is(0x3f00_0000, 0x2b00_0000)
+                || is(0x7f80_0000, 0x7200_0000)
+                || is(0x7f00_0000, 0x6a00_0000);
+            word & 31 == 31 && !sets_flags && !is(0x0e00_0000, 0x0e00_0000)
+        };
+        (!is_refused).then_some(4)
+    }
+
     fn pack(step: ShortStep) -> u16 {
         let size = (step.size / 16) as u16;
         let has_fp = if step.fp_depth == 0 { 0 } else { HAS_FP };

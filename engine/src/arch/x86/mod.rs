@@ -3,6 +3,7 @@
 //! One decoder, for 64-bit code, serves both, which halves their share of the library. The few
 //! opcodes that mean something else in 32-bit code are picked out first.
 
+pub mod leaf;
 mod translate;
 mod vector;
 

@@ -62,6 +62,11 @@ impl Arch for X86_64 {
         (dwarf <= 16).then_some(dwarf as Slot)
     }
 
+    #[inline]
+    fn leaf_instruction(code: &[u8]) -> Option<usize> {
+        super::x86::leaf::length(code)
+    }
+
     /// The size is a multiple of 8, which leaves three bits for rbp's depth in words.
     fn pack(step: ShortStep) -> u16 {
         (step.size & 0x3ff8 | (step.fp_depth as u64 / 8) & 7) as u16

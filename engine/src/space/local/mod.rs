@@ -17,7 +17,9 @@ pub use saved::module_of_frame;
 pub use snapshot::take as loaded_modules;
 pub use startup::{finish_set_up, modules as startup_modules, refresh, set_up};
 
-use super::{Budget, CopiedFde, Key, KeyRange, Module, Protection, Space, Window, generated};
+use super::{
+    Budget, CopiedFde, FrameSegment, Key, KeyRange, Module, Protection, Space, Window, generated,
+};
 use crate::sys::probe::{self, PAGE};
 use crate::sys::thread::ThreadState;
 use alloc::sync::Arc;
@@ -160,10 +162,8 @@ impl Local {
             let segment = module.layout().segment_at(module.link_address(page));
             segment.is_some_and(|segment| segment.readable && !segment.writable)
         };
-        let is_readable = match self.loaded_module(page).is_some_and(is_constant) {
-            true => !probe::is_page_gone(page),
-            false => probe::is_page_readable(page),
-        };
+        let is_readable = probe::is_page_readable(page)
+            || self.loaded_module(page).is_some_and(is_constant) && !probe::is_page_gone(page);
         if is_readable {
             self.code_pages = [page, self.code_pages[0]];
         }
@@ -175,8 +175,8 @@ impl Local {
         if let Some(function) = generated::function(address) {
             return function.key(address);
         }
-        if let Some(module) = startup::module(address) {
-            return Key::of_permanent(address).filter(|_| module.has_code_at(address));
+        if startup::code_at(address).is_some() {
+            return Key::of_permanent(address);
         }
         self.enter(late::load(address, Certainty::Layout)?, address)
     }
@@ -245,6 +245,10 @@ impl Space for Local {
         loaded_module(address).cloned()
     }
 
+    fn permanent_tables(&self, address: u64) -> Option<&'static FrameSegment<'static>> {
+        startup::code_at(address)?.tables.as_ref()
+    }
+
     fn copied_fde(&mut self, address: u64) -> Option<Arc<CopiedFde>> {
         generated::function(address).map(|function| function.fde)
     }
@@ -260,8 +264,10 @@ impl Space for Local {
         if let Some(key) = self.keys.within(address) {
             return Some(key);
         }
-        let known = late::known_load(address, Certainty::Layout);
-        (known.and_then(|load| self.enter(load, address))).or_else(|| self.find_key(address))
+        let is_late = !startup::may_have_code_at(address);
+        let known = is_late.then(|| late::known_load(address, Certainty::Layout));
+        (known.flatten().and_then(|load| self.enter(load, address)))
+            .or_else(|| self.find_key(address))
     }
 
     #[inline]

@@ -1,24 +1,43 @@
 //! The modules that the process started with. They never unload, so they need no check.
 
 use super::{late, snapshot};
-use crate::space::Module;
+use crate::space::{FrameSegment, Module};
 use crate::sys::heap::try_box;
 use crate::sys::{Once, claims, stacks};
 use alloc::vec::Vec;
 use core::ffi::CStr;
+use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use object::elf::{DT_NEEDED, DT_SONAME, DynamicTag};
 
 /// Each segment's run-time address and its module, in rising order.
 static SEGMENTS: Once<Vec<(u64, &Module)>> = Once::new();
+#[unsafe(link_section = ".data.outwards_trace")]
+static CODE: Once<CodeIndex> = Once::new();
 static MODULES: Once<Vec<Module>> = Once::new();
 static IS_SET_UP: AtomicBool = AtomicBool::new(false);
+
+/// All that a new address needs of its module, in few cache lines.
+struct CodeIndex {
+    /// Of the code segments, in rising order.
+    starts: Vec<u64>,
+    segments: Vec<CodeSegment>,
+    /// From the end of the lowest segment to the start of the next.
+    gap: Range<u64>,
+}
+
+#[repr(align(64))]
+pub struct CodeSegment {
+    end: u64,
+    pub tables: Option<FrameSegment<'static>>,
+}
 
 /// Takes the first snapshot. The library's constructor calls this, unless another constructor
 /// has taken a trace before it.
 #[inline]
 pub fn set_up() {
+    #[unsafe(link_section = ".data.outwards_trace")]
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     if !HAS_BEGUN.load(Relaxed) && !HAS_BEGUN.swap(true, Relaxed) {
         learn_process();
@@ -57,6 +76,8 @@ pub fn refresh() -> Option<()> {
     SEGMENTS
         .get_or_try_init(|| index(modules).and_then(try_box).ok_or(()))
         .ok()?;
+    CODE.get_or_try_init(|| index_code(modules).and_then(try_box).ok_or(()))
+        .ok()?;
     late::fall_back_on_list(&all);
     Some(())
 }
@@ -75,6 +96,48 @@ pub fn module(address: u64) -> Option<&'static Module> {
             .checked_sub(1)?,
     )?;
     module.owns(address).then_some(*module)
+}
+
+#[inline(never)]
+pub fn code_at(address: u64) -> Option<&'static CodeSegment> {
+    let index = CODE.get()?;
+    let passed = index.starts.partition_point(|&start| start <= address);
+    (index.segments.get(passed.checked_sub(1)?)).filter(|segment| address < segment.end)
+}
+
+/// A quick guess. Later modules mostly lie between the program and the libraries that it started with.
+#[inline]
+pub fn may_have_code_at(address: u64) -> bool {
+    CODE.get()
+        .is_some_and(|index| !index.gap.contains(&address))
+}
+
+fn index_code(modules: &'static [Module]) -> Option<CodeIndex> {
+    let mut all = Vec::new();
+    for module in modules {
+        for code in module.layout().segments.iter().filter(|it| it.executable) {
+            let start = code.memory.address.wrapping_add(module.bias());
+            all.try_reserve(1).ok()?;
+            all.push((start, start.wrapping_add(code.memory.size), module));
+        }
+    }
+    all.sort_unstable_by_key(|&(start, ..)| start);
+    let gap = all
+        .first_chunk()
+        .map_or(0..0, |[first, next]| first.1..next.0);
+    let (mut starts, mut segments) = (Vec::new(), Vec::new());
+    starts.try_reserve_exact(all.len()).ok()?;
+    segments.try_reserve_exact(all.len()).ok()?;
+    for (start, end, module) in all {
+        let tables = module.frame_segment();
+        starts.push(start);
+        segments.push(CodeSegment { end, tables });
+    }
+    Some(CodeIndex {
+        starts,
+        segments,
+        gap,
+    })
 }
 
 fn keep_permanent(modules: &mut Vec<Module>) {

@@ -4,6 +4,7 @@
 //! A step is known by its frame's address and size and its caller's address. Code that replaces the
 //! old at that address passes for it only if its stack holds the same caller at the same height.
 
+use crate::space::Key;
 use crate::sys::OnDemand;
 use crate::unwind::Position;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -43,6 +44,11 @@ impl VerifiedKey {
     /// A sample in a block of code with this hash had no frame pointer, and reading there failed.
     pub fn dead_end(block: u64, hash: u64) -> Self {
         Self::of([block, 6, hash])
+    }
+
+    /// The function whose first instruction has this key never moves the stack pointer.
+    pub fn leaf(start: Key) -> Self {
+        Self::of([start.0, 7, 0])
     }
 
     #[inline]

@@ -25,6 +25,7 @@ struct Page([Cell; FIRST_SIZE]);
 
 static FIRST: Page = Page([const { Cell(CacheWord::new(0)) }; _]);
 /// The address of the cells, plus the logarithm of their number. Cells are never unmapped.
+#[unsafe(link_section = ".data.outwards_trace")]
 static CURRENT: AtomicPtr<u8> = AtomicPtr::new(Table::of(&FIRST.0).tagged());
 const TAG_MASK: usize = 63;
 static STORES: AtomicUsize = AtomicUsize::new(0);
@@ -133,6 +134,7 @@ impl Table {
     /// The key's word, or else any other.
     #[cold]
     #[inline(never)]
+    #[unsafe(link_section = ".text.outwards_trace")]
     fn find_displaced(self, key: Key) -> Word {
         let mut words = self.cells(key).map(Cell::get).skip(WAYS);
         let found = words.find(|&word| word == Word::EMPTY || word.key() == key);

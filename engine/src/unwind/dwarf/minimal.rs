@@ -8,29 +8,34 @@
 
 use super::tables::{number, search_usual};
 use crate::arch::{Dialect, Slot};
-use crate::space::Module;
+use crate::elf::Extent;
+use crate::space::FrameSegment;
+use crate::sys::prefetch;
 use crate::unwind::Position;
 use crate::unwind::rule::{Base, MinimalRule, RegisterRule};
 use arrayvec::ArrayVec;
 use gimli::constants::*;
 
-/// The row for a position in a module's `.eh_frame`, where `fp` and `sp` are the DWARF
-/// numbers of those registers. `None` too if the entry has only that row, and it is not the
-/// outermost frame's: the authors of such entries may have left something out.
+/// The row for a position in a module's `.eh_frame`, where `fp` and `sp` are the DWARF numbers of
+/// those registers. If the entry has only that row, and it is not the outermost frame's, its code
+/// comes too: the authors of such entries may have left something out.
 #[inline(never)]
+#[unsafe(link_section = ".text.outwards_trace")]
 pub fn minimal_rule_at(
-    module: &Module,
+    tables: &FrameSegment,
     at: Position,
     dialect: &Dialect,
     [fp, sp]: [Slot; 2],
-) -> Option<MinimalRule> {
-    let header = module.layout().eh_frame_hdr?;
-    let header_bytes = module.bytes_at(header.address)?;
-    let wanted = module.link_address(at.instruction());
-    let usual = header_bytes.get(..header.size as usize)?;
-    let (start, place) = search_usual(usual, wanted, header.address, dialect)?;
-    let table = module.bytes_at(start)?;
-    let offset = usize::try_from(place.checked_sub(start)?).ok()?;
+) -> Option<(MinimalRule, Option<Extent>)> {
+    let (table, wanted) = (tables.bytes, at.instruction());
+    let header = tables.address.wrapping_add(tables.header.start as u64);
+    let (first, place) = search_usual(table.get(tables.header.clone())?, wanted, header, dialect)?;
+    let offset_of = |address: u64| usize::try_from(address.wrapping_sub(tables.address)).ok();
+    let offset = offset_of(place)?;
+    // The rest of the entry, and the CIE that most entries share.
+    for next in [offset.wrapping_add(64), offset_of(first)?] {
+        table.get(next).inspect(|&byte| prefetch(byte));
+    }
 
     let (distance, mut fde) = Reader::entry(table, offset, dialect)?;
     let function = place
@@ -63,6 +68,7 @@ pub fn minimal_rule_at(
     let mut row = MinimalRow {
         dialect,
         registers: [returns, fp, sp].map(u32::from),
+        ip: at.ip,
         code_scale,
         data_scale,
         state: RowState::default(),
@@ -76,13 +82,15 @@ pub fn minimal_rule_at(
     let [returns, fp, sp] = row.state.saved;
     let is_outermost = returns.is_some_and(|returns| returns.base == Base::Unknown);
     let base = dialect.slot(gimli::Register(row.state.base?.try_into().ok()?))?;
-    (is_outermost || from > 0 || to < size).then_some(MinimalRule {
+    let rule = MinimalRule {
         is_outermost,
         cfa: RegisterRule::value(0, Base::Register(base), row.state.offset),
         returns,
         fp,
         sp,
-    })
+    };
+    let (address, is_blank) = (function, !is_outermost && from == 0 && to >= size);
+    Some((rule, is_blank.then_some(Extent { address, size })))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -97,6 +105,7 @@ struct MinimalRow<'a> {
     dialect: &'a Dialect,
     /// Those that [`RowState::saved`] is for.
     registers: [u32; 3],
+    ip: u64,
     code_scale: u32,
     data_scale: i32,
     state: RowState,
@@ -107,6 +116,7 @@ impl MinimalRow<'_> {
     /// Runs instructions up to an offset in the function, and returns where that row starts and ends.
     #[inline(never)]
     #[allow(non_upper_case_globals)]
+    #[unsafe(link_section = ".text.outwards_trace")]
     fn run(&mut self, mut code: Reader, target: u64) -> Option<(u64, u64)> {
         let (mut location, mut remembered) = (0, ArrayVec::<RowState, 2>::new());
         while let Some(byte) = code.byte() {
@@ -127,6 +137,7 @@ impl MinimalRow<'_> {
                     self.state.base = Some(code.unsigned()?);
                     self.state.offset = code.unsigned()? as i32;
                 }
+                DW_CFA_def_cfa_expression => self.define_plt_cfa(code.block()?)?,
                 DW_CFA_offset => self.save(operand, code.unsigned()? as i32)?,
                 DW_CFA_offset_extended => self.save(code.unsigned()?, code.unsigned()? as i32)?,
                 DW_CFA_offset_extended_sf => self.save(code.unsigned()?, code.signed()?)?,
@@ -147,6 +158,34 @@ impl MinimalRow<'_> {
             location = next;
         }
         Some((location, u64::MAX))
+    }
+
+    /// The one expression that linkers write, for the PLT: `sp + offset + ((ip & 15 >= pushed) << scale)`.
+    #[cold]
+    fn define_plt_cfa(&mut self, expression: &[u8]) -> Option<()> {
+        let &[_, offset @ ..0x40, _, _, _, _, pushed, _, scale, _, _] = expression else {
+            return None;
+        };
+        let [ip, _, sp] = self.registers;
+        let register = |number: u32| DwOp(DW_OP_breg0.0.wrapping_add(number as u8));
+        let literal = |op: u8| op.checked_sub(DW_OP_lit0.0).filter(|&value| value < 16);
+        let expected = [
+            register(sp),
+            DwOp(offset),
+            register(ip),
+            DwOp(0),
+            DW_OP_lit15,
+            DW_OP_and,
+            DwOp(pushed),
+            DW_OP_ge,
+            DwOp(scale),
+            DW_OP_shl,
+            DW_OP_plus,
+        ];
+        let has_pushed = self.ip as u8 & 15 >= literal(pushed)?;
+        self.state.offset = i32::from(offset) + (i32::from(has_pushed) << literal(scale)?);
+        self.state.base = Some(sp);
+        (expression == expected.map(|op| op.0)).then_some(())
     }
 
     fn index_of(&self, register: u32) -> Option<usize> {

@@ -208,6 +208,7 @@ const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 /// The addresses of the `.eh_frame` and of the nearest FDE, by a header that lies at `base`.
 /// gimli's search decodes each pointer by its encoding, which would be most of a rule's cost.
 #[inline(never)]
+#[unsafe(link_section = ".text.outwards_trace")]
 pub(super) fn search_usual(
     header: &[u8],
     wanted: u64,
@@ -220,12 +221,13 @@ pub(super) fn search_usual(
     let count = usize::try_from(number(*count, dialect)).ok()?;
     let mut rows = table.as_chunks::<2>().0.get(..count)?;
     let offset = wanted.wrapping_sub(base) as i64;
-    // A large table is seldom in the processor's cache. Its quarters can be fetched together.
-    while rows.len() >= 64 {
-        let quarter = rows.len() / 4;
-        let is_passed = |part: usize| i64::from(number(rows[part * quarter][0], dialect)) <= offset;
-        let passed = (1..4).filter(|&part| is_passed(part)).count();
-        rows = &rows[passed * quarter..][..rows.len() - 3 * quarter];
+    // The table is seldom in the processor's cache. The starts of its parts can be fetched together.
+    const PARTS: usize = 8;
+    while rows.len() >= 2 * PARTS {
+        let step = rows.len() / PARTS;
+        let is_passed = |part: usize| i64::from(number(rows[part * step][0], dialect)) <= offset;
+        let passed = (1..PARTS).filter(|&part| is_passed(part)).count();
+        rows = &rows[passed * step..][..rows.len() - (PARTS - 1) * step];
     }
     let after = rows.partition_point(|&[start, _]| i64::from(number(start, dialect)) <= offset);
     let [_, fde] = *rows.get(after.saturating_sub(1))?;

@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 const COUNT: usize = 32;
 
 /// Counts the flushes.
+#[unsafe(link_section = ".data.outwards_trace")]
 static EPOCH: AtomicUsize = AtomicUsize::new(0);
 
 #[repr(C, align(64))]
@@ -27,6 +28,7 @@ unsafe impl Sync for Pooled {}
 
 /// The first trace that asks for one maps it, so that no repeated trace makes a system call.
 // SAFETY: zeros are a valid value of every field.
+#[unsafe(link_section = ".data.outwards_trace")]
 static POOL: [OnDemand<Pooled>; COUNT] = [const { unsafe { OnDemand::zeroed() } }; _];
 
 /// A memo that no other walk uses.

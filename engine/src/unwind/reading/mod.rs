@@ -11,6 +11,7 @@ mod copied;
 mod entry;
 mod inferred_rule;
 mod lead_in;
+mod leaf;
 mod machine;
 mod path;
 mod search;
@@ -21,7 +22,8 @@ mod value;
 mod witness;
 
 pub use calls::{changes_stack, direct_callee, follows_call, leads_to, return_address_at_entry};
-pub use source::{correct, describe_entry, is_rule_of_entry, rule_at};
+pub use leaf::is_leaf;
+pub use source::{correct, describe_entry, is_cfa_of_entry, is_rule_of_entry, rule_at};
 pub use witness::{is_unchanged, witness};
 
 use arrayvec::ArrayVec;

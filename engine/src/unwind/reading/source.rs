@@ -24,17 +24,17 @@ pub fn rule_at<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
 
 /// Whether a table's rule is that of a function's first instruction.
 pub fn is_rule_of_entry<A: Arch>(rule: &Rule) -> bool {
-    let Some(set) = A::INSTRUCTIONS else {
-        return false;
-    };
-    let size = entry::frame_address(set).offset as i32 + i32::from(A::CFA_BIAS);
-    let cfa = RegisterRule {
-        slot: 0,
-        ..rule.head.cfa
-    };
     rule.head.kind == Kind::Call
-        && cfa == RegisterRule::value(0, Base::Register(A::SP), size)
+        && is_cfa_of_entry::<A>(rule.head.cfa)
         && rule.recoveries.len() <= 1
+}
+
+#[inline]
+pub fn is_cfa_of_entry<A: Arch>(cfa: RegisterRule) -> bool {
+    A::INSTRUCTIONS.is_some_and(|set| {
+        let size = entry::frame_address(set).offset as i32 + i32::from(A::CFA_BIAS);
+        RegisterRule { slot: 0, ..cfa } == RegisterRule::value(0, Base::Register(A::SP), size)
+    })
 }
 
 /// Checks such a rule from a table that says nothing about its function's body. Hand-written
