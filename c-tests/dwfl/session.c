@@ -76,6 +76,7 @@ static bool give_registers(Dwfl_Thread *thread, void *argument)
     check_error("no such register");
     /* No bit of a return address is a signature. */
     CHECK(dwfl_thread_state_registers(thread, -2, 1, &(Dwarf_Word){ 0 }));
+    CHECK(dwfl_thread_state_registers(thread, -1, 2, saved));
     CHECK(!dwfl_thread_state_registers(thread, -3, 1, saved));
     check_error("no such register");
     dwfl_thread_state_register_pc(thread, saved[REG_RIP]);

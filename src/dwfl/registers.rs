@@ -67,7 +67,10 @@ pub fn set<A: Arch>(
         registers.set(A::IP, value(0));
         return Some(());
     }
-    let first = u32::try_from(first).ok()?;
+    let Ok(first) = u32::try_from(first) else {
+        // libdw passes over a block that runs up to 0 or beyond.
+        return (length == 0 || length >= first.unsigned_abs()).then_some(());
+    };
     let end = first.checked_add(length)?;
     for number in first..end.min(count::<A>()) {
         if let Some(slot) = A::slot(number as u16) {

@@ -94,6 +94,14 @@ mod x86_64 {
     }
 
     #[test]
+    fn exceptions_pass_through() {
+        let client = program("throwing.cc");
+        linked(client.clone()).build().run().succeeds();
+        let preloaded = client.flag("-ldw").build();
+        preloaded.run().preload_only(dwfl_library()).succeeds();
+    }
+
+    #[test]
     fn plugins_with_copies_of_libdw() {
         let real = Run::tool("cc")
             .arg("-print-file-name=libdw.so.1")
