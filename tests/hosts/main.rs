@@ -5,6 +5,7 @@
 #[path = "../c/harness/mod.rs"]
 pub mod harness;
 
+mod crashes;
 pub mod host;
 mod judge;
 mod libdw;

@@ -3,7 +3,7 @@
 use crate::harness::{Build, Run, scratch, source};
 use crate::host::Host;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Calls a macro with the name of each host's function.
 macro_rules! with_every_host {
@@ -15,7 +15,7 @@ macro_rules! with_every_host {
 }
 
 /// Debian's, whichever comes first in `PATH`.
-const PYTHON: &str = "/usr/bin/python3";
+pub const PYTHON: &str = "/usr/bin/python3";
 
 pub fn python() -> Host {
     let ask = "import sysconfig; print(sysconfig.get_path('include'))";
@@ -51,19 +51,25 @@ pub fn node() -> Host {
     Host::program(|| Run::tool("node").arg(source("hosts/work.js")))
 }
 
-pub fn go() -> Host {
+/// Builds the module in `folder`.
+pub fn build_go(folder: &Path) -> PathBuf {
     let program = scratch().join("work");
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go-cache");
     Run::tool("go")
         .args(["build", "-buildvcs=false", "-o"])
         .arg(&program)
-        .current_dir(source("hosts/go"))
+        .current_dir(folder)
         .env("GOCACHE", cache)
         .env("GOPATH", scratch())
         .env("CGO_ENABLED", "1")
         .env("CGO_CFLAGS", "-O2 -g -Wall -Werror")
         .timeout(600)
         .succeeds();
+    program
+}
+
+pub fn go() -> Host {
+    let program = build_go(&source("hosts/go"));
     // Past the last three, the frame pointer leads to a goroutine that the thread has left.
     let roots = [
         "runtime.goexit.abi0",
