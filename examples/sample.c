@@ -41,7 +41,18 @@
 #endif
 
 /* The ring is as large as an unprivileged user may lock for each processor. */
-enum { HERTZ = 997, STACK_BYTES = 32 << 10, RING_BYTES = 512 << 10, MOST_FRAMES = 4096 };
+enum { HERTZ = 997, STACK_BYTES = 32 << 10, RING_BYTES = 512 << 10, MOST_FRAMES = 4096, MOST_HELD = 8192 };
+
+union record {
+    struct perf_event_header header;
+    uint32_t ids[6]; /* From index 2: pid and tid, or pid, ppid, tid and ptid. */
+    uint64_t words[1 << 13];
+};
+
+struct held {
+    union record *record;
+    struct held *next;
+};
 
 struct process {
     uint32_t pid;
@@ -49,6 +60,7 @@ struct process {
     char name[16];
     uint64_t started;
     outwards_space *space;
+    struct held *held;
     void *unfinished; /* The stacks with frames that are yet to be named. */
 };
 
@@ -58,7 +70,7 @@ struct stack {
 };
 
 static void *processes, *stacks;
-static unsigned long long lost;
+static unsigned long long lost, held_count;
 
 static void *allocated(void *pointer)
 {
@@ -195,20 +207,79 @@ static void count_stack(void **tree, char *folded, unsigned long count)
     }
 }
 
-/* Some names are not on disk until the process ends: the JVM writes its perf map then, and V8 buffers
- * its jitdump. A frame that has the time of its sample can wait without harm. */
-static bool must_wait(outwards_space *space, const outwards_frame *frame)
+/* Some of what a runtime publishes is not on disk until it ends: the JVM writes its perf map then, and
+ * V8 and CPython buffer their jitdumps. A frame that has the time of its sample can wait without harm. */
+static bool has_time(const outwards_frame *frame)
+{
+    return frame->flags >> 16;
+}
+
+static bool is_unknown(outwards_space *space, const outwards_frame *frame)
 {
     outwards_location at = { .size = sizeof at };
     check(outwards_lookup(space, frame, 0, &at));
-    return !at.module && (!at.function || frame->flags >> 16);
+    return !at.module && !at.function;
 }
 
-/* Names the frames that have waited, each of which stands between tabs. */
+/* Keeps a sample whose unwind tables may be yet to come. */
+static void hold(struct process *process, const union record *record)
+{
+    struct held *held = allocated(malloc(sizeof *held));
+    *held = (struct held){ memcpy(allocated(malloc(sizeof *record)), record, record->header.size), process->held };
+    process->held = held;
+    held_count++;
+}
+
+static void add_sample(struct process *process, const union record *record, bool may_hold)
+{
+    /* The ABI, the registers, the size of the copy, the copy and its valid size. */
+    const uint64_t *words = record->words + 3;
+    if (words[0] == PERF_SAMPLE_REGS_ABI_NONE)
+        return;
+    const uint64_t *copy = words + 1 + __builtin_popcountll(REGISTERS) + 1;
+    outwards_sample sample = {
+        .size = sizeof sample, .abi = words[0], .mask = REGISTERS, .registers = words + 1,
+        .stack = copy, .stack_size = copy[-1] ? copy[copy[-1] / 8] : 0,
+    };
+    outwards_walk_options options = { .size = sizeof options, .time = record->words[2] };
+    static outwards_frame frames[MOST_FRAMES];
+    size_t count, length;
+    int end = outwards_trace_sample(process->space, &sample, &options, frames, MOST_FRAMES, &count);
+    check(end);
+    for (size_t i = 0; may_hold && i < count; i++) {
+        if (has_time(&frames[i]) && is_unknown(process->space, &frames[i])) {
+            hold(process, record);
+            return;
+        }
+    }
+
+    char *folded;
+    FILE *out = allocated(open_memstream(&folded, &length));
+    put_name(out, process->name);
+    if (end != OUTWARDS_END_OUTERMOST)
+        fputs(";[incomplete]", out);
+    while (count-- > 0) {
+        const outwards_frame *frame = &frames[count];
+        if (has_time(frame) || is_unknown(process->space, frame))
+            fprintf(out, "\t%" PRIx64 " %" PRIx64 "\t", frame->address, frame->flags);
+        else
+            put_frame(out, process->space, frame, 0);
+    }
+    fclose(out);
+    count_stack(strchr(folded, '\t') ? &process->unfinished : &stacks, folded, 1);
+}
+
+/* Walks the samples that were held, and names the frames that stand between tabs. */
 static void finish_stacks(struct process *process)
 {
-    if (process->unfinished)
+    if (process->space)
         outwards_refresh_code(process->space);
+    for (struct held *held; (held = process->held); held_count--) {
+        add_sample(process, held->record, false);
+        process->held = held->next;
+        free(held->record);
+        free(held);
+    }
     while (process->unfinished) {
         struct stack *stack = *(struct stack **)process->unfinished;
         tdelete(stack, &process->unfinished, by_text);
@@ -227,37 +298,6 @@ static void finish_stacks(struct process *process)
     }
 }
 
-/* `words` has the ABI, the registers, the size of the copy, the copy and its valid size. */
-static void add_sample(struct process *process, uint64_t time, const uint64_t *words)
-{
-    if (words[0] == PERF_SAMPLE_REGS_ABI_NONE)
-        return;
-    const uint64_t *copy = words + 1 + __builtin_popcountll(REGISTERS) + 1;
-    outwards_sample sample = {
-        .size = sizeof sample, .abi = words[0], .mask = REGISTERS, .registers = words + 1,
-        .stack = copy, .stack_size = copy[-1] ? copy[copy[-1] / 8] : 0,
-    };
-    static outwards_frame frames[MOST_FRAMES];
-    outwards_walk_options options = { .size = sizeof options, .time = time };
-    size_t count, length;
-    int end = outwards_trace_sample(process->space, &sample, &options, frames, MOST_FRAMES, &count);
-    check(end);
-
-    char *folded;
-    FILE *out = allocated(open_memstream(&folded, &length));
-    put_name(out, process->name);
-    if (end != OUTWARDS_END_OUTERMOST)
-        fputs(";[incomplete]", out);
-    while (count-- > 0) {
-        if (must_wait(process->space, &frames[count]))
-            fprintf(out, "\t%" PRIx64 " %" PRIx64 "\t", frames[count].address, frames[count].flags);
-        else
-            put_frame(out, process->space, &frames[count], 0);
-    }
-    fclose(out);
-    count_stack(strchr(folded, '\t') ? &process->unfinished : &stacks, folded, 1);
-}
-
 static void print_stack(const void *node, VISIT visit, int depth)
 {
     const struct stack *stack = *(struct stack *const *)node;
@@ -268,19 +308,13 @@ static void print_stack(const void *node, VISIT visit, int depth)
 
 /* ---- perf's records ---- */
 
-union record {
-    struct perf_event_header header;
-    uint32_t ids[6]; /* From index 2: pid and tid, or pid, ppid, tid and ptid. */
-    uint64_t words[1 << 13];
-};
-
 static void handle(const union record *record)
 {
     uint32_t pid = record->ids[2], other = record->ids[3];
     uint64_t time = record->words[record->header.size / 8 - 1]; /* Of any record but a sample. */
     switch (record->header.type) {
     case PERF_RECORD_SAMPLE:
-        add_sample(find_process(pid), record->words[2], record->words + 3);
+        add_sample(find_process(pid), record, held_count < MOST_HELD);
         break;
     case PERF_RECORD_MMAP:
         add_mapping(find_process(pid), record->words + 2, (const char *)(record->words + 5));

@@ -14,4 +14,6 @@ fn main() {
     }
     let program = Build::program(source("measure.c")).name("growth").build();
     print!("{}", program.run().timeout(600).succeeds());
+    let program = Build::program(source("perf_map.c")).build();
+    print!("{}", program.run().timeout(600).succeeds());
 }

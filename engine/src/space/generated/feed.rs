@@ -71,6 +71,12 @@ impl Feed {
         self.progress.is_some()
     }
 
+    /// A file that was turned down may suit another owner.
+    pub fn judge_again(&mut self) {
+        self.seen = None;
+        self.progress.take_if(|_| self.timeline.count() == 0);
+    }
+
     /// Reads what is new in the file at `path`, which has this stamp. With an `owner`, it must be
     /// that one's. Returns whether anything was read.
     pub fn catch_up(

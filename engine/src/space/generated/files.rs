@@ -59,6 +59,9 @@ impl State {
         for (feed, given) in self.feeds.iter_mut().filter(|_| is_other) {
             (feed.is_inherited, feed.problem, *given) = (true, None, None);
         }
+        self.feeds
+            .iter_mut()
+            .for_each(|(feed, _)| feed.judge_again());
         self.owner = Some(Arc::new(owner));
     }
 
@@ -133,8 +136,7 @@ impl State {
                 let Some((old, when)) =
                     (found.details).and_then(|it| Some((it.moved_from?, it.time)))
                 else {
-                    let is_named = found.details.is_none() || !found.name().is_empty();
-                    return is_named.then_some((found, address));
+                    return (found.name_length() > 0).then_some((found, address));
                 };
                 (address, time) = (old.wrapping_add(address - found.code.address), when - 1);
             }
@@ -177,28 +179,39 @@ fn names<'a>(
     function: &Listed,
     demangle: Demangler,
 ) -> Option<(&'a CStr, &'a CStr)> {
-    // Only then does a second string follow the first, and only making that takes a side stack.
-    let may_be_mangled = |name: &CStr| matches!(name.to_bytes(), [b'_', b'Z' | b'R', ..]);
-    let mut kept = function.kept.load(Acquire).cast_const();
+    let mut kept = function.kept().load(Acquire).cast_const();
     if kept.is_null() {
-        let (raw, session) = (function.name(), subject.session());
-        let both = || {
-            let readable = demangle(raw.to_bytes()).unwrap_or_else(|| raw.to_bytes().into());
-            session.keep(&[raw.to_bytes_with_nul(), &readable, b"\0"].concat())
-        };
-        let copy = match may_be_mangled(raw) {
-            true => side_stack::run(both)?,
-            false => session.keep(raw.to_bytes_with_nul()),
-        };
-        kept = copy?.as_ptr().cast();
-        function.kept.store(kept.cast_mut(), Release);
+        kept = keep_names(subject, function.name(), demangle)?.as_ptr();
+        function.kept().store(kept.cast_mut(), Release);
     }
     // SAFETY: the strings were made above, in the session of every space that has this function.
     unsafe {
-        let raw = CStr::from_ptr(kept);
-        let readable = may_be_mangled(raw).then(|| CStr::from_ptr(kept.add(raw.count_bytes() + 1)));
-        Some((raw, readable.unwrap_or(raw)))
+        let raw = core::slice::from_raw_parts(kept, function.name_length() + 1);
+        let name = CStr::from_bytes_with_nul_unchecked(raw);
+        let readable = may_be_mangled(raw).then(|| CStr::from_ptr(kept.add(raw.len()).cast()));
+        Some((name, readable.unwrap_or(name)))
     }
+}
+
+fn may_be_mangled(name: &[u8]) -> bool {
+    matches!(name, [b'_', b'Z' | b'R', ..])
+}
+
+/// The terminated name, and after it the readable one if it [`may_be_mangled`].
+#[cold]
+fn keep_names<'a>(subject: Subject<'a>, name: &[u8], demangle: Demangler) -> Option<&'a [u8]> {
+    let readable = match may_be_mangled(name) {
+        true => Some(side_stack::run(|| demangle(name))?),
+        false => None,
+    };
+    let readable = (readable.as_ref()).map(|readable| readable.as_deref().unwrap_or(name));
+    let (names, mut text) = ([name].into_iter().chain(readable), Vec::new());
+    (text.try_reserve_exact(names.clone().map(|it| it.len() + 1).sum())).ok()?;
+    for name in names {
+        text.extend_from_slice(name);
+        text.push(0);
+    }
+    subject.session().keep(&text)
 }
 
 /// Those that change what is followed return false if memory is exhausted.

@@ -64,7 +64,7 @@ fn number(text: &[u8]) -> Option<(u64, &[u8])> {
 pub fn is_python_trampoline(function: &Listed, processor: Processor) -> bool {
     processor == X86_64::PROCESSOR
         && matches!(function.code.size, 11 | 15)
-        && function.name.starts_with(b"py::")
+        && function.name().starts_with(b"py::")
 }
 
 /// Allocates.

@@ -9,12 +9,11 @@ use crate::elf::{Extent, Lazy};
 use alloc::collections::BinaryHeap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ffi::{CStr, c_char};
 use core::ops::Range;
-use core::sync::atomic::{AtomicPtr, Ordering::Acquire};
+use core::sync::atomic::AtomicPtr;
 
-/// So few functions are searched one by one.
-const FEW: usize = 16;
+/// Few buckets stay in the processor's cache, and these steps lie side by side.
+const STEPS_PER_BUCKET: u64 = 4;
 /// Code that lies further apart than this has buckets of its own.
 const GAP: u64 = 16 << 20;
 /// Runs are not joined beyond so many bytes of names, whose offsets have 32 bits.
@@ -27,17 +26,29 @@ pub struct Timeline(Vec<Arc<(Batch, Index)>>);
 #[derive(Default)]
 pub struct Batch {
     entries: Vec<Entry>,
-    /// Each is terminated.
     names: Vec<u8>,
     /// For every entry, or for none.
     details: Vec<Arc<Details>>,
 }
 
+#[derive(Clone, Copy)]
 struct Entry {
     start: u64,
     size: u32,
-    name: u32,
-    kept: AtomicPtr<c_char>,
+    /// Its name begins where that of the entry before ends.
+    name_end: u32,
+}
+
+/// From `address` on, an entry is the last as far as it reaches. A search of a long list mostly waits
+/// for memory, so this has all that it needs of the entry.
+struct Step {
+    address: u64,
+    /// From the start of the entry's code.
+    offset: u32,
+    size: u32,
+    number: u32,
+    name_length: u32,
+    kept: AtomicPtr<u8>,
 }
 
 /// What a jitdump has beyond a name.
@@ -55,16 +66,33 @@ pub struct Details {
 /// A function that a search has found.
 pub struct Listed<'a> {
     pub code: Extent,
-    /// It goes on past the terminator. No name means that the code is gone.
-    pub name: &'a [u8],
-    /// A place for the session's copy of the name.
-    pub kept: &'a AtomicPtr<c_char>,
     pub details: Option<&'a Details>,
+    batch: &'a Batch,
+    step: &'a Step,
 }
 
 impl Listed<'_> {
-    pub fn name(&self) -> &CStr {
-        CStr::from_bytes_until_nul(self.name).unwrap_or_default()
+    pub fn name(&self) -> &[u8] {
+        self.batch.name(self.step.number as usize)
+    }
+
+    /// 0 means that the code is gone.
+    pub fn name_length(&self) -> usize {
+        self.step.name_length as usize
+    }
+
+    /// A place for the session's copy of the name.
+    pub fn kept(&self) -> &AtomicPtr<u8> {
+        &self.step.kept
+    }
+}
+
+impl Step {
+    fn code(&self) -> Extent {
+        Extent {
+            address: self.address - u64::from(self.offset),
+            size: self.size.into(),
+        }
     }
 }
 
@@ -84,9 +112,9 @@ impl Batch {
 
     /// Returns false for code that cannot be. `name` has no NUL.
     pub fn push(&mut self, code: Extent, name: &[u8], details: Option<Details>) -> bool {
-        let (Ok(size), Ok(offset), Some(_)) = (
+        let (Ok(size), Ok(name_end), Some(_)) = (
             code.size.try_into(),
-            self.names.len().try_into(),
+            (self.names.len() + name.len()).try_into(),
             code.address.checked_add(code.size),
         ) else {
             return false;
@@ -94,11 +122,9 @@ impl Batch {
         self.entries.push(Entry {
             start: code.address,
             size,
-            name: offset,
-            kept: AtomicPtr::default(),
+            name_end,
         });
         self.names.extend_from_slice(name);
-        self.names.push(0);
         self.details.extend(details.map(Arc::new));
         true
     }
@@ -106,12 +132,16 @@ impl Batch {
     fn append(&mut self, later: &Self) {
         let shift = self.names.len() as u32;
         self.entries.extend(later.entries.iter().map(|entry| Entry {
-            name: entry.name + shift,
-            kept: entry.kept.load(Acquire).into(),
+            name_end: entry.name_end + shift,
             ..*entry
         }));
         self.names.extend_from_slice(&later.names);
         self.details.extend_from_slice(&later.details);
+    }
+
+    fn name(&self, number: usize) -> &[u8] {
+        let start = self.entries[..number].last().map_or(0, |it| it.name_end);
+        &self.names[start as usize..self.entries[number].name_end as usize]
     }
 
     fn time(&self, number: usize) -> u64 {
@@ -145,13 +175,12 @@ impl Timeline {
     pub fn find(&self, address: u64, time: u64) -> Option<Listed<'_>> {
         self.0.iter().rev().find_map(|run| {
             let (batch, index) = &**run;
-            let number = index.find(batch, address, time)?;
-            let entry = &batch.entries[number];
+            let step = index.find(batch, address, time)?;
             Some(Listed {
-                code: entry.code(),
-                name: &batch.names[entry.name as usize..],
-                kept: &entry.kept,
-                details: batch.details.get(number).map(|details| &**details),
+                code: step.code(),
+                details: batch.details.get(step.number as usize).map(|it| &**it),
+                batch,
+                step,
             })
         })
     }
@@ -160,8 +189,7 @@ impl Timeline {
 /// Finds the last of some entries at each address, in a time that hardly depends on their number.
 struct Index {
     entries: Range<usize>,
-    /// From each address on, the entry is the last as far as it reaches.
-    steps: Vec<(u64, u32)>,
+    steps: Vec<Step>,
     regions: Vec<Region>,
     /// The step that holds the first address of each bucket.
     buckets: Vec<u32>,
@@ -178,14 +206,18 @@ struct Region {
 
 impl Index {
     fn new(batch: &Batch, entries: Range<usize>) -> Self {
-        let steps = steps(&batch.entries, entries.clone());
+        let steps = steps(batch, entries.clone());
         let (mut regions, mut buckets, mut step) = (Vec::new(), Vec::new(), 0);
-        for near in steps.chunk_by(|a, b| b.0 - a.0 <= GAP) {
-            let (base, first) = (near[0].0, buckets.len());
-            let span = near[near.len() - 1].0 - base;
-            let shift = u64::BITS - (span / near.len() as u64).leading_zeros();
+        for near in steps.chunk_by(|a, b| b.address - a.address <= GAP) {
+            let (base, first) = (near[0].address, buckets.len());
+            let span = near[near.len() - 1].address - base;
+            let shift =
+                u64::BITS - (span / near.len() as u64 * STEPS_PER_BUCKET / 2).leading_zeros();
             for start in (0..=span >> shift).map(|bucket| base + (bucket << shift)) {
-                while steps.get(step + 1).is_some_and(|next| next.0 <= start) {
+                while steps
+                    .get(step + 1)
+                    .is_some_and(|next| next.address <= start)
+                {
                     step += 1;
                 }
                 buckets.push(step as u32);
@@ -206,40 +238,36 @@ impl Index {
         }
     }
 
-    fn last_at(&self, address: u64) -> Option<usize> {
+    fn last_at(&self, address: u64) -> Option<&Step> {
         let passed = self.regions.partition_point(|it| it.base <= address);
         let region = self.regions[..passed].last()?;
         let bucket = ((address - region.base) >> region.shift).min(region.buckets.len() as u64 - 1);
         let bounds = &self.buckets[region.buckets.start + bucket as usize..];
         let steps = &self.steps[bounds[0] as usize..=bounds[1] as usize];
-        let passed = steps.partition_point(|step| step.0 <= address);
-        Some(steps[..passed].last()?.1 as usize)
+        let passed = steps.partition_point(|step| step.address <= address);
+        (steps[..passed].last()).filter(|step| step.code().contains(address))
     }
 
-    fn find(&self, batch: &Batch, address: u64, time: u64) -> Option<usize> {
-        let holds = |&number: &usize| batch.entries[number].code().contains(address);
-        let is_early = |&number: &usize| batch.time(number) <= time;
-        let last = self.last_at(address).filter(holds)?;
-        let Range { start, end } = self.entries;
-        if is_early(&last) || !is_early(&start) {
-            return Some(last).filter(is_early);
+    fn find(&self, batch: &Batch, address: u64, time: u64) -> Option<&Step> {
+        let (last, Range { start, end }) = (self.last_at(address)?, &self.entries);
+        if batch.time(last.number as usize) <= time {
+            return Some(last);
         }
+        (batch.time(*start) <= time).then_some(())?;
         let middle = start + (end - start) / 2;
-        let halve = || Ok([start..middle, middle..end].map(|half| Self::new(batch, half)));
-        match (end - start > FEW).then(|| self.halves.get(halve)) {
-            Some(Ok(halves)) => (halves.iter().rev()).find_map(|it| it.find(batch, address, time)),
-            _ => (start..last).rfind(|number| holds(number) && is_early(number)),
-        }
+        let halve = || Ok([*start..middle, middle..*end].map(|half| Self::new(batch, half)));
+        let mut halves = self.halves.get(halve).ok()?.iter().rev();
+        halves.find_map(|half| half.find(batch, address, time))
     }
 }
 
 /// Sweeps over the addresses, with the entries that have begun.
-fn steps(all: &[Entry], entries: Range<usize>) -> Vec<(u64, u32)> {
-    let entry = |&number: &u32| &all[number as usize];
+fn steps(batch: &Batch, entries: Range<usize>) -> Vec<Step> {
+    let entry = |&number: &u32| &batch.entries[number as usize];
     let mut order: Vec<_> = (entries.start as u32..entries.end as u32).collect();
     order.sort_by_cached_key(|number| entry(number).start);
     let (mut waiting, mut begun) = (order.iter().peekable(), BinaryHeap::new());
-    let mut steps: Vec<(u64, u32)> = Vec::with_capacity(order.len());
+    let mut steps: Vec<Step> = Vec::with_capacity(order.len());
     loop {
         let start = waiting.peek().map(|number| entry(number).start);
         let end = begun.peek().map(|number| entry(number).code().end());
@@ -257,9 +285,16 @@ fn steps(all: &[Entry], entries: Range<usize>) -> Vec<(u64, u32)> {
             }
         }
         if let Some(&last) = begun.peek()
-            && steps.last().is_none_or(|step| step.1 != last)
+            && steps.last().is_none_or(|step| step.number != last)
         {
-            steps.push((address, last));
+            steps.push(Step {
+                address,
+                offset: (address - entry(&last).start) as u32,
+                size: entry(&last).size,
+                number: last,
+                name_length: batch.name(last as usize).len() as u32,
+                kept: AtomicPtr::default(),
+            });
         }
     }
 }
@@ -296,7 +331,8 @@ mod tests {
                     let (address, time) = (place(&mut random), random.usize(..=all.len()));
                     let expected = all[..time].iter().rposition(|it| it.contains(address));
                     let found = timeline.find(address, time as u64);
-                    let number = found.map(|it| it.name().to_str().unwrap().parse().unwrap());
+                    let number =
+                        found.map(|it| str::from_utf8(it.name()).unwrap().parse().unwrap());
                     assert_eq!(number, expected);
                 }
             }
