@@ -8,7 +8,7 @@ import Control.Concurrent
 import Control.Exception
 import Control.Monad
 import Data.List (foldl', sort)
-import Foreign (FunPtr, xor)
+import Foreign (FunPtr, Ptr, xor)
 import Foreign.C (CInt (..))
 import GHC.Conc
 import GHC.ExecutionStack
@@ -19,6 +19,14 @@ import Wide (wide)
 foreign import ccall unsafe "print_trace" printTrace :: Int -> Int
 
 foreign import ccall safe "print_trace" printTraceSafely :: Int -> Int
+
+foreign import ccall safe "print_trace_later" printTraceLater :: Int -> Int
+
+foreign import ccall unsafe "libdwPoolTake" takeSession :: IO (Ptr ())
+
+foreign import ccall unsafe "libdwGetBacktrace" getBacktrace :: Ptr () -> IO (Ptr ())
+
+foreign import ccall unsafe "print_chunks" printChunks :: Ptr () -> IO ()
 
 foreign import ccall unsafe "print_damaged_traces" printDamagedTraces :: Int -> Int
 
@@ -55,6 +63,11 @@ descend :: Int -> Int
 descend 0 = outer printTrace 0
 descend n = case descend (n - 1) of !r -> r `xor` n
 
+{-# NOINLINE beneath #-}
+beneath :: Int -> IO () -> IO Int
+beneath 1 action = action >> return 0
+beneath n action = beneath (n - 1) action >>= \r -> return $! r `xor` n
+
 {-# NOINLINE work #-}
 work :: Int -> Int
 work n = length (show (foldl' (+) 0 (sort [toInteger (k * 7919 `mod` 1009) | k <- [n .. n + 5000]])))
@@ -71,6 +84,9 @@ nested n action = wrap (nested (n - 1) action) >>= callBack
 
 force :: Int -> IO ()
 force = void . evaluate
+
+collect :: Int -> IO ()
+collect n = replicateM_ 3 (force (work n) >> performGC)
 
 ignore :: Monad m => SomeException -> m ()
 ignore _ = return ()
@@ -91,7 +107,14 @@ scenario "stm" n = atomically (catchSTM (((return $! outer printTrace n) >> retu
 scenario "wide" n = force (outer (wide printTrace) n)
 scenario "deep" n = force (descend (100000 * n))
 scenario "callbacks" n = nested 3 (force (outer printTrace n))
-scenario "moved" n = nested 1 (replicateM_ 3 (force (work n) >> performGC) >> force (outer printTrace n))
+scenario "moved" n = void (beneath 1 (nested 1 (void (beneath 2 (nested 2 (collect n >> force (outer printTrace n)))))))
+scenario "idle" n = force (outer printTraceLater n)
+scenario "idle-worker" n = do
+  done <- newEmptyMVar
+  _ <- forkIO (force (outer printTraceLater n) >> putMVar done ())
+  takeMVar done
+scenario "long" _ = void (beneath 700 printFromBase)
+scenario "chunks" _ = void (beneath 700 (takeSession >>= getBacktrace >>= printChunks))
 scenario "damaged" n = force (outer printDamagedTraces n)
 scenario "fault" n = force (outer fault n)
 scenario "quit" n = reportOnSignal 3 >> force (outer quit n)

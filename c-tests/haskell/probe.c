@@ -9,6 +9,15 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+/* CALL_AREA is how far Haskell code lowers the C stack for a call. */
+#ifdef __aarch64__
+#define STACK_POINTER sp
+#define CALL_AREA 16
+#else
+#define STACK_POINTER gregs[REG_RSP]
+#define CALL_AREA 8
+#endif
+
 enum { CAPACITY = 200000, SAMPLES = 400, SAMPLE_CAPACITY = 256 };
 
 static void print(const outwards_frame *frames, size_t count, int end)
@@ -35,6 +44,42 @@ long print_trace(long result)
     print(frames, count, end);
     free(frames);
     return result;
+}
+
+/* The threaded runtime collects after 0.3 s without work. */
+long print_trace_later(long result)
+{
+    for (int i = 0; i < 8; i++)
+        usleep(100000);
+    return print_trace(result);
+}
+
+static int print_name(void *address, void *session)
+{
+    Location location;
+    libdwLookupLocation(session, &location, address);
+    printf("%s ", location.function ? location.function : "?");
+    return 0;
+}
+
+static void print_from_first(const BacktraceChunk *chunk, LibdwSession *session)
+{
+    if (chunk->next)
+        print_from_first(chunk->next, session);
+    for (size_t i = 0; i < chunk->n_frames; i++)
+        print_name(chunk->frames[i], session);
+}
+
+/* Prints a trace that Haskell has taken, in both ways that C can read it, with a frame added. */
+void print_chunks(Backtrace *trace)
+{
+    LibdwSession *session = libdwPoolTake();
+    backtracePush(trace, (void *)print_chunks);
+    libdwForEachFrameOutwards(trace, print_name, session);
+    putchar('\n');
+    print_from_first(trace->last, session);
+    putchar('\n');
+    backtraceFree(trace);
 }
 
 /* Prints a trace for each of some wrong values in the second frame of the Haskell stack. */
@@ -86,7 +131,7 @@ static uintptr_t haskell_sp;
 static void on_sample(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
-    uintptr_t sp = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
+    uintptr_t sp = ((ucontext_t *)context)->uc_mcontext.STACK_POINTER;
     if (sp == haskell_sp && sample_count < SAMPLES) {
         int i = sample_count++;
         samples[i].end = outwards_trace_context(context, NULL, samples[i].frames, SAMPLE_CAPACITY,
@@ -94,10 +139,10 @@ static void on_sample(int number, siginfo_t *info, void *context)
     }
 }
 
-/* Haskell code runs with one value of rsp: just above this call's return address and padding. */
+/* Haskell code runs with one value of the C stack's pointer. */
 void start_samples(void)
 {
-    haskell_sp = (uintptr_t)__builtin_frame_address(0) + 24;
+    haskell_sp = (uintptr_t)__builtin_dwarf_cfa() + CALL_AREA;
     struct sigaction action = { .sa_sigaction = on_sample, .sa_flags = SA_SIGINFO | SA_RESTART };
     struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF,
                               ._sigev_un._tid = gettid() };

@@ -4,7 +4,7 @@ use crate::client::{Arch, Space, Stack, word};
 use outwards::Registers;
 
 /// The first byte of an input picks one; `scripts/fuzz-seeds` has the same order.
-const ARCHES: [Arch; 9] = [
+pub const ARCHES: [Arch; 9] = [
     X86_64,
     Arch::new(3, 1, 1),
     Arch::new(183, 2, 1),
@@ -17,10 +17,11 @@ const ARCHES: [Arch; 9] = [
 ];
 const X86_64: Arch = Arch::new(62, 2, 1);
 /// Where the code lies in its file.
-const HEADERS: usize = 128;
+pub const HEADERS: usize = 192;
 
-/// A space whose only file, at `base`, has one segment and nothing but code.
-fn space_with(arch: Arch, base: u64, code: &[u8]) -> Space {
+/// A space whose only file, at `base`, has one segment and nothing but code. Go's has its note
+/// too, and may be written to.
+pub fn space_with(arch: Arch, base: u64, code: &[u8], is_go: bool) -> Space {
     let (word, size) = (arch.word_size(), (HEADERS + code.len()) as u64);
     let [.., class, data] = arch.0.to_le_bytes();
     let mut file = [&b"\x7fELF"[..], &[class, data, 1], &[0; 9]].concat();
@@ -30,16 +31,28 @@ fn space_with(arch: Arch, base: u64, code: &[u8]) -> Space {
         }
     };
     let (header_size, segment_size) = if word == 8 { (64, 56) } else { (52, 32) };
-    let (shared_object, loadable, read_and_execute) = (3, 1, 5);
+    let (shared_object, loadable, notes, read_and_execute, write) = (3, 1, 4, 5, 2);
+    let (count, flags) = match is_go {
+        true => (2, read_and_execute | write),
+        false => (1, read_and_execute),
+    };
     put(&[shared_object, arch.0.into()], 2);
     put(&[1], 4);
     put(&[0, header_size, 0], word);
     put(&[0], 4);
-    put(&[header_size, segment_size, 1, 0, 0, 0], 2);
-    // The flags come second in one class, and after the sizes in the other.
-    put(&[loadable, read_and_execute][..word / 4], 4);
-    put(&[0, 0, 0, size, size], word);
-    put(&[read_and_execute][..2 - word / 4], 4);
+    put(&[header_size, segment_size, count, 0, 0, 0], 2);
+    for (kind, start, size) in [
+        (loadable, 0, size),
+        (notes, header_size + 2 * segment_size, 16),
+    ] {
+        // The flags come second in one class, and after the sizes in the other.
+        put(&[kind, flags][..word / 4], 4);
+        put(&[start, start, 0, size, size], word);
+        put(&[flags][..2 - word / 4], 4);
+        put(&[0], word);
+    }
+    put(&[4, 0, 4], 4);
+    file.extend(b"Go\0\0");
     file.resize(HEADERS, 0);
     file.extend(code);
     let mut space = Space::new(arch.0).unwrap();
@@ -71,7 +84,7 @@ pub fn instructions(input: &[u8]) {
         .map(|&bytes| word(bytes, first, start));
     let repeated = words.clone().skip(36).cycle().take(512 / arch.word_size());
     let (space, stack) = (
-        space_with(arch, base, code),
+        space_with(arch, base, code, false),
         Stack::new(arch, start, repeated),
     );
     for &offset in starts.as_chunks().0 {
@@ -84,7 +97,7 @@ pub fn instructions(input: &[u8]) {
 
 /// A call of GHC's `StgRun`, and its prologue.
 const RUN: &[u8] =
-    b"\xe8\x01\0\0\0\xc3\x48\x83\xec\x30\x48\x89\xe0\x48\x81\xec\0\x40\0\0\xcc\xcc\xcc\xcc";
+    b"\xe8\x01\0\0\0\xc3\x48\x83\xec\x30\x48\x89\xe0\x48\x81\xec\0\x40\0\0\xff\xe7\xcc\xcc";
 /// GHC's closure types: a stack, and each kind of frame.
 const KINDS: [u64; 13] = [53, 29, 30, 31, 32, 33, 34, 35, 36, 55, 56, 57, 65];
 /// The words of `StgRun`'s frame, in which the Haskell stack is hidden.
@@ -131,5 +144,5 @@ pub fn haskell(input: &[u8]) {
     // r15 points 21 words into the chunk.
     let mut registers = stack.registers(first + u64::from(offset), || slot(21));
     registers.set(Registers::FP, slot(top));
-    space_with(X86_64, base, &text).walk(&registers, Some(&stack), flags);
+    space_with(X86_64, base, &text, false).walk(&registers, Some(&stack), flags);
 }

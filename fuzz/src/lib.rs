@@ -3,10 +3,12 @@
 mod client;
 mod code;
 mod files;
+mod go;
 mod text;
 mod zlib;
 
 pub use code::{haskell, instructions};
 pub use files::{core_file, elf, mutate_in_place, tables};
+pub use go::go;
 pub use text::{demangle, settings};
 pub use zlib::inflate;

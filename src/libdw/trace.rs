@@ -2,18 +2,20 @@
 
 use super::session::LibdwSession;
 use alloc::boxed::Box;
+use core::alloc::Layout;
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 use outwards::End;
 use outwards::internals::arch::host::{Caller, with_caller};
-use outwards::internals::arch::naked;
+use outwards::internals::arch::{Host, naked};
 use outwards::internals::space::Local;
 use outwards::internals::sys::heap::try_uninit;
-use outwards::internals::unwind::TraceEntry;
-use outwards::internals::unwind::start;
+use outwards::internals::unwind::rule::{Rule, Source};
+use outwards::internals::unwind::{Position, TraceEntry, rule_at, start};
 
-/// The frames in one chunk.
+/// The frames in one chunk. A longer trace that Haskell code has taken has them all in `last`, which
+/// is then that much larger, and its other chunks are empty: go by each chunk's `n_frames`.
 pub const BACKTRACE_CHUNK_SZ: usize = 256;
 const MOST_FRAMES: usize = 5000;
 
@@ -43,6 +45,15 @@ struct Chunk {
     count: usize,
     next: *mut Chunk,
     frames: [MaybeUninit<LookupAddress>; BACKTRACE_CHUNK_SZ],
+}
+
+impl Chunk {
+    /// The layout of a chunk that holds so many frames.
+    fn layout(count: usize) -> Layout {
+        let further = count.clamp(BACKTRACE_CHUNK_SZ, MOST_FRAMES) - BACKTRACE_CHUNK_SZ;
+        let size = size_of::<Self>() + further * size_of::<LookupAddress>();
+        Layout::from_size_align(size, align_of::<Self>()).unwrap_or(Layout::new::<Self>())
+    }
 }
 
 /// A `Backtrace` with its first chunk, in one allocation.
@@ -142,10 +153,12 @@ pub unsafe extern "C" fn backtraceFree(trace: *mut Backtrace) {
         return;
     }
     let trace = trace.cast::<OwnedTrace>();
-    // SAFETY: the client gives up one of our traces, whose later chunks are boxes of their own.
+    // SAFETY: the client gives up one of our traces, whose later chunks are blocks of their own.
     unsafe {
         while !(*(*trace).last).next.is_null() {
-            (*trace).last = Box::from_raw((*trace).last).next;
+            let chunk = (*trace).last;
+            (*trace).last = (*chunk).next;
+            alloc::alloc::dealloc(chunk.cast(), Chunk::layout((*chunk).count));
         }
         drop(Box::from_raw(trace));
     }
@@ -167,7 +180,7 @@ extern "C" fn take_trace(caller: &Caller, session: *mut LibdwSession) -> *mut Ba
         new_trace()
     };
     let (mut process, mut walk) = (Local::new(), start::from_caller(caller));
-    let mut allowed = MOST_FRAMES;
+    let (first, mut allowed) = (walk.position(), MOST_FRAMES);
     while !trace.is_null() && allowed > 0 && walk.end() == End::BufferFull {
         let fill = |room: &mut [_]| {
             let count = room.len().min(allowed);
@@ -179,7 +192,49 @@ extern "C" fn take_trace(caller: &Caller, session: *mut LibdwSession) -> *mut Ba
             added => allowed -= added,
         }
     }
+    if MOST_FRAMES - allowed > BACKTRACE_CHUNK_SZ && is_in_haskell(&mut process, first) {
+        // SAFETY: the trace is new, and has that many frames.
+        unsafe { gather(trace) };
+    }
     trace
+}
+
+#[inline(never)]
+fn is_in_haskell(process: &mut Local, at: Position) -> bool {
+    Rule::with_blank(|rule| {
+        rule_at::<Host>(process, at, rule).is_some() && rule.head.source == Source::Haskell
+    })
+}
+
+/// Moves all frames into a new last chunk, unless memory is exhausted.
+///
+/// base lists the chunks from `last` on, and C code in the opposite order, so they agree only on a
+/// single one. The empty chunks stay, for code that works out their number from that of the frames.
+///
+/// # Safety
+/// `trace` must come from `backtraceAlloc`, and have no more than [`MOST_FRAMES`].
+#[cold]
+unsafe fn gather(trace: *mut Backtrace) {
+    // SAFETY: the new chunk has room for the frames of all others, which the trace owns.
+    unsafe {
+        let (count, last) = ((*trace).n_frames, (*trace).last);
+        let all = alloc::alloc::alloc(Chunk::layout(count)).cast::<BacktraceChunk>();
+        if all.is_null() {
+            return;
+        }
+        let mut place = frames_of(all).add(count);
+        for chunk in chunks_from(last) {
+            place = place.sub((*chunk).n_frames);
+            place.copy_from_nonoverlapping(frames_of(chunk), (*chunk).n_frames);
+            (*chunk).n_frames = 0;
+        }
+        ((*all).n_frames, (*all).next, (*trace).last) = (count, last, all);
+    }
+}
+
+/// A chunk's first frame. There may be more than its type says.
+fn frames_of(chunk: *mut BacktraceChunk) -> *mut *mut c_void {
+    (chunk.wrapping_byte_add(core::mem::offset_of!(BacktraceChunk, frames))).cast()
 }
 
 /// Calls `callback` for each frame, innermost first, until it returns other than 0. Returns that
@@ -233,8 +288,8 @@ unsafe fn each_frame_of(
             return 0;
         };
         if count == 1 {
-            let mut results = (0..(*last).n_frames.min(BACKTRACE_CHUNK_SZ))
-                .map(|index| visit((*last).frames[index]));
+            let mut results = (0..(*last).n_frames.min(MOST_FRAMES))
+                .map(|index| visit(frames_of(last).add(index).read_unaligned()));
             return results.find(|&result| result != 0).unwrap_or(0);
         }
         match each_frame_of(middle, count - count / 2, visit) {

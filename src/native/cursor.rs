@@ -31,6 +31,8 @@ pub const OUTWARDS_SOURCE_FRAME_POINTER: c_int = 6;
 pub const OUTWARDS_SOURCE_HASKELL: c_int = 7;
 /// A module's `.ARM.exidx`.
 pub const OUTWARDS_SOURCE_ARM_EXIDX: c_int = 8;
+/// The table of code that Go compiled.
+pub const OUTWARDS_SOURCE_GO: c_int = 9;
 
 /// A walk in progress. It holds no resource, and a copy goes on from the same place. It is valid
 /// while the frames that it has yet to reach are, and while its space is unchanged.
@@ -95,6 +97,7 @@ fn source_number(source: FrameSource) -> c_int {
         FrameSource::Haskell => OUTWARDS_SOURCE_HASKELL,
         FrameSource::DebugFrame => OUTWARDS_SOURCE_DEBUG_FRAME,
         FrameSource::ArmExidx => OUTWARDS_SOURCE_ARM_EXIDX,
+        FrameSource::Go => OUTWARDS_SOURCE_GO,
         FrameSource::Instructions => OUTWARDS_SOURCE_INSTRUCTIONS,
         FrameSource::FramePointer => OUTWARDS_SOURCE_FRAME_POINTER,
         _ => OUTWARDS_SOURCE_START,
@@ -253,6 +256,7 @@ pub extern "C" fn outwards_source_name(source: c_int) -> *const c_char {
         OUTWARDS_SOURCE_INSTRUCTIONS => c"instructions",
         OUTWARDS_SOURCE_FRAME_POINTER => c"frame pointer",
         OUTWARDS_SOURCE_HASKELL => c"Haskell frame",
+        OUTWARDS_SOURCE_GO => c"Go's table",
         _ => c"unknown source",
     };
     name.as_ptr()

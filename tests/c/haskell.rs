@@ -1,17 +1,28 @@
 //! Programs from stock GHC compilers.
 
+use crate::harness::cores::emulated_core;
 use crate::harness::{Build, Run, library_dir, root, scratch, source};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const CHAIN: [&str; 3] = ["inner", "middle", "outer"];
 const STOP: &str = "stg_stop_thread";
+const MOVED: [&str; 10] = [
+    STOP,
+    "call_back",
+    STOP,
+    "call_back",
+    "beneath",
+    "beneath",
+    STOP,
+    "call_back",
+    "beneath",
+    STOP,
+];
 
-/// A second compiler, which `scripts/fetch-ghc` installs.
-fn older_ghc() -> String {
-    let path = Run::tool(root().join("scripts/fetch-ghc"))
-        .timeout(1800)
-        .succeeds();
-    path.trim().to_owned()
+/// A compiler that `scripts/fetch-ghc` installs.
+fn fetched_ghc(arguments: &[&str]) -> String {
+    let fetch = Run::tool(root().join("scripts/fetch-ghc")).args(arguments);
+    fetch.timeout(1800).succeeds().trim().to_owned()
 }
 
 /// A function with more live values than a small bitmap can describe.
@@ -32,8 +43,7 @@ fn wide_module() -> String {
     )
 }
 
-fn ghc(compiler: &str, flags: &[&str]) -> Run {
-    let folder = library_dir().display();
+fn unlinked_ghc(compiler: &str, flags: &[&str]) -> Run {
     Run::tool(compiler)
         .args([
             "-v0",
@@ -46,12 +56,16 @@ fn ghc(compiler: &str, flags: &[&str]) -> Run {
             "program",
         ])
         .args(flags)
-        .args([
-            format!("-L{folder}"),
-            format!("-optl-Wl,-rpath,{folder}"),
-            "-loutwards".to_owned(),
-        ])
         .timeout(600)
+}
+
+fn ghc(compiler: &str, flags: &[&str]) -> Run {
+    let folder = library_dir().display();
+    unlinked_ghc(compiler, flags).args([
+        format!("-L{folder}"),
+        format!("-optl-Wl,-rpath,{folder}"),
+        "-loutwards".to_owned(),
+    ])
 }
 
 struct Program(PathBuf);
@@ -134,12 +148,22 @@ impl Program {
         );
     }
 
-    fn check_bad_stacks(&self) {
-        let whole = [&CHAIN[..], &[STOP, "call_back", STOP, "hs_main"]].concat();
-        let moved = self.run("moved").succeeds();
-        let found = landmarks(&moved, &whole);
-        assert!(found.len() >= 5 && whole.starts_with(&found), "{moved}");
+    /// The collector moves the stacks of the callers of C, and not one of them is like another.
+    fn check_moved_stacks(&self) {
+        self.shows("moved", &[&CHAIN, &MOVED, &["hs_main", "(whole)"]]);
+    }
 
+    fn check_long_traces(&self) {
+        let order = |first| [&[first][..], &["beneath"; 700], &[STOP, "hs_main"]].concat();
+        self.shows("long", &[&order("collectStackTrace")]);
+        let traces = self.run("chunks").succeeds();
+        let expected = [&order("")[1..], &["print_chunks"]].concat();
+        let found: Vec<_> = traces.lines().map(|it| landmarks(it, &expected)).collect();
+        assert_eq!(found, [&expected[..]; 2], "{traces}");
+    }
+
+    fn check_bad_stacks(&self) {
+        let whole = [&CHAIN[..], &[STOP, "hs_main"]].concat();
         let damaged = self.run("damaged").succeeds();
         assert_eq!(damaged.lines().count(), 5);
         for trace in damaged.lines() {
@@ -185,6 +209,8 @@ impl Program {
     fn check_all(&self) {
         self.check_reports();
         self.check_every_kind_of_frame();
+        self.check_moved_stacks();
+        self.check_long_traces();
         self.check_bad_stacks();
         self.check_samples();
     }
@@ -208,7 +234,56 @@ fn unoptimised() {
 
 #[test]
 fn threaded() {
-    Program::build("ghc", &["-O2", "-threaded", "-with-rtsopts=-N2 -qg"]).check_all();
+    let program = Program::build("ghc", &["-O2", "-threaded", "-with-rtsopts=-N2 -qg"]);
+    program.check_all();
+    program.shows("idle", &[&CHAIN, &[STOP, "hs_main", "(whole)"]]);
+    program.shows("idle-worker", &[&CHAIN, &[STOP, "(whole)"]]);
+}
+
+#[test]
+fn profiling() {
+    Program::build("ghc", &["-O", "-prof"]).check_all();
+}
+
+#[test]
+fn a_runtime_that_aligns_its_frame() {
+    let run = Build::object("haskell/aligned_run.S").build();
+    Program::build("ghc", &["-O", run.to_str().unwrap()]).check_all();
+}
+
+#[test]
+fn cores_of_aarch64() {
+    let compiler = fetched_ghc(&["aarch64"]);
+    let libraries = Path::new(&compiler).parent().unwrap();
+    std::fs::write(scratch().join("Wide.hs"), wide_module()).unwrap();
+    let sources = ["Scenarios.hs", "dump.c"].map(|name| source("haskell").join(name));
+    unlinked_ghc(&compiler, &["-O"]).args(sources).succeeds();
+    let reader = Build::program(root().join("examples/core.c"))
+        .flag("-U_GNU_SOURCE")
+        .name("reader");
+    let (reader, end) = (reader.build(), [STOP, "hs_main", "_start"]);
+    for (scenario, expected) in [
+        ("unsafe", [&CHAIN[..], &end].concat()),
+        ("safe", [&CHAIN[..], &end].concat()),
+        ("wide", [&["wide"][..], &CHAIN, &end].concat()),
+        ("moved", [&CHAIN[..], &MOVED, &end[1..]].concat()),
+    ] {
+        let qemu = Run::tool("qemu-aarch64").arg("-L").arg(libraries);
+        let (_, core) = emulated_core(&qemu.args(["./program", scenario]));
+        let report = reader
+            .run()
+            .arg(&core)
+            .arg("program")
+            .arg(libraries)
+            .succeeds();
+        std::fs::remove_file(core).unwrap();
+        let trace = report
+            .split("\n\n")
+            .next()
+            .unwrap()
+            .replace("libc_start", "");
+        assert_eq!(landmarks(&trace, &expected), expected, "{report}");
+    }
 }
 
 #[test]
@@ -218,7 +293,7 @@ fn dynamic() {
 
 #[test]
 fn another_version() {
-    Program::build(&older_ghc(), &["-O"]).check_all();
+    Program::build(&fetched_ghc(&[]), &["-O"]).check_all();
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod clients;
 mod dwfl;
 mod engine;
 mod examples;
+#[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
+mod go;
 mod hardening;
 mod harness_test;
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]

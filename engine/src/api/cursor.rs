@@ -31,6 +31,8 @@ pub enum FrameSource {
     Haskell,
     /// A module's `.ARM.exidx`.
     ArmExidx,
+    /// The table of code that Go compiled.
+    Go,
 }
 
 impl FrameSource {
@@ -40,7 +42,8 @@ impl FrameSource {
             Source::Registered => Self::Registered,
             Source::EhFrame => Self::EhFrame,
             Source::Haskell => Self::Haskell,
-            Source::DebugFrame | Source::Go => Self::DebugFrame,
+            Source::DebugFrame => Self::DebugFrame,
+            Source::Go | Source::GoRuntime => Self::Go,
             Source::ArmExidx => Self::ArmExidx,
             Source::Instructions | Source::FunctionEntry => Self::Instructions,
             Source::FramePointer => Self::FramePointer,

@@ -23,6 +23,8 @@ pub enum Fault {
     TooLarge,
     /// It is compressed in a way that is not known here.
     Unsupported,
+    /// Its format is older or newer than those that are known here.
+    OtherVersion,
 }
 
 impl Fault {
@@ -46,6 +48,7 @@ impl Fault {
             Self::WithoutCode => "holds only debug information, and no code",
             Self::TooLarge => "is past the limit on decompressed size",
             Self::Unsupported => "uses an unknown compression",
+            Self::OtherVersion => "is in an unknown version of its format",
         }
     }
 }
@@ -66,7 +69,9 @@ impl From<Fault> for Error {
             Fault::Corrupt | Fault::Changed => Self::FileCorrupt,
             Fault::Mismatched => Self::FileMismatch,
             Fault::OtherProcessor => Self::FileArchitecture,
-            Fault::Unreadable | Fault::TooLarge | Fault::Unsupported => Self::FileUnreadable,
+            Fault::Unreadable | Fault::TooLarge | Fault::Unsupported | Fault::OtherVersion => {
+                Self::FileUnreadable
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What the ELF header and the program headers say. All addresses are link-time addresses.
 
+use super::Format;
 use crate::arch::Processor;
 use crate::sys::hash_of;
 use crate::sys::private::{Private, Vec};
@@ -49,6 +50,8 @@ pub struct Layout {
     pub dynamic: Option<Extent>,
     pub has_interpreter: bool,
     pub build_id: Option<Extent>,
+    /// Whether it has the note with Go's own build id.
+    pub has_go_note: bool,
     /// The file offset at which the program headers end.
     pub headers_end: u64,
 }
@@ -92,6 +95,7 @@ impl Layout {
             dynamic: None,
             has_interpreter: false,
             build_id: None,
+            has_go_note: false,
             headers_end: header.e_phoff(endian).into() + size_of_val(headers) as u64,
         };
         for header in headers {
@@ -117,16 +121,43 @@ impl Layout {
                 }
                 elf::PT_DYNAMIC => layout.dynamic = Some(memory),
                 elf::PT_INTERP => layout.has_interpreter = true,
-                elf::PT_NOTE if layout.build_id.is_none() && size > 0 => {
-                    layout.build_id = contents(file_offset, memory).and_then(|notes| {
-                        build_id_in::<Elf>(endian, header.p_align(endian), notes, address)
-                    });
+                elf::PT_NOTE if size > 0 => {
+                    let notes = contents(file_offset, memory).unwrap_or_default();
+                    layout.read_notes::<Elf>(header.p_align(endian), notes, address);
                 }
                 _ => {}
             }
         }
         layout.is_program = layout.has_interpreter || header.e_type(endian) == elf::ET_EXEC;
         Some(layout)
+    }
+
+    fn read_notes<Elf>(&mut self, align: Elf::Word, notes: &[u8], address: u64)
+    where
+        Elf: FileHeader<Endian = Endianness>,
+    {
+        let all = NoteIterator::<Elf>::new(self.endian, align, notes);
+        for note in all.into_iter().flatten().map_while(Result::ok) {
+            let (name, id) = (note.name(), note.desc());
+            self.has_go_note |= name == elf::ELF_NOTE_GO;
+            if (name, note.n_type(self.endian)) == (elf::ELF_NOTE_GNU, elf::NT_GNU_BUILD_ID)
+                && !id.is_empty()
+            {
+                let offset = id.as_ptr().addr() - notes.as_ptr().addr();
+                self.build_id.get_or_insert(Extent {
+                    address: address.wrapping_add(offset as u64),
+                    size: id.len() as u64,
+                });
+            }
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        Format {
+            endian: self.endian,
+            is_64: self.is_64,
+            machine: self.machine,
+        }
     }
 
     #[inline]
@@ -201,26 +232,5 @@ pub(super) fn sample<'a>(
             hash,
             bytes(start.wrapping_add(index * stride), PIECE as usize),
         ))
-    })
-}
-
-fn build_id_in<Elf: FileHeader>(
-    endian: Elf::Endian,
-    align: Elf::Word,
-    notes: &[u8],
-    address: u64,
-) -> Option<Extent> {
-    let id = NoteIterator::<Elf>::new(endian, align, notes)
-        .ok()?
-        .map_while(Result::ok)
-        .find(|note| {
-            note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
-        })?
-        .desc();
-    let offset = id.as_ptr().addr().checked_sub(notes.as_ptr().addr())?;
-    let address = address.checked_add(offset as u64)?;
-    (!id.is_empty()).then_some(Extent {
-        address,
-        size: id.len() as u64,
     })
 }

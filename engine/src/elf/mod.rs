@@ -12,6 +12,7 @@ pub mod inflate;
 mod layout;
 mod lazy;
 mod mapped;
+pub mod pclntab;
 mod prefix;
 mod problems;
 pub mod search;

@@ -57,11 +57,7 @@ impl Module {
             && (layout.segment_at(address)).is_some_and(|segment| segment.writable);
         Ok(Dynamic {
             module: self,
-            format: Format {
-                endian: layout.endian,
-                is_64: layout.is_64,
-                machine: layout.machine,
-            },
+            format: layout.format(),
             entries: self.bytes_at(address).ok_or(Fault::Corrupt)?,
             applied: if is_relocated { self.bias() } else { 0 },
         })
@@ -73,18 +69,23 @@ impl Module {
         Some(pointer.wrapping_add(self.bias()))
     }
 
+    /// Must precede a lookup in the module's loaded bytes, whose file may have changed.
+    pub(crate) fn check_loaded_bytes(&self) -> Result<(), Fault> {
+        if self.backing() == Backing::Memory {
+            return self.is_loaded_intact().then_some(()).ok_or(Fault::Changed);
+        }
+        self.own_file()
+            .map(drop)
+            .map_err(|fault| match self.origin().origin {
+                // Its twins that are still loaded have them, so the loss must not be remembered.
+                Origin::Loaded { .. } if !fault.passes() => Fault::Changed,
+                _ => fault,
+            })
+    }
+
     /// The symbols that the module exports, from its loaded bytes.
     pub fn dynamic_symbols(&self) -> Result<SymbolTable<'_>, Fault> {
-        if self.backing() == Backing::File {
-            self.own_file()
-                .map_err(|fault| match self.origin().origin {
-                    // Its twins that are still loaded have them, so the loss must not be remembered.
-                    Origin::Loaded { .. } if !fault.passes() => Fault::Changed,
-                    _ => fault,
-                })?;
-        } else if !self.is_loaded_intact() {
-            return Err(Fault::Changed);
-        }
+        self.check_loaded_bytes()?;
         let dynamic = self.dynamic()?;
         let size = dynamic.value(elf::DT_STRSZ).ok_or(Fault::Missing)?;
         SymbolTable::dynamic(dynamic.format, size, |tag| dynamic.table(tag)).ok_or(Fault::Missing)

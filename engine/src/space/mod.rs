@@ -7,6 +7,7 @@ mod dynamic;
 mod files;
 pub mod foreign;
 pub mod generated;
+mod go_table;
 mod intervals;
 mod keys;
 pub mod local;
@@ -17,6 +18,7 @@ mod window;
 
 pub use budget::Budget;
 pub use copied_fde::{CopiedFde, Record};
+pub use go_table::GoTable;
 pub use keys::{KEY_BITS, Key, KeyRange};
 pub use local::Local;
 pub use module::{Backing, FrameSegment, Module};

@@ -4,6 +4,7 @@ use core::ffi::CStr;
 
 use super::access::Access;
 use super::dwarf::SourceLine;
+use super::go::GoCall;
 use super::tables::{Answer, readable};
 use super::{Line, Symbol, noting_exhaustion};
 use crate::space::Module;
@@ -41,6 +42,7 @@ pub(super) enum Source<'a> {
     Generated(Described<'a>),
     /// The answer's line and scope move outwards with the calls.
     Tables(&'a Module, Answer),
+    Go(&'a Module, GoCall),
 }
 
 impl From<SourceLine> for Line<'_> {
@@ -78,7 +80,7 @@ impl<'a> Calls<'a> {
     pub fn problem(&self) -> Option<&'a CStr> {
         match self.source {
             Source::Nothing(problem) | Source::Generated(Described { problem, .. }) => problem,
-            Source::Tables(..) => None,
+            Source::Tables(..) | Source::Go(..) => None,
         }
     }
 
@@ -86,7 +88,7 @@ impl<'a> Calls<'a> {
     #[inline]
     pub fn tables(&self) -> Option<&'a Module> {
         match self.source {
-            Source::Tables(module, _) => Some(module),
+            Source::Tables(module, _) | Source::Go(module, _) => Some(module),
             _ => None,
         }
     }
@@ -102,6 +104,7 @@ impl<'a> Calls<'a> {
                 size: function.code.size,
             }),
             Source::Tables(module, answer) => Some(Symbol::new(module, answer.symbol?.named())),
+            Source::Go(_, call) => Some(call.symbol()),
         }
     }
 
@@ -110,6 +113,7 @@ impl<'a> Calls<'a> {
     pub fn line(&self) -> Option<Line<'a>> {
         match self.source {
             Source::Tables(_, answer) => answer.line.map(Line::from),
+            Source::Go(_, call) => call.line(),
             Source::Generated(function) => {
                 (function.line).map(|(file, line, column)| Line { file, line, column })
             }
@@ -119,7 +123,11 @@ impl<'a> Calls<'a> {
 
     /// Whether debug information describes the function, so that no inlined call is left out.
     pub fn is_complete(&self) -> bool {
-        matches!(self.source, Source::Tables(_, answer) if answer.scope.is_some())
+        match self.source {
+            Source::Tables(_, answer) => answer.scope.is_some(),
+            Source::Go(_, call) => call.has_rows(),
+            _ => false,
+        }
     }
 
     /// Moves `count` calls outwards.
@@ -135,6 +143,10 @@ impl<'a> Calls<'a> {
         {
             answer.scope = Some(caller);
             answer.line = noting_exhaustion(module, Access::with(|it| callee.call_line(it)));
+        } else if let Source::Go(_, call) = &mut self.source
+            && let Some(caller) = call.caller(count)
+        {
+            *call = caller;
         } else {
             self.is_done = true;
         }
@@ -147,6 +159,7 @@ impl<'a> Calls<'a> {
         }
         let (module, answer) = match self.source {
             Source::Tables(module, answer) => (module, answer),
+            Source::Go(_, call) => return Some(call.call()),
             Source::Nothing(_) => return Some(Call::default()),
             Source::Generated(function) => {
                 return Some(Call {

@@ -13,6 +13,7 @@ mod demangle;
 mod dwarf;
 mod exported;
 mod functions;
+mod go;
 mod haskell;
 mod memo;
 mod name;
@@ -27,6 +28,7 @@ use core::ffi::CStr;
 use self::calls::Source;
 pub use self::calls::{Call, Calls};
 pub use self::demangle::demangle;
+use self::go::GoCall;
 use self::name::Named;
 use self::sources::exports;
 use crate::elf::Fault;
@@ -110,14 +112,30 @@ pub fn lookup<'a>(
         return Calls::new(Source::Generated(function));
     }
     let source = module.map_or(Source::Nothing(None), |module| {
-        let answer = tables::answer(module, module.link_address(address), detail);
-        Source::Tables(module, answer)
+        in_module(module, address, detail)
     });
     match (subject, source) {
         (_, Source::Tables(_, answer)) if answer.symbol.is_some() => Calls::new(source),
+        (None, _) | (_, Source::Go(..)) => Calls::new(source),
         (Some(subject), _) => published(subject, address, detail, source),
-        (None, _) => Calls::new(source),
     }
+}
+
+/// Go's table comes first where it has lines, so that stripping a program changes no name.
+#[inline]
+fn in_module(module: &Module, address: u64, detail: Detail) -> Source<'_> {
+    if detail > Detail::Symbol
+        && let Some(call) = GoCall::at(module, address).filter(GoCall::has_rows)
+    {
+        return Source::Go(module, call);
+    }
+    let answer = tables::answer(module, module.link_address(address), detail);
+    if answer.symbol.is_none()
+        && let Some(call) = GoCall::at(module, address)
+    {
+        return Source::Go(module, call);
+    }
+    Source::Tables(module, answer)
 }
 
 /// Asks what the process has published of generated code, unless the address is in a module's own.

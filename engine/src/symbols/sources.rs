@@ -40,7 +40,7 @@ fn sources(module: &Module) -> Result<&Sources, Fault> {
 
 /// The one table of its type that is made from a module's loaded bytes.
 #[inline]
-fn of_image<T: Send + Sync>(
+pub(super) fn of_image<T: Send + Sync>(
     module: &Module,
     make: impl FnOnce() -> Result<T, Fault>,
 ) -> Result<&'static T, Fault> {

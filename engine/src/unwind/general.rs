@@ -124,9 +124,8 @@ pub fn step<A: Arch>(
         match source {
             _ if rule.is_inferred() => return inferred::step(space, frame, caller, rule, need),
             Source::Haskell => haskell::step(space, frame, caller)?,
-            Source::Go if go::is_supported::<A>() => {
-                caller.set_by_record(go::step::<A>(space, here, rule)?)
-            }
+            Source::GoRuntime if need == Need::Position => return Err(End::UnknownRegister),
+            Source::GoRuntime => go::step(space, frame, caller, rule)?,
             _ => vector_length::unwind(frame, rule, space, caller, need)?,
         }
         Ok(Step {

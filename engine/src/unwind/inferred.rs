@@ -3,7 +3,7 @@
 use super::cache::verified::VerifiedKey;
 use super::general::{self, Need, Step};
 use super::rule::{Kind, Rule, Source, Witness};
-use super::{End, Frame, Position, first_frame, frame_record, go, plausible, reading, sources};
+use super::{End, Frame, Position, first_frame, frame_record, plausible, reading, sources};
 use crate::arch::Arch;
 use crate::space::{Space, read_word};
 use core::hash::BuildHasher;
@@ -86,7 +86,6 @@ pub fn step<A: Arch>(
         }
         _ if is_end_of_back_chain::<A>(space, here) => Err(End::Outermost),
         _ if first_frame::is_entry_code(space, here) => Err(End::Outermost),
-        _ if go::is_goroutine_end::<A>(space, here) => Err(End::Outermost),
         _ => {
             if is_settled
                 && !is_read

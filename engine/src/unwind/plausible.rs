@@ -3,7 +3,7 @@
 
 use super::cache::verified::VerifiedKey;
 use super::rule::{Kind, Rule, Source};
-use super::{Frame, Position, frame_record, general, go, reading, sources};
+use super::{Frame, Position, frame_record, general, reading, sources};
 use crate::arch::{Arch, slots_in};
 use crate::space::{Protection, Space};
 use crate::sys::probe::PAGE;
@@ -110,7 +110,6 @@ pub fn is_caller<A: Arch>(
         _ if !is_above => false,
         // Reading that has gone wrong gives any word, and leaves the chain of records intact.
         Evidence::MayBeCode if was_read || may_be_data(space, callee, caller) => false,
-        _ if go::is_goroutine_end::<A>(space, caller) => true,
         _ => match general::rule_at::<A>(space, caller, rule).map(|()| rule.head) {
             Some(head) if head.kind == Kind::Signal => true,
             // A frame pointer that is none may lead to a function pointer, which looks like a

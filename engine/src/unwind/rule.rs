@@ -65,8 +65,9 @@ pub enum Source {
     EhFrame,
     Haskell,
     DebugFrame,
-    /// A `.debug_frame` that Go wrote, which leaves out the frame pointer and changes of stack.
     Go,
+    /// Go's table, in a function of the runtime whose frame size does not lead to its caller.
+    GoRuntime,
     ArmExidx,
     /// The return address is a function's first instruction: a coroutine's end, or junk.
     FunctionEntry,

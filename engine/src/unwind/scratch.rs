@@ -28,7 +28,7 @@ static POOL: [Scratch; COUNT] = [const {
 impl Rule {
     /// Runs `job` with a blank rule. Only if the whole pool is in use does that lie on the stack.
     #[inline]
-    pub(crate) fn with_blank<R>(job: impl FnOnce(&mut Self) -> R) -> R {
+    pub fn with_blank<R>(job: impl FnOnce(&mut Self) -> R) -> R {
         #[cold]
         #[inline(never)]
         fn on_stack<R>(job: impl FnOnce(&mut Rule) -> R) -> R {

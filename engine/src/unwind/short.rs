@@ -26,7 +26,9 @@ impl Packed {
 
     pub fn new<A: Arch>(rule: &Rule) -> Self {
         match rule.head.kind {
-            _ if matches!(rule.head.source, Source::Go | Source::FunctionEntry) => Self::GENERAL,
+            _ if matches!(rule.head.source, Source::GoRuntime | Source::FunctionEntry) => {
+                Self::GENERAL
+            }
             Kind::Outermost => Self::OUTERMOST,
             Kind::Signal if is_common_signal_frame::<A>(rule) => Self::SIGNAL,
             Kind::Call if !rule.is_inferred() => Self::of_minimal::<A>(&rule.minimal::<A>())

@@ -1,6 +1,6 @@
 //! Asks the sources of rules in their order of trust.
 
-use super::rule::{Base, Kind, MinimalRule, Rule, Source};
+use super::rule::{Kind, MinimalRule, Rule, Source};
 use super::{Position, dwarf, exidx, faulty_tables, first_frame, go, haskell, reading};
 use crate::arch::{Arch, Dialect, SignalFrame};
 use crate::space::{FrameSegment, MissingCode, Space};
@@ -99,6 +99,7 @@ fn ask_in_turn<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) ->
     }
     signal_trampoline::<A>(space, at, rule)
         .or_else(|| table::<A>(space, at, rule))
+        .or_else(|| go::rule_at::<A>(space, at, rule))
         .or_else(|| haskell::recognise::<A>(space, at, rule))
         .or_else(|| function_entry::<A>(space, at, rule))
         .or_else(|| (!at.is_exact).then(|| exidx::rule_at::<A>(space, at.instruction(), rule))?)
@@ -153,10 +154,15 @@ fn is_lasting<A: Arch>(space: &mut dyn Space, at: Position, rule: &Rule) -> bool
     if rule.head.source == Source::Haskell {
         return false;
     }
+    if matches!(rule.head.source, Source::Go | Source::GoRuntime) {
+        return true;
+    }
     if !rule.is_inferred() {
         return faulty_tables::is_trusted::<A>(space, at, rule);
     }
-    (space.module(at.instruction())).is_none_or(|module| dwarf::has_read_all_tables(&module))
+    (space.module(at.instruction())).is_none_or(|module| {
+        dwarf::has_read_all_tables(&module) && module.known_go_table().is_some()
+    })
 }
 
 /// Whether the code was loaded from a file, and is not meant to be rewritten.
@@ -206,23 +212,20 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
     let address = at.instruction();
     let (code, is_blank) = dwarf::with_entry::<A, _>(space, address, |entry| {
         let row = entry.rule_at(address, rule)?;
-        if go::has_written::<A>(entry) && rule.head.cfa.base == Base::Register(A::SP) {
-            rule.head.source = Source::Go;
-        }
         Some((
             entry.code(),
             row.end.wrapping_sub(row.start) == entry.code().size,
         ))
     })?;
+    if rule.head.source == Source::DebugFrame && go::covers(space, address) {
+        return None;
+    }
     if code.end() == at.ip && function_entry::<A>(space, at, rule).is_some() {
         return Some(());
     }
     // GHC writes a `.debug_frame`, but one that covers only the start of each function.
     if rule.head.source == Source::DebugFrame && haskell::recognise::<A>(space, at, rule).is_some()
     {
-        return Some(());
-    }
-    if rule.head.source == Source::Go {
         return Some(());
     }
     if is_blank && reading::is_rule_of_entry::<A>(rule) {

@@ -11,6 +11,7 @@
 //! `OUTWARDS_TEST_CARGO` is the command that builds the library. `scripts/test-cross` sets all three.
 
 mod build;
+pub mod cores;
 mod library;
 mod run;
 pub mod target;

@@ -339,6 +339,7 @@ impl WantedFile<'_> {
             is_program: false,
             dynamic: None,
             has_interpreter: false,
+            has_go_note: false,
             build_id: None,
             headers_end: 0,
         });

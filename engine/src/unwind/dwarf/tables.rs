@@ -265,4 +265,5 @@ pub fn index_tables(module: &Module) {
         EhFrameIndex::search(module, address, dialect);
     }
     DebugFrameIndex::search(module, address, dialect);
+    _ = module.go_table();
 }

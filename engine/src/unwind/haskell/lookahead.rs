@@ -4,29 +4,12 @@
 //! frame that it is returning from, or part of one that it is building. The instructions ahead
 //! tell which slots are the function's own.
 
-use crate::arch::Arch;
-use crate::arch::effect::{Effect, Flow, LONGEST_INSTRUCTION, Sum, Target};
-use crate::arch::x86_64::X86_64;
+use super::abi::Abi;
+use crate::arch::effect::{Effect, Flow, InstructionSet, LONGEST_INSTRUCTION, Sum, Target};
 use crate::space::Space;
 use crate::sys::side_stack;
 
 const MOST_INSTRUCTIONS: usize = 256;
-
-/// A safe call is followed by one to `resumeThread`, and then `add $8, %rsp; mov %rax, %r13`.
-const RESUMPTION: &[u8] = b"\x48\x83\xc4\x08\x49\x89\xc5";
-
-/// Whether the thread is suspended at `ip`, so that the collector may run.
-pub fn is_in_safe_call(space: &mut dyn Space, ip: u64) -> bool {
-    let mut code = [0; 80];
-    space.read_code(ip, &mut code);
-    code.windows(RESUMPTION.len())
-        .any(|bytes| bytes == RESUMPTION)
-}
-
-/// Whether two addresses could be in one function.
-pub fn is_near(a: u64, b: u64) -> bool {
-    a.abs_diff(b) < 1 << 20
-}
 
 /// Offsets are in bytes from the present stack pointer.
 #[derive(Default)]
@@ -41,9 +24,9 @@ pub struct PendingStackEffects {
 
 impl PendingStackEffects {
     /// Follows one path, up to the first indirect jump: no other leads into a caller's code.
-    pub fn of(space: &mut dyn Space, ip: u64) -> Self {
+    pub fn of(space: &mut dyn Space, set: &InstructionSet, abi: &Abi, ip: u64) -> Self {
         let mut future = Self::default();
-        side_stack::run(|| future.follow(space, ip));
+        side_stack::run(|| future.follow(space, set, abi, ip));
         future
     }
 
@@ -57,30 +40,34 @@ impl PendingStackEffects {
         self.returns_through.filter(|&offset| self.keeps(offset))
     }
 
-    fn follow(&mut self, space: &mut dyn Space, mut ip: u64) -> Option<()> {
-        let decode = X86_64::INSTRUCTIONS?.decode;
-        let mut moved = 0i64;
+    fn follow(
+        &mut self,
+        space: &mut dyn Space,
+        set: &InstructionSet,
+        abi: &Abi,
+        mut ip: u64,
+    ) -> Option<()> {
+        let (mut moved, mut loaded) = (0i64, None);
         for _ in 0..MOST_INSTRUCTIONS {
             let mut code = [0; LONGEST_INSTRUCTION];
             let count = space.read_code(ip, &mut code);
-            let instruction = decode(&code[..count], ip)?;
-            let mut loaded = None;
+            let instruction = (set.decode)(&code[..count], ip)?;
             for effect in instruction.effects {
                 let in_stack = |sum: Sum| {
                     moved
                         .checked_add(sum.offset)
-                        .filter(|_| (sum.base, sum.index) == (Some(X86_64::FP), None))
+                        .filter(|_| (sum.base, sum.index) == (Some(abi.stack), None))
                 };
                 match effect {
-                    Effect::Set {
-                        to: X86_64::FP,
-                        value,
-                    } => moved = in_stack(value)?,
-                    Effect::Load { to: X86_64::FP, .. } | Effect::Clobber(X86_64::FP) => {
+                    Effect::Set { to, value } if to == abi.stack => moved = in_stack(value)?,
+                    Effect::Load { to, .. } | Effect::Clobber(to) if to == abi.stack => {
                         return None;
                     }
                     Effect::Load { to, from, .. } => {
                         loaded = in_stack(from).map(|offset| (to, offset))
+                    }
+                    Effect::Set { to, .. } | Effect::Clobber(to) => {
+                        loaded = loaded.filter(|&(register, _)| register != to)
                     }
                     Effect::Store { to, .. } => {
                         self.overwritten |= in_stack(to).map_or(0, |offset| bit(offset as u64))

@@ -1,35 +1,38 @@
-//! The frames of code that GHC compiled for x86-64.
+//! The frames of code that GHC compiled for x86-64 or aarch64.
 //!
-//! Haskell code has a stack of its own in the heap, to which rbp points, while rsp stays in the
-//! frame of the runtime's `StgRun`. Each frame begins with its return address, and an info table
-//! just before that address gives the frame's size. None of this needs symbols or debug
-//! information: Haskell code is recognised by `StgRun`'s frame, and its stack by r15.
+//! Haskell code has a stack of its own in the heap, while the C stack stays in the frame of the
+//! runtime's `StgRun`. Each frame begins with its return address, and an info table just before that
+//! address gives the frame's size. None of this needs symbols or debug information: Haskell code is
+//! recognised by `StgRun`'s frame, and its stack by the register that holds its limit.
+//!
+//! The frames on a Haskell stack have their place there as their frame pointer.
 
+mod abi;
 mod lookahead;
+mod machine;
 mod run_frame;
+mod safe_call;
 mod stack;
 
 use super::frame::RegisterLocation;
 use super::rule::{Kind, Rule, Source};
 use super::{End, Frame, Position};
-use crate::arch::x86_64::X86_64;
-use crate::arch::{Arch, Slot};
+use crate::arch::Arch;
 use crate::space::Space;
+use abi::Abi;
+use lookahead::PendingStackEffects;
 use run_frame::RunFrame;
+use safe_call::SafeCall;
 use stack::{Chunk, Next};
 
-/// GHC's `SpLim`, a fixed distance into the current chunk of the stack.
-const LIMIT: Slot = 15;
+/// A function's return points lie nearer to its calls than this.
+const LARGEST_FUNCTION: u64 = 1 << 20;
 
 /// Marks the code at a position as Haskell, if the C stack shows that it is.
 pub fn recognise<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Option<()> {
-    is_supported::<A>().then(|| RunFrame::around(space, at))??;
+    RunFrame::around::<A>(space, at)?;
     rule.reset(Kind::Call, Source::Haskell, A::IP);
     Some(())
-}
-
-fn is_supported<A: Arch>() -> bool {
-    A::MACHINE == X86_64::MACHINE && A::WORD == X86_64::WORD
 }
 
 /// Writes the caller of a frame in Haskell code. Haskell return addresses count as exact, because
@@ -40,62 +43,67 @@ pub fn step<A: Arch>(
     frame: &Frame<A>,
     caller: &mut Frame<A>,
 ) -> Result<(), End> {
-    if !is_supported::<A>() {
-        return Err(End::NoRule);
-    }
+    let abi = Abi::of::<A>().ok_or(End::NoRule)?;
     let here = frame.position();
-    let (run, chunk, slot) = match frame.haskell_stack_end {
-        0 => enter(space, frame)?,
-        end => {
-            let (run, chunk) = (RunFrame { sp: here.sp }, Chunk { end });
-            match chunk.after(space, here.fp).ok_or(End::NoRule)? {
-                Next::Frame(slot) => (run, chunk, slot),
-                Next::Chunk(object) => {
-                    let (chunk, slot) = Chunk::suspended(space, object).ok_or(End::NoRule)?;
-                    (run, chunk, slot)
-                }
-                Next::Stop => return run.leave(space, caller),
-            }
+    let (sp, chunk, next) = match frame.haskell_stack_end {
+        0 => {
+            let run = RunFrame::around::<A>(space, here).ok_or(End::NoRule)?;
+            let (chunk, next) = enter(space, frame, abi, run)?;
+            (run.sp, chunk, next)
+        }
+        packed => {
+            let chunk = Chunk::unpack(packed);
+            (here.sp, chunk, chunk.after(space, here.fp))
+        }
+    };
+    let (chunk, slot) = match next.ok_or(End::NoRule)? {
+        Next::Frame(slot) => (chunk, slot),
+        Next::Chunk(object) => chunk.outer(space, object).ok_or(End::NoRule)?,
+        Next::Stop => {
+            return (RunFrame::at::<A>(space, sp).ok_or(End::NoRule)?).leave(space, caller);
         }
     };
     let ip = chunk.return_address(space, slot).ok_or(End::NoRule)?;
     *caller = Frame::at(Position {
         ip,
-        sp: run.sp,
+        sp,
         fp: slot,
         is_exact: true,
     });
     caller.set(A::IP, Some(ip), RegisterLocation::Memory(slot));
-    caller.haskell_stack_end = chunk.end;
+    caller.haskell_stack_end = chunk.pack();
     Ok(())
 }
 
 /// Finds the first frame beyond the function that was interrupted or is calling C.
-fn enter<A: Arch>(space: &mut dyn Space, frame: &Frame<A>) -> Result<(RunFrame, Chunk, u64), End> {
-    let here = frame.position();
-    let run = RunFrame::around(space, here).ok_or(End::NoRule)?;
-    let limit = frame.registers.get(LIMIT).ok_or(End::UnknownRegister)?;
-    let object = stack::object_with_limit(limit);
-    let (chunk, saved_sp) = Chunk::suspended(space, object).ok_or(End::NoRule)?;
-    if !(object..chunk.end).contains(&here.fp) {
-        return Err(End::NoRule);
+#[inline(never)]
+fn enter<A: Arch>(
+    space: &mut dyn Space,
+    frame: &Frame<A>,
+    abi: &Abi,
+    run: RunFrame,
+) -> Result<(Chunk, Option<Next>), End> {
+    let [sp, limit] = [abi.stack, abi.limit].map(|slot| frame.registers.get(slot));
+    let ((sp, limit), ip) = (
+        sp.zip(limit).ok_or(End::UnknownRegister)?,
+        frame.position().ip,
+    );
+    let in_place = Chunk::with_limit(space, limit, sp);
+    if let Some(call) = SafeCall::at(space, frame) {
+        // The collector may have moved the stack, and put another in its place.
+        let unmoved = || in_place.filter(|&(_, saved)| saved == sp);
+        let (chunk, top) = (call.stack::<A>(space, run).or_else(unmoved)).ok_or(End::NoRule)?;
+        // The top frame is this function's own.
+        let own = chunk.return_address(space, top);
+        own.filter(|own| own.abs_diff(ip) < LARGEST_FUNCTION)
+            .ok_or(End::NoRule)?;
+        return Ok((chunk, chunk.after(space, top)));
     }
-    let slot = if lookahead::is_in_safe_call(space, here.ip) {
-        // The collector may have moved the stack, and put something else in its place. If not,
-        // the top frame is this function's own.
-        let own = chunk
-            .return_address(space, here.fp)
-            .filter(|&own| saved_sp == here.fp && lookahead::is_near(own, here.ip));
-        match own.and_then(|_| chunk.after(space, here.fp)) {
-            Some(Next::Frame(slot)) => Some(slot),
-            _ => None,
-        }
-    } else {
-        let future = lookahead::PendingStackEffects::of(space, here.ip);
-        match future.return_slot() {
-            Some(offset) => here.fp.checked_add(offset),
-            None => chunk.first_frame(space, here.fp, |slot| future.keeps(slot - here.fp)),
-        }
+    let ((chunk, _), set) = in_place.zip(A::INSTRUCTIONS).ok_or(End::NoRule)?;
+    let future = PendingStackEffects::of(space, set, abi, ip);
+    let slot = match future.return_slot() {
+        Some(offset) => sp.checked_add(offset),
+        None => chunk.first_frame(space, sp, |slot| future.keeps(slot - sp)),
     };
-    Ok((run, chunk, slot.ok_or(End::NoRule)?))
+    Ok((chunk, slot.map(Next::Frame)))
 }
