@@ -7,10 +7,6 @@ fn target(key: &str) -> String {
 }
 
 fn main() {
-    println!("cargo::rustc-check-cfg=cfg(has_libunwind)");
-    if target("ENDIAN") == "little" && target("ARCH") != "riscv64" {
-        println!("cargo::rustc-cfg=has_libunwind");
-    }
     for source in C_SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }

@@ -29,7 +29,7 @@ typedef struct {
     struct unw_sigcontext uc_mcontext;
 } unw_tdep_context_t;
 
-/* Cursors give the general registers and the instruction pointer. */
+/* Cursors give the general and floating-point registers and the instruction pointer. */
 typedef enum {
     UNW_AARCH64_X0 = 0, UNW_AARCH64_X1, UNW_AARCH64_X2, UNW_AARCH64_X3, UNW_AARCH64_X4,
     UNW_AARCH64_X5, UNW_AARCH64_X6, UNW_AARCH64_X7, UNW_AARCH64_X8, UNW_AARCH64_X9, UNW_AARCH64_X10,
@@ -56,7 +56,7 @@ typedef enum {
 
 #include "libunwind-common.h"
 
-/* Stores the general registers that calls preserve, the link register, sp and pc. It is inline,
+/* Stores the registers that calls preserve, the link register, sp and pc. It is inline,
  * since libunwind exports no such function here. The other registers count as changed, so that
  * unw_resume can come back to it. */
 #define unw_tdep_getcontext(context)                                                          \
@@ -65,6 +65,10 @@ typedef enum {
         register uint64_t unw_result_ __asm__("x0") = (uint64_t)unw_registers_;               \
         __asm__ __volatile__(".irp n, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30\n"   \
                              "str x\\n, [x0, #(8 * \\n)]\n"                                   \
+                             ".endr\n"                                                        \
+                             ".irp n, 8, 9, 10, 11, 12, 13, 14, 15\n"                         \
+                             "add x1, x0, #(296 + 16 * \\n)\n"                                \
+                             "str q\\n, [x1]\n"                                               \
                              ".endr\n"                                                        \
                              "mov x1, sp\n"                                                   \
                              "adr x2, 1f\n"                                                   \

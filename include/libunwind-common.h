@@ -142,7 +142,7 @@ typedef struct unw_save_loc {
         unw_word_t addr;     /* UNW_SLT_MEMORY */
         unw_regnum_t regnum; /* UNW_SLT_REG: a register of the innermost frame */
     } u;
-#ifdef __x86_64__
+#if defined __x86_64__ || defined __riscv || defined __s390x__
     unw_tdep_save_loc_t extra;
 #endif
 } unw_save_loc_t;
@@ -151,6 +151,8 @@ typedef struct unw_save_loc {
 int unw_get_reg(unw_cursor_t *cursor, unw_regnum_t number, unw_word_t *value);
 /* Also writes the place where the register is kept, except for the UNW_REG_EH registers. */
 int unw_set_reg(unw_cursor_t *cursor, unw_regnum_t number, unw_word_t value);
+/* Likewise for floating-point registers, of which x86-64 and 32-bit Arm have none here. One that is
+ * narrower than the value, or of which only a part was saved, fills its first bytes. */
 int unw_get_fpreg(unw_cursor_t *cursor, unw_regnum_t number, unw_fpreg_t *value);
 int unw_set_fpreg(unw_cursor_t *cursor, unw_regnum_t number, unw_fpreg_t value);
 /* Says where the frame's value of a register is kept. */
@@ -175,7 +177,7 @@ typedef struct unw_proc_info {
     /* A find_proc_info accessor passes on what a search put in these two and in `gp`. */
     int unwind_info_size;
     void *unwind_info;
-#ifdef __x86_64__
+#if defined __x86_64__ || defined __riscv || defined __s390x__
     unw_tdep_proc_info_t extra;
 #endif
 } unw_proc_info_t;

@@ -17,7 +17,7 @@ typedef int64_t unw_sword_t;
 typedef double unw_tdep_fpreg_t;
 typedef ucontext_t unw_tdep_context_t;
 
-/* Cursors give the general registers and the instruction pointer. */
+/* Cursors give the general and floating-point registers and the instruction pointer. */
 typedef enum {
     UNW_PPC64_R0 = 0, UNW_PPC64_R1, UNW_PPC64_R2, UNW_PPC64_R3, UNW_PPC64_R4, UNW_PPC64_R5,
     UNW_PPC64_R6, UNW_PPC64_R7, UNW_PPC64_R8, UNW_PPC64_R9, UNW_PPC64_R10, UNW_PPC64_R11,

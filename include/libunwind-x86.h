@@ -21,7 +21,7 @@ typedef union {
 } unw_tdep_fpreg_t;
 typedef ucontext_t unw_tdep_context_t;
 
-/* Cursors give the general registers and the instruction pointer. */
+/* Cursors give the general and floating-point registers and the instruction pointer. */
 typedef enum {
     UNW_X86_EAX = 0, UNW_X86_EDX, UNW_X86_ECX, UNW_X86_EBX, UNW_X86_ESI, UNW_X86_EDI, UNW_X86_EBP,
     UNW_X86_ESP, UNW_X86_EIP, UNW_X86_EFLAGS, UNW_X86_TRAPNO,

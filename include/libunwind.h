@@ -20,8 +20,14 @@
 #include "libunwind-x86.h"
 #elif defined __arm__
 #include "libunwind-arm.h"
-#elif defined __powerpc64__ && defined __LITTLE_ENDIAN__
+#elif defined __powerpc64__
 #include "libunwind-ppc64.h"
+#elif defined __powerpc__
+#include "libunwind-ppc32.h"
+#elif defined __riscv && __riscv_xlen == 64
+#include "libunwind-riscv.h"
+#elif defined __s390x__
+#include "libunwind-s390x.h"
 #else
 #error "outwards does not provide libunwind's interface on this processor"
 #endif

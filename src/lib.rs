@@ -16,7 +16,6 @@ mod libdw;
 mod libgcc;
 #[cfg(any(feature = "dwfl", feature = "libgcc"))]
 mod library;
-#[cfg(has_libunwind)]
 mod libunwind;
 mod load;
 mod loader;

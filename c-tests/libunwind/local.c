@@ -63,7 +63,7 @@ static void names_procedures(void)
     CHECK_EQ(unw_get_proc_name(&cursor, name, sizeof name, &offset), 0);
     CHECK_STR(name, __func__);
     CHECK_EQ(unw_get_proc_info(&cursor, &info), 0);
-    CHECK_EQ(info.start_ip, (uintptr_t)CODE(names_procedures));
+    CHECK_EQ(info.start_ip, (uintptr_t)CODE_OF(names_procedures));
     CHECK_EQ(info.start_ip + offset, ip);
     CHECK(info.end_ip > ip);
 
@@ -137,8 +137,10 @@ static NOINLINE void resume_outer(volatile int depth)
     CURSOR_HERE;
     while (depth--)
         CHECK_EQ(unw_step(&cursor), 1);
-#ifdef __powerpc64__
-    CHECK_EQ(unw_set_reg(&cursor, UNW_PPC64_R3, 42), 0);
+#if defined __powerpc__
+    CHECK_EQ(unw_set_reg(&cursor, 3, 42), 0);
+#elif defined __s390x__
+    CHECK_EQ(unw_set_reg(&cursor, UNW_S390X_R2, 42), 0);
 #else
     CHECK_EQ(unw_set_reg(&cursor, UNW_REG_EH, 42), 0);
 #endif

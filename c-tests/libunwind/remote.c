@@ -162,7 +162,7 @@ static void each_search_finds_the_frames(void)
         unw_proc_info_t info;
         check_sample(space);
         CHECK_EQ(unw_get_proc_info(&cursor, &info), 0);
-        CHECK_PTR(info.start_ip, take_sample);
+        CHECK_PTR(info.start_ip, CODE_OF(take_sample));
         check_name(&cursor, "given");
         unw_destroy_addr_space(space);
     }

@@ -105,10 +105,10 @@ static void states_step_like_unw_step(void)
 
 static void a_fresh_cursor_reaches_any_function(void)
 {
-    CHECK_EQ(learn((uintptr_t)CODE(work), 0), 0);
-    CHECK_EQ(intervals[0].start, (uintptr_t)CODE(work));
+    CHECK_EQ(learn((uintptr_t)CODE_OF(work), 0), 0);
+    CHECK_EQ(intervals[0].start, (uintptr_t)CODE_OF(work));
     CHECK(interval_count > 2);
-    CHECK_EQ(learn((uintptr_t)CODE(order), UNW_INIT_SIGNAL_FRAME), 0);
+    CHECK_EQ(learn((uintptr_t)CODE_OF(order), UNW_INIT_SIGNAL_FRAME), 0);
     CHECK_EQ(learn(64, 0), -UNW_ENOINFO);
 }
 

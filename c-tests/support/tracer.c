@@ -4,10 +4,8 @@
 #include <outwards.h>
 #include <unwind.h>
 
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && !defined __riscv
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
-#endif
 
 /* Not every C library has <execinfo.h>. */
 int backtrace(void **frames, int capacity);
@@ -56,7 +54,6 @@ static NOINLINE int through_cursor(void **frames, int capacity)
     return count;
 }
 
-#ifdef UNW_LOCAL_ONLY
 static NOINLINE int through_unw_step(void **frames, int capacity)
 {
     unw_context_t context;
@@ -72,7 +69,6 @@ static NOINLINE int through_unw_step(void **frames, int capacity)
     } while (count < capacity && unw_step(&cursor) > 0);
     return count;
 }
-#endif
 
 struct filling {
     void **frames;
@@ -106,9 +102,7 @@ static adapter *chosen_adapter(void)
         { "backtrace", through_backtrace },
         { "native", through_native },
         { "cursor", through_cursor },
-#ifdef UNW_LOCAL_ONLY
         { "unw_step", through_unw_step },
-#endif
         { "_Unwind_Backtrace", through_unwind_backtrace },
     };
     static adapter *_Atomic chosen;

@@ -177,7 +177,7 @@ pub mod sys {
         #[cfg(target_arch = "aarch64")]
         pub use crate::sys::ptrace::signature_mask;
         pub use crate::sys::ptrace::{
-            general_registers, peek, poke, resume, set_general_registers,
+            general_registers, peek, poke, register_set, resume, set_register_set,
         };
     }
 

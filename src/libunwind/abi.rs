@@ -140,3 +140,23 @@ pub struct AccessorTable {
     /// `get_proc_ip_range` and `ptrauth_insn_mask`, which no walk asks.
     pub unused: [Word; 2],
 }
+
+/// Exports the module's `ACCESSORS`. Programs hold copies of such a table, so it is recognised by its
+/// contents. The symbol has the size of release 1.6, since the loader warns of one that is larger than
+/// a program's copy. A client of release 1.8 that uses it in place finds the later members behind it.
+macro_rules! exported_accessors {
+    ($table:ident, $get_elf_filename:ident) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(link_section = concat!(".data.outwards", stringify!($table)))]
+        static mut $table: Accessors = ACCESSORS;
+
+        core::arch::global_asm!(
+            concat!(".pushsection .data.outwards", stringify!($table), ", \"aw\""),
+            ".subsection 1",
+            ".dc.a {}, 0, 0",
+            ".popsection",
+            sym $get_elf_filename,
+        );
+    };
+}
+pub(super) use exported_accessors;

@@ -8,7 +8,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use outwards::internals::arch::{Arch, Host};
 use outwards::internals::space::accessors::Functions;
-use outwards::internals::space::{Local, Space as _};
+use outwards::internals::space::{Local, Space as _, read_word};
 use outwards::internals::sys::heap::try_box;
 use outwards::internals::unwind::procedure;
 
@@ -75,7 +75,12 @@ impl AddressSpace {
         // SAFETY: each member is a pointer.
         let others = unsafe { core::mem::transmute::<Accessors, [Word; 8]>(table.common) };
         table.get_elf_filename.filter(|&accessor| {
-            let code = Host::code_address(accessor as Word as u64);
+            let code = match accessor as Word as u64 {
+                descriptor if cfg!(target_abi = "elfv1") => {
+                    read_word::<Host>(&mut Local::new(), descriptor).unwrap_or(0)
+                }
+                address => Host::code_address(address),
+            };
             accessor as Word != self.doubtful
                 || !others.contains(&self.doubtful)
                     && procedure::start::<Host>(&mut Local::new(), code) == Some(code)

@@ -1,6 +1,8 @@
 //! `unw_cursor_t`: what it holds, and its steps.
 
 use super::abi::{BAD_FRAME, BAD_REGISTER, INVALID, UNSPECIFIED, Word, code};
+use super::coredump::Dump;
+use super::floats::Trail;
 use super::processor;
 use super::ptrace::Tracee;
 use super::target::Target;
@@ -22,6 +24,7 @@ pub struct UnwCursor {
     pub is_signal_frame: bool,
     /// Whether a step found no caller. The instruction pointer then reads as 0.
     pub has_ended: bool,
+    pub began_exactly: bool,
     /// Bytes to pop on resuming, because the frame will not go on after its call.
     pub abandoned_arguments: u32,
     pub cursor: Cursor<Host>,
@@ -29,6 +32,8 @@ pub struct UnwCursor {
     pub trampoline: Option<Position>,
     process: Local,
     pub target: Target,
+    /// It takes no room on a processor whose cursors have no floating-point registers.
+    pub floats: [Option<Trail>; processor::HAS_FLOATS as usize],
 }
 
 const _: () = assert!(size_of::<UnwCursor>() <= processor::CURSOR_WORDS * size_of::<Word>());
@@ -43,6 +48,8 @@ pub enum Route {
     /// The argument is from `_UPT_create`.
     Tracee = 0xb5,
     Accessors = 0xb7,
+    /// The argument is from `_UCD_create`.
+    Dump = 0xb9,
 }
 
 /// What a client passes for a cursor. When a thread is cancelled in a program that links Debian's
@@ -60,7 +67,7 @@ impl CursorPointer {
     }
 
     pub fn get<'a>(self) -> Option<&'a mut UnwCursor> {
-        self.beginning_with(|first| first & !0b110 == Route::Local as u8)
+        self.beginning_with(|first| first & 1 != 0 && (Route::Local as u8..=Route::Dump as u8).contains(&first))
     }
 
     /// The commonest kind of cursor, for the calls that are made at every frame.
@@ -96,6 +103,8 @@ impl UnwCursor {
             abandoned_arguments: 0,
             is_signal_frame: false,
             has_ended: false,
+            began_exactly: is_exact,
+            floats: [None; _],
         }
     }
 
@@ -116,6 +125,12 @@ impl UnwCursor {
         self.choose_route();
         if let Some(traced) = self.traced() {
             job(&mut self.cursor, &mut traced.space());
+            INVALID
+        } else if self.route == Route::Dump
+            // SAFETY: the route says what the argument is.
+            && let Ok(dump) = unsafe { Dump::of(self.target.argument) }
+        {
+            job(&mut self.cursor, &mut dump.space());
             INVALID
         } else if self.route == Route::Accessors {
             let mut view = self.target.view();

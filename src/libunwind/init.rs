@@ -1,6 +1,7 @@
 //! `unw_init_*`: setting a cursor up, and choosing how it reaches its target.
 
 use super::abi::{Argument, INVALID, Outcome, Space as Handle, code};
+use super::coredump::{self, Dump};
 use super::cursor::{Route, UnwCursor};
 use super::local::{self, THIS_PROCESS};
 use super::processor;
@@ -77,18 +78,21 @@ export! {
 /// # Safety
 /// As for [`Target::new`].
 unsafe fn begin_remotely(cursor: UninitCursor, space: Handle, argument: Argument) -> Outcome {
-    // SAFETY: the caller's promise. This process's accessors take a context, and ptrace's a handle.
+    // SAFETY: the caller's promise. This process's accessors take a context, and our others a handle.
     unsafe {
         let target = Target::new(space, argument)?;
         if target.space.is_this_process() {
             return UnwCursor::begin_locally(cursor, argument, true);
         }
         let cursor = cursor.ok_or(INVALID)?;
-        if !target.accessors().walks_like(&ptrace::ACCESSORS) {
+        let (route, registers) = if target.accessors().walks_like(&ptrace::ACCESSORS) {
+            (Route::Tracee, Tracee::of(argument)?.begin_walk()?)
+        } else if target.accessors().walks_like(&coredump::ACCESSORS) {
+            (Route::Dump, Dump::of(argument)?.registers()?)
+        } else {
             return UnwCursor::begin_through_accessors(cursor, target, true);
-        }
-        let registers = Tracee::of(argument)?.begin_walk()?;
-        cursor.write(UnwCursor::new(target, Route::Tracee, registers, true));
+        };
+        cursor.write(UnwCursor::new(target, route, registers, true));
         Ok(())
     }
 }

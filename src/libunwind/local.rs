@@ -2,20 +2,19 @@
 
 use super::abi::{
     AccessorTable, Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo,
-    Space as Handle, UNSPECIFIED, Word, code,
+    Space as Handle, UNSPECIFIED, Word,
 };
 use super::address_space::AddressSpace;
 use super::cursor::UnwCursor;
+use super::float_homes::is_kernel_frame;
 use super::naming::naming_accessor;
 use super::target::Target;
-use super::{dynamic, naming, procedures, processor, tables};
+use super::{dynamic, floats, naming, procedures, processor, tables};
 use crate::trampoline;
 use core::ffi::{c_int, c_void};
 use outwards::internals::arch::Host;
 use outwards::internals::space::{Local, local, read_word};
 use outwards::internals::symbols::Process;
-use outwards::internals::unwind::rule::{Rule, Source};
-use outwards::internals::unwind::{Position, rule_at};
 
 pub const ACCESSORS: Accessors = Accessors {
     find_proc_info: Some(find_proc_info),
@@ -150,24 +149,27 @@ unsafe extern "C" fn access_reg(
     is_write: c_int,
     context: Argument,
 ) -> c_int {
-    let offset = processor::slot(number).and_then(processor::context_offset);
+    let slot = processor::slot(number).filter(|_| !context.is_null());
     // SAFETY: the client gives a word and a context.
-    code(
-        offset
-            .filter(|_| !context.is_null())
-            .ok_or(BAD_REGISTER)
-            .map(|offset| unsafe {
-                let register = context.byte_add(offset).cast::<Word>();
-                match is_write {
-                    0 => value.write(register.read_unaligned()),
-                    _ => register.write_unaligned(value.read()),
-                }
-            }),
-    )
+    unsafe {
+        match (slot.and_then(|slot| processor::context_place(context, slot)), is_write) {
+            (None, _) => return BAD_REGISTER,
+            (Some(register), 0) => value.write(register.read_unaligned()),
+            (Some(register), _) => register.write_unaligned(value.read()),
+        }
+    }
+    0
 }
 
-extern "C" fn access_fpreg(_: Handle, _: c_int, _: *mut c_void, _: c_int, _: Argument) -> c_int {
-    BAD_REGISTER
+unsafe extern "C" fn access_fpreg(
+    _: Handle,
+    number: c_int,
+    value: *mut c_void,
+    is_write: c_int,
+    context: Argument,
+) -> c_int {
+    // SAFETY: the client gives room for a value, and a context.
+    unsafe { floats::serve(value, is_write, |new| floats::access_in_context(context, number, new)) }
 }
 
 /// A frame beyond a signal handler is resumed by the kernel, which also restores the signal mask
@@ -177,10 +179,11 @@ unsafe extern "C" fn resume(_: Handle, walk: *mut c_void, _: Argument) -> c_int 
     let Some(walk) = (unsafe { walk.cast::<UnwCursor>().as_mut() }) else {
         return INVALID;
     };
-    let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(at));
+    let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(&mut Local::new(), at));
     let frame = processor::ResumedFrame {
         position: walk.cursor.position(),
         registers: walk.resumed_registers(),
+        written_floats: walk.written_floats(),
         #[cfg(target_arch = "arm")]
         ip_home: walk.with_space(|cursor, space| {
             cursor
@@ -192,14 +195,6 @@ unsafe extern "C" fn resume(_: Handle, walk: *mut c_void, _: Argument) -> c_int 
     };
     // SAFETY: the client asks to abandon the frames in between, and we hold nothing.
     unsafe { processor::resume(&frame, trampoline) }
-}
-
-/// A table can mark any frame as a signal frame.
-#[inline(never)]
-fn is_kernel_frame(at: Position) -> bool {
-    let mut rule = Rule::blank();
-    rule_at::<Host>(&mut Local::new(), at, &mut rule).is_some()
-        && rule.head.source == Source::SignalTrampoline
 }
 
 naming_accessor! {

@@ -34,9 +34,14 @@ macro_rules! symbol {
 mod abi;
 mod address_space;
 mod client;
+mod coredump;
 mod cursor;
 mod dynamic;
+mod float_homes;
+mod floats;
 mod init;
+#[cfg(all(feature = "libgcc", target_arch = "x86_64"))]
+mod llvm;
 mod local;
 mod names;
 mod naming;

@@ -4,7 +4,7 @@ use super::abi::{Argument, GetName, NO_INFO, NO_MEMORY, Space as Handle, Word};
 use super::cursor::{CursorPointer, UnwCursor};
 use super::naming::deliver;
 use super::target::Target;
-use super::{local, ptrace};
+use super::{coredump, local, ptrace};
 use core::ffi::{CStr, c_char, c_int};
 
 /// A client's wish for a name. The pointers are as for [`deliver`].
@@ -27,11 +27,13 @@ fn file_accessor(target: &Target) -> Option<GetName> {
         return Some(accessor);
     }
     let accessor = target.accessors().get_proc_name? as usize;
-    if accessor == ptrace::_UPT_get_proc_name as GetName as usize {
-        return Some(ptrace::_UPT_get_elf_filename);
-    }
-    let is_local = accessor == local::get_proc_name as GetName as usize;
-    is_local.then_some(local::get_elf_filename)
+    let ours: [(GetName, GetName); 3] = [
+        (local::get_proc_name, local::get_elf_filename),
+        (ptrace::_UPT_get_proc_name, ptrace::_UPT_get_elf_filename),
+        (coredump::_UCD_get_proc_name, coredump::_UCD_get_elf_filename),
+    ];
+    let found = ours.iter().find(|pair| pair.0 as usize == accessor);
+    found.map(|pair| pair.1)
 }
 
 impl NameRequest {

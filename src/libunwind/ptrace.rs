@@ -2,8 +2,9 @@
 
 use super::abi::{
     Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
-    Word, code,
+    Word, code, exported_accessors,
 };
+use super::floats::{self, Float};
 use super::naming::naming_accessor;
 use super::{naming, procedures, processor};
 use alloc::boxed::Box;
@@ -28,20 +29,7 @@ pub const ACCESSORS: Accessors = Accessors {
     get_proc_name: Some(_UPT_get_proc_name),
 };
 
-/// Programs hold copies of this, so it is recognised by its contents. The symbol has the size of
-/// release 1.6, since the loader warns of one that is larger than a program's copy.
-#[unsafe(no_mangle)]
-#[unsafe(link_section = ".data.outwards_accessors")]
-static mut _UPT_accessors: Accessors = ACCESSORS;
-
-// A client of release 1.8 that uses it in place finds the three later members behind it.
-core::arch::global_asm!(
-    ".pushsection .data.outwards_accessors, \"aw\"",
-    ".subsection 1",
-    ".dc.a {}, 0, 0",
-    ".popsection",
-    sym _UPT_get_elf_filename,
-);
+exported_accessors!(_UPT_accessors, _UPT_get_elf_filename);
 
 /// An `elf_gregset_t`.
 type GeneralRegisters = [Word; Host::STATUS_REGISTERS.len()];
@@ -118,7 +106,24 @@ impl Tracee {
             return Ok(());
         }
         *register = *value;
-        ptrace::set_general_registers(self.process.pid(), &status).or(Err(BAD_REGISTER))
+        let (kind, bytes) = (libc::NT_PRSTATUS as u32, status.map(Word::to_ne_bytes));
+        ptrace::set_register_set(self.process.pid(), kind, bytes.as_flattened()).or(Err(BAD_REGISTER))
+    }
+
+    fn access_float(&self, number: c_int, new: Option<Float>) -> Outcome<Float> {
+        let set = processor::float_register(number).and_then(processor::in_register_set);
+        let ((kind, place), thread) = (set.ok_or(BAD_REGISTER)?, self.process.pid());
+        let mut buffer = [0; 1024];
+        let size = ptrace::register_set(thread, kind, &mut buffer).map_or(0, <[u8]>::len);
+        let bytes = &mut buffer[..size];
+        let register = bytes.get_mut(place.address as usize..place.end() as usize);
+        let register = register.ok_or(BAD_REGISTER)?;
+        let Some(new) = new else {
+            return Ok(Float::of(register));
+        };
+        register.copy_from_slice(&new.0[..place.size as usize]);
+        ptrace::set_register_set(thread, kind, bytes).or(Err(BAD_REGISTER))?;
+        Ok(new)
     }
 
     fn access_memory(&mut self, address: Word, value: &mut Word, is_write: bool) -> Outcome {
@@ -205,16 +210,16 @@ pub unsafe extern "C" fn _UPT_access_reg(
     })
 }
 
-/// No walk follows a floating-point register.
 #[unsafe(no_mangle)]
-pub extern "C" fn _UPT_access_fpreg(
+pub unsafe extern "C" fn _UPT_access_fpreg(
     _: Handle,
-    _: c_int,
-    _: *mut c_void,
-    _: c_int,
-    _: Argument,
+    number: c_int,
+    value: *mut c_void,
+    is_write: c_int,
+    traced: Argument,
 ) -> c_int {
-    BAD_REGISTER
+    // SAFETY: the client's promises.
+    unsafe { floats::serve(value, is_write, |new| Tracee::of(traced)?.access_float(number, new)) }
 }
 
 #[unsafe(no_mangle)]

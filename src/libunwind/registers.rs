@@ -30,6 +30,7 @@ const SAVED_IN_REGISTER: c_int = 2;
 impl UnwCursor {
     fn store_register(&mut self, number: c_int, value: &mut MaybeUninit<Word>) -> c_int {
         let found = match processor::cursor_slot(number) {
+            None if cfg!(target_arch = "riscv64") && number == 0 => Ok(0),
             None => Err(BAD_REGISTER),
             Some(Host::IP) if self.has_ended => Ok(0),
             Some(Host::IP) => Ok(self.cursor.position().ip as Word),
@@ -118,8 +119,9 @@ impl UnwCursor {
             RegisterLocation::Register(slot)
                 if shows_context && self.target.space.is_this_process() =>
             {
-                processor::context_offset(slot).map(|offset| {
-                    place.address = self.target.argument as Word + offset;
+                // SAFETY: in this process the argument is a context.
+                unsafe { processor::context_place(self.target.argument, slot) }.map(|register| {
+                    place.address = register as Word;
                     SAVED_IN_MEMORY
                 })
             }
@@ -150,6 +152,7 @@ impl UnwCursor {
             return Err(INVALID);
         }
         if !target.space.is_this_process() {
+            self.establish_floats();
             let registers = self.resumed_registers();
             for slot in
                 slots_in(registers.known()).filter(|&slot| processor::number(slot).is_some())
@@ -169,7 +172,7 @@ impl UnwCursor {
 }
 
 #[inline(never)]
-fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
+pub fn arguments_size(space: &mut dyn Space, at: Position) -> u32 {
     let mut rule = Rule::blank();
     rule_at::<Host>(space, at, &mut rule).map_or(0, |()| rule.head.arguments_size)
 }

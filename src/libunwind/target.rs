@@ -2,7 +2,9 @@
 
 use super::abi::{Accessors, Argument, BAD_REGISTER, INVALID, Outcome, Space, Word, outcome};
 use super::address_space::AddressSpace;
+use super::floats::Float;
 use super::processor;
+use core::ffi::c_int;
 use outwards::internals::arch::Slot;
 
 /// An address space, and the argument that its accessors get.
@@ -60,6 +62,16 @@ impl Target {
                 self.argument,
             )
         })?;
+        Ok(value)
+    }
+
+    /// Likewise, for the floating-point register with a number.
+    pub fn access_float(&self, number: c_int, new: Option<Float>) -> Outcome<Float> {
+        let access = self.accessors().access_fpreg.ok_or(BAD_REGISTER)?;
+        let (mut value, is_write) = (new.unwrap_or_default(), new.is_some().into());
+        let place = (&raw mut value).cast();
+        // SAFETY: see `new`.
+        outcome(unsafe { access(self.space.handle(), number, place, is_write, self.argument) })?;
         Ok(value)
     }
 }

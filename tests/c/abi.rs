@@ -31,17 +31,10 @@ fn exports_are_recorded() {
     let is_libunwinds = |name: &String| name.starts_with("_U") && !name.starts_with("_Unwind_");
     let (theirs, ours): (Lines, Lines) = library_symbols(true).into_iter().partition(is_libunwinds);
     record::check("exports.txt", &ours);
-    match target::libunwind_processor() {
-        Some(processor) => {
-            let general =
-                |name: &String| name.replacen(&format!("{processor}_"), "<processor>_", 1);
-            record::check(
-                "libunwind-exports.txt",
-                &theirs.iter().map(general).collect(),
-            );
-        }
-        None => assert_eq!(theirs, Lines::new()),
-    }
+    let processor = format!("{}_", target::libunwind_processor());
+    let general = |name: &String| name.replacen(&processor, "<processor>_", 1);
+    let theirs = theirs.iter().map(general).collect();
+    record::check("libunwind-exports.txt", &theirs);
 }
 
 /// Rust's code has no landing pads, so IBT must not be claimed.
@@ -95,7 +88,7 @@ fn the_archive_has_every_export_but_libgccs_and_the_c_librarys() {
 
 /// The headers that a user includes.
 const HEADERS: &[&str] = &["outwards.h", "outwards/libdw.h"];
-const LIBUNWIND_HEADERS: &[&str] = &["libunwind.h", "libunwind-ptrace.h"];
+const LIBUNWIND_HEADERS: &[&str] = &["libunwind.h", "libunwind-coredump.h", "libunwind-ptrace.h"];
 
 fn including(headers: &[&str], file_name: &str) -> PathBuf {
     let path = scratch().join(file_name);
@@ -106,8 +99,7 @@ fn including(headers: &[&str], file_name: &str) -> PathBuf {
 
 #[test]
 fn headers_stand_alone_as_c99_and_cpp11() {
-    let libunwinds = target::libunwind_processor().map_or(&[][..], |_| LIBUNWIND_HEADERS);
-    for header in HEADERS.iter().chain(libunwinds) {
+    for header in HEADERS.iter().chain(LIBUNWIND_HEADERS) {
         for (file_name, standard) in [("user.c", "-std=c99"), ("user.cc", "-std=c++11")] {
             Build::object(including(&[header, header], file_name))
                 .flags([standard, "-pedantic", "-U_GNU_SOURCE"])
@@ -119,9 +111,7 @@ fn headers_stand_alone_as_c99_and_cpp11() {
 #[test]
 fn layouts_and_constants_are_recorded() {
     record::check("layouts.txt", &interface(HEADERS));
-    if target::libunwind_processor().is_some() {
-        record::check("libunwind-layouts.txt", &interface(LIBUNWIND_HEADERS));
-    }
+    record::check("libunwind-layouts.txt", &interface(LIBUNWIND_HEADERS));
 }
 
 /// The layouts and numbers that `headers` promise.

@@ -192,6 +192,18 @@ mod llvm {
         program.run().args(exception_scenarios()).succeeds();
     }
 
+    #[test]
+    fn its_unprefixed_names_walk_on_the_library() {
+        let folder = LIBUNWIND.ancestors().nth(4).unwrap();
+        let headers = folder.join("include/libunwind");
+        let old = Build::shared_object("libunwind/old_llvm.c").link(Link::None);
+        old.name("old_llvm.so").build();
+        let client = Build::program("libunwind/llvm.c").link(Link::Preload);
+        let header = format!("-DLLVM_HEADER=\"{}/libunwind.h\"", headers.display());
+        let client = client.flags([header, format!("-idirafter{}", headers.display())]);
+        on_llvm(client).run().succeeds();
+    }
+
     /// After the library, the archive supplies only some of the accessors.
     #[test]
     fn archive_or_library_in_either_order() {

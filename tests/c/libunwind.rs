@@ -41,6 +41,12 @@ fn the_signal_trampoline_has_a_name() {
     program.run().succeeds();
 }
 
+#[test]
+fn cursors_give_floating_point_registers() {
+    let program = Build::program("libunwind/floats.c").build();
+    program.run().succeeds();
+}
+
 mod unemulated {
     use super::Build;
 
@@ -73,6 +79,43 @@ mod x86_64 {
     fn generated_code_and_live_registers() {
         let build = Build::program("libunwind/x86_64.c").flag("-lm");
         build.build().run().succeeds();
+    }
+}
+
+#[cfg(feature = "all-tests")]
+mod with_gdb {
+    use crate::harness::{Build, Link, Run, scratch};
+    use std::fs;
+
+    #[test]
+    fn core_files_are_walked() {
+        let crasher = Build::program("offline/crash.c").link(Link::None);
+        let program = crasher.clone().flags(["-O1", "-g0"]).build();
+        let commands = [
+            "handle SIGUSR1 nostop",
+            "run",
+            "generate-core-file core",
+            "set backtrace past-main",
+            "set backtrace past-entry",
+            r#"thread apply all -ascending frame apply all -q printf "0x%lx\n", $pc"#,
+        ];
+        // Without debug information, gdb makes up no frames for inlined calls and tail calls.
+        let gdb = Run::tool("gdb").args(["-nx", "-batch", "-iex", "set debug-file-directory"]);
+        let gdb = gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
+        let theirs = gdb.arg(&program).succeeds();
+        let reader = Build::program("libunwind/core_stacks.c").build();
+        let ours = reader.run().arg("core").succeeds();
+        let addresses = |text: &str| -> Vec<String> {
+            let lines = text.lines().filter(|it| it.starts_with("0x") && !it.contains(' '));
+            lines.map(str::to_owned).collect()
+        };
+        assert!(addresses(&ours).len() > 20, "{ours}");
+        assert_eq!(addresses(&ours), addresses(&theirs), "{ours}\n{theirs}");
+
+        fs::rename(&program, scratch().join("moved")).unwrap();
+        crasher.flag("-O0").name("other").build();
+        let test = Build::program("libunwind/coredump.c").build();
+        test.run().env("CORE", "core").succeeds();
     }
 }
 

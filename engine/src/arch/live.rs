@@ -52,19 +52,13 @@ impl Caller {
 /// `context` must point to a `ucontext_t`, as far as its general registers.
 #[inline]
 pub unsafe fn context_registers(context: *const c_void) -> Registers<Host> {
-    // SAFETY: only the registers, and the pointer to them, are read.
-    let read = |base: *const c_void, offset: u16| unsafe {
-        base.byte_add(offset.into())
-            .cast::<usize>()
-            .read_unaligned()
-    };
-    let block = match host::CONTEXT_REGISTERS {
-        Block::At(offset) => context.wrapping_byte_add(offset.into()),
-        Block::Behind(offset) => read(context, offset) as *const c_void,
-    };
+    // SAFETY: the caller's promise.
+    let block = unsafe { context_block(context) };
+    // SAFETY: as above.
+    let read = |offset: u16| unsafe { block.byte_add(offset.into()).read_unaligned() };
     let mut registers: Registers<Host> = (0..)
         .zip(Host::SIGNAL_FRAMES[0].saved_at)
-        .map(|(slot, &offset)| (slot, read(block, offset) as u64))
+        .map(|(slot, &offset)| (slot, read(offset) as u64))
         .collect();
     registers.set(Host::IP, registers.get(Host::IP).map(Host::code_address));
     registers
@@ -77,4 +71,24 @@ pub fn context_offset(slot: Slot) -> Option<usize> {
     };
     let offset = Host::SIGNAL_FRAMES[0].saved_at.get(usize::from(slot))?;
     Some((start + offset).into())
+}
+
+/// Where the `ucontext_t` at `context` has a register.
+///
+/// # Safety
+/// As for [`context_registers`].
+pub unsafe fn context_place(context: *const c_void, slot: Slot) -> Option<*mut usize> {
+    let &offset = Host::SIGNAL_FRAMES[0].saved_at.get(usize::from(slot))?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { context_block(context) }.wrapping_byte_add(offset.into()))
+}
+
+#[inline]
+unsafe fn context_block(context: *const c_void) -> *mut usize {
+    let at = |offset: u16| context.wrapping_byte_add(offset.into()).cast_mut();
+    match host::CONTEXT_REGISTERS {
+        Block::At(offset) => at(offset).cast(),
+        // SAFETY: the caller gives a context.
+        Block::Behind(offset) => unsafe { at(offset).cast::<*mut usize>().read_unaligned() },
+    }
 }

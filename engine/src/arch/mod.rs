@@ -226,6 +226,11 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    /// For reading the same tables with an eye to other registers.
+    pub const fn with_slots(&self, slot: fn(u16) -> Option<Slot>) -> Self {
+        Self { slot, ..*self }
+    }
+
     pub fn slot(&self, register: gimli::Register) -> Option<Slot> {
         (self.slot)(register.0)
     }

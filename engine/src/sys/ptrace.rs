@@ -50,11 +50,11 @@ pub fn register_set(thread: pid_t, kind: u32, buffer: &mut [u8]) -> Result<&[u8]
     buffer.get(..vector[1]).ok_or(Errno(libc::EIO))
 }
 
-/// Replaces what [`general_registers`] gives.
-pub fn set_general_registers(thread: pid_t, words: &[usize]) -> Result<(), Errno> {
-    let mut vector = [words.as_ptr() as usize, size_of_val(words)];
-    let (request, kind) = (libc::PTRACE_SETREGSET as usize, libc::NT_PRSTATUS as usize);
-    // SAFETY: the pair is an `iovec` that describes `words`, which the kernel only reads.
+/// Replaces what [`register_set`] gives.
+pub fn set_register_set(thread: pid_t, kind: u32, bytes: &[u8]) -> Result<(), Errno> {
+    let mut vector = [bytes.as_ptr() as usize, bytes.len()];
+    let (request, kind) = (libc::PTRACE_SETREGSET as usize, kind as usize);
+    // SAFETY: the pair is an `iovec` that describes `bytes`, which the kernel only reads.
     unsafe {
         syscall(
             libc::SYS_ptrace,

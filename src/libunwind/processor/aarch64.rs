@@ -1,11 +1,15 @@
 //! 64-bit Arm. The register numbers are DWARF's, and `unw_context_t` begins like `ucontext_t`.
 
-use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats};
+use super::super::floats::Float;
+use super::preserving::{leave_through_kernel, preserved_floats};
+use super::{ResumedFrame, bytes_at};
 use core::ffi::{CStr, c_int};
 use outwards::internals::arch::{Arch, Host, Slot, host};
+use outwards::internals::elf::Extent;
+use outwards::internals::space::{Space, read_word};
 use outwards::internals::unwind::Position;
 
-pub use host::{context_offset, context_registers};
+pub use host::{context_place, context_registers};
 
 /// The processor's part of each symbol.
 macro_rules! name {
@@ -40,6 +44,48 @@ pub fn is_floating_point(number: c_int) -> bool {
     (64..96).contains(&number)
 }
 
+pub const HAS_FLOATS: bool = true;
+pub const FLOAT_BYTES: usize = 16;
+pub const PRESERVED: &[u16] = &[72, 73, 74, 75, 76, 77, 78, 79];
+const V0: u16 = 64;
+/// From the stack pointer to the records that follow the general registers, and their headers' size.
+const RECORDS: u16 = 32;
+const HEADER: u16 = 16;
+
+pub fn float_register(number: c_int) -> Option<u16> {
+    is_floating_point(number).then_some(number as u16)
+}
+
+pub fn saved_size(_register: u16) -> u64 {
+    8
+}
+
+/// The floating-point record comes first.
+pub fn in_context(_: &mut dyn Space, saved_sp: u64, register: u16) -> Option<Extent> {
+    bytes_at(saved_sp, RECORDS + HEADER + 16 * (register - V0), 16)
+}
+
+/// If SVE's record has the registers too, the kernel takes them back from there. Each record starts
+/// with its kind and size.
+pub fn in_signal_frame(space: &mut dyn Space, saved_sp: u64, register: u16) -> Option<Extent> {
+    const SVE: u32 = 0x5356_4501;
+    let mut record = saved_sp.wrapping_add(RECORDS.into());
+    for _ in 0..8 {
+        let header = read_word::<Host>(space, record)?;
+        if header as u32 == SVE && header >> 32 > HEADER.into() {
+            let length = read_word::<Host>(space, record.wrapping_add(8))? & 0xffff;
+            return bytes_at(record.wrapping_add(length * u64::from(register - V0)), HEADER, 16);
+        }
+        record = record.wrapping_add(header >> 32);
+    }
+    in_context(space, saved_sp, register)
+}
+
+pub fn in_register_set(register: u16) -> Option<(u32, Extent)> {
+    let place = bytes_at(0, 16 * (register - V0), 16)?;
+    Some((libc::NT_PRFPREG as u32, place))
+}
+
 pub fn is_plt_entry(code: &[u8]) -> bool {
     // adrp x16, page; ldr x17, [x16, offset]; add x16, x16, offset; br x17
     matches!(
@@ -69,49 +115,18 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
 /// # Safety
 /// `frame` must be a live frame of this thread, and `trampoline` the last on the way to it.
 pub unsafe fn resume(frame: &ResumedFrame, trampoline: Option<Position>) -> c_int {
-    let floats = preserved_floats(frame.position);
-    let mut registers = frame.registers;
+    let mut floats = preserved_floats(frame.position);
+    for (value, written) in floats.iter_mut().zip(frame.written_floats) {
+        *value = written.unwrap_or(*value);
+    }
+    let saved = floats.map(|value| Float::of(&value.to_ne_bytes()));
     // SAFETY: the caller's promise.
     unsafe {
-        if let Some(trampoline) = trampoline {
-            store_floats(trampoline.sp, &floats);
-            registers = edit_signal_frame(trampoline, &registers);
-        }
+        let registers = leave_through_kernel(trampoline, frame.registers, &saved);
         host::jump(
             &core::array::from_fn(|slot| registers.get(slot as Slot).unwrap_or(0)),
             &floats,
         )
-    }
-}
-
-/// Writes d8 to d15 into each record of a signal frame that has the vector registers.
-///
-/// # Safety
-/// `sp` must be the stack pointer of a live trampoline.
-unsafe fn store_floats(sp: u64, floats: &[u64; 8]) {
-    const FIRST_RECORD: usize = 128 + 464;
-    const HEADER: usize = 16;
-    const FPSIMD: u32 = 0x4650_8001;
-    const SVE: u32 = 0x5356_4501;
-    let mut record = (sp as *mut u32).wrapping_byte_add(FIRST_RECORD);
-    // SAFETY: each record starts with its kind and size, and the last has a size of 0.
-    unsafe {
-        while let size @ 1.. = *record.add(1) as usize {
-            let stride = match *record {
-                FPSIMD => Some(16),
-                SVE if size > HEADER => Some(*record.add(2) as u16 as usize),
-                _ => None,
-            };
-            for (number, &value) in (8..).zip(floats) {
-                if let Some(stride) = stride {
-                    record
-                        .byte_add(HEADER + number * stride)
-                        .cast::<u64>()
-                        .write(value);
-                }
-            }
-            record = record.byte_add(size);
-        }
     }
 }
 

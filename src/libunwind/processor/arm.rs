@@ -1,10 +1,13 @@
 //! 32-bit Arm. The register numbers are DWARF's, and `unw_context_t` is r0 to r15.
 
-use super::resuming::{ResumedFrame, edit_signal_frame, preserved_floats, saved_at};
+use super::preserving::preserved_floats;
+use super::resuming::{ResumedFrame, edit_signal_frame, saved_at};
 use core::ffi::{CStr, c_int, c_void};
 use outwards::internals::arch::host::{self, get_context};
 use outwards::internals::arch::{Arch, Host, Registers, Slot};
 use outwards::internals::unwind::{Position, RegisterLocation};
+
+pub use super::no_floats::*;
 
 /// The processor's part of each symbol.
 macro_rules! name {
@@ -66,8 +69,11 @@ pub fn is_plt_entry(code: &[u8]) -> bool {
     )
 }
 
-pub fn context_offset(slot: Slot) -> Option<usize> {
-    number(slot).map(|number| 4 * number as usize)
+/// # Safety
+/// `context` must point to a `unw_context_t`.
+pub unsafe fn context_place(context: *const c_void, slot: Slot) -> Option<*mut usize> {
+    // SAFETY: the caller's promise.
+    unsafe { host::context_place(host::context_around(context), slot) }
 }
 
 /// # Safety

@@ -1,12 +1,16 @@
 //! 32-bit x86. The register numbers are not in DWARF's order, and `unw_context_t` is `ucontext_t`.
 
+use super::bytes_at;
 use super::resuming::{ResumedFrame, edit_signal_frame};
 use core::ffi::{CStr, c_int, c_void};
 use outwards::internals::arch::host::{self, get_context};
 use outwards::internals::arch::{Arch, Host, Slot};
+use outwards::internals::elf::Extent;
+use outwards::internals::space::{Space, read_word};
 use outwards::internals::unwind::Position;
 
-pub use host::{context_offset, context_registers};
+pub use host::{context_place, context_registers};
+pub use in_context as in_signal_frame;
 
 /// The processor's part of each symbol.
 macro_rules! name {
@@ -43,6 +47,37 @@ pub fn number(slot: Slot) -> Option<c_int> {
 
 pub fn is_floating_point(number: c_int) -> bool {
     matches!(number, 11..19 | 27..43 | 53..61)
+}
+
+pub const HAS_FLOATS: bool = true;
+pub const FLOAT_BYTES: usize = 16;
+pub const PRESERVED: &[u16] = &[];
+
+/// No table tells of these, so libunwind's numbers serve.
+pub fn float_register(number: c_int) -> Option<u16> {
+    is_floating_point(number).then_some(number as u16)
+}
+
+pub fn saved_size(_register: u16) -> u64 {
+    0
+}
+
+/// `fpregs` points to what `fsave` stores, and to what `fxsave` stores after that.
+pub fn in_context(space: &mut dyn Space, saved_sp: u64, register: u16) -> Option<Extent> {
+    let state = read_word::<Host>(space, saved_sp.wrapping_add(48)).filter(|&it| it != 0)?;
+    let (kind, place) = in_register_set(register)?;
+    let start = if kind == NT_PRXFPREG { 112 } else { 0 };
+    bytes_at(state, start + place.address as u16, place.size)
+}
+
+const NT_PRXFPREG: u32 = 0x46e6_2b7f;
+
+pub fn in_register_set(register: u16) -> Option<(u32, Extent)> {
+    Some(match register {
+        11..19 => (libc::NT_PRFPREG as u32, bytes_at(28, 10 * (register - 11), 10)?),
+        27..43 => (NT_PRXFPREG, bytes_at(160, 8 * (register - 27), 8)?),
+        _ => (NT_PRXFPREG, bytes_at(160, 16 * (register - 53), 16)?),
+    })
 }
 
 pub fn is_plt_entry(code: &[u8]) -> bool {

@@ -1,12 +1,19 @@
 //! What libunwind's interface has for the host processor alone. Each processor's module gives the
 //! same items, and exports that processor's own symbols.
 
+#[cfg(any(target_arch = "x86_64", target_arch = "arm"))]
+mod no_floats;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "x86", path = "i386.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "arm", path = "arm.rs")]
-#[cfg_attr(target_arch = "powerpc64", path = "ppc64.rs")]
+#[cfg_attr(target_arch = "powerpc", path = "powerpc.rs")]
+#[cfg_attr(target_arch = "powerpc64", path = "powerpc.rs")]
+#[cfg_attr(target_arch = "riscv64", path = "riscv64.rs")]
+#[cfg_attr(target_arch = "s390x", path = "s390x.rs")]
 mod own;
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+mod preserving;
 mod resuming;
 #[cfg(target_arch = "x86_64")]
 mod shadow_stack;
@@ -14,8 +21,7 @@ mod shadow_stack;
 pub(super) use own::*;
 pub(super) use resuming::ResumedFrame;
 
-use super::abi::BAD_REGISTER;
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use outwards::internals::arch::{Arch, Host, Slot};
 
 /// The slot that a cursor reads for a number. On aarch64 `UNW_REG_IP` is also the link register's.
@@ -27,16 +33,9 @@ pub fn cursor_slot(number: c_int) -> Option<Slot> {
     })
 }
 
-export! {
-    /// Cursors give no floating-point register.
-    ["_U", "_UL"] fn get_fpreg(_walk: *mut c_void, _number: c_int, _value: *mut c_void) -> c_int {
-        BAD_REGISTER
-    }
-}
-
-export! {
-    /// The value that follows is the caller's to pop.
-    ["_U", "_UL"] fn set_fpreg(_walk: *mut c_void, _number: c_int) -> c_int {
-        BAD_REGISTER
-    }
+/// The place of a register that lies `offset` bytes past `base`.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "arm")))]
+fn bytes_at(base: u64, offset: u16, size: u64) -> Option<outwards::internals::elf::Extent> {
+    let address = base.checked_add(offset.into())?;
+    Some(outwards::internals::elf::Extent { address, size })
 }

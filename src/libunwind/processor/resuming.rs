@@ -1,7 +1,8 @@
 //! What several processors need in order to resume a frame.
 
+use super::PRESERVED;
 use outwards::internals::arch::{Arch, Host, Registers, Slot, slots_in};
-use outwards::internals::space::Local;
+use outwards::internals::space::{Local, read_word};
 use outwards::internals::unwind::rule::{Base, Rule};
 use outwards::internals::unwind::{Position, rule_at};
 
@@ -13,6 +14,12 @@ pub struct ResumedFrame {
     )]
     pub position: Position,
     pub registers: Registers<Host>,
+    /// The values that the client has given to any of [`PRESERVED`].
+    #[cfg_attr(
+        any(target_arch = "x86", target_arch = "x86_64", target_arch = "arm"),
+        expect(dead_code, reason = "there are none")
+    )]
+    pub written_floats: [Option<u64>; PRESERVED.len()],
     #[cfg(target_arch = "arm")]
     pub ip_home: outwards::internals::unwind::RegisterLocation,
     /// The `unw_context_t` at which the walk began.
@@ -44,54 +51,15 @@ pub unsafe fn edit_signal_frame(
 pub fn saved_at(trampoline: Position, slot: Slot) -> Option<*mut usize> {
     let mut rule = Rule::blank();
     rule_at::<Host>(&mut Local::new(), trampoline, &mut rule)?;
-    let saved = rule
-        .recovery(slot)
-        .filter(|it| it.base == Base::Register(Host::SP))?;
-    Some(trampoline.sp.wrapping_add_signed(saved.offset.into()) as *mut usize)
-}
-
-/// No context holds the floating-point registers, so they are found by a walk from here out to a
-/// live frame of this thread. `visit` gets each callee on the way, and its caller.
-#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-#[inline(always)]
-pub fn step_out_to(frame: Position, mut visit: Visit) {
-    use outwards::internals::arch::host::{Caller, with_caller};
-    use outwards::internals::unwind::{Cursor, Frame};
-
-    #[unsafe(naked)]
-    extern "C" fn from_caller(sp: usize, visit: &mut Visit) {
-        with_caller!(step_out)
-    }
-    extern "C" fn step_out(caller: &Caller, sp: usize, visit: &mut Visit) {
-        let mut space = Local::new();
-        let mut cursor = Cursor::new(Frame::new(caller.registers(), false));
-        let mut callee = cursor.position();
-        while callee.sp != sp as u64 && cursor.step(&mut space).is_ok() {
-            visit(&mut space, callee, &mut cursor);
-            callee = cursor.position();
+    let (saved, cfa) = (rule.recovery(slot)?, rule.head.cfa);
+    let from_sp = |offset: i32| trampoline.sp.wrapping_add_signed(offset.into());
+    let address = match (saved.base, cfa.base, cfa.load) {
+        (Base::Register(Host::SP), ..) => from_sp(saved.offset),
+        (Base::Cfa, Base::Register(Host::SP), true) => {
+            let block = read_word::<Host>(&mut Local::new(), from_sp(cfa.offset))?;
+            block.wrapping_add_signed(saved.offset.into())
         }
-    }
-    from_caller(frame.sp as usize, &mut visit);
-}
-
-#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-type Visit<'a> =
-    &'a mut dyn FnMut(&mut Local, Position, &mut outwards::internals::unwind::Cursor<Host>);
-
-/// The preserved floating-point registers of a live frame of this thread.
-#[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
-#[inline(never)]
-pub fn preserved_floats(frame: Position) -> [u64; 8] {
-    let mut values = outwards::internals::arch::host::preserved_floats();
-    step_out_to(frame, &mut |space, _, caller| {
-        let frame = caller.frame(space);
-        for (value, slot) in values.iter_mut().zip(slots_in(Host::PRESERVED_FLOATS)) {
-            if let outwards::internals::unwind::RegisterLocation::Memory(address) = frame.home(slot)
-            {
-                *value = outwards::internals::space::read_number::<Host>(space, address, 8)
-                    .unwrap_or(*value);
-            }
-        }
-    });
-    values
+        _ => return None,
+    };
+    Some(address as *mut usize)
 }

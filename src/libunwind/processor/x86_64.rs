@@ -7,7 +7,8 @@ use outwards::internals::arch::host::{self, get_context};
 use outwards::internals::arch::{Arch, Host, Slot};
 use outwards::internals::unwind::Position;
 
-pub use host::{context_offset, context_registers};
+pub use super::no_floats::*;
+pub use host::{context_place, context_registers};
 
 /// The processor's part of each symbol.
 macro_rules! name {

@@ -8,11 +8,9 @@ mod tables;
 use crate::harness::{Artifact, Build, NO_EH_FRAME, Run, scratch, shared_library, target};
 use std::fs;
 
-/// The interfaces that `c-tests/support/tracer.c` has for the target, its default first.
+/// The interfaces that `c-tests/support/tracer.c` has, its default first.
 fn all_tracers() -> impl Iterator<Item = &'static str> {
-    ["backtrace", "cursor", "native", "_Unwind_Backtrace"]
-        .into_iter()
-        .chain(target::libunwind_processor().map(|_| "unw_step"))
+    ["backtrace", "cursor", "native", "_Unwind_Backtrace", "unw_step"].into_iter()
 }
 
 /// Under an emulator most tests take only the tuned loop and the cursor, which the others use.

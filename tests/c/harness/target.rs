@@ -53,14 +53,15 @@ pub fn outermost_function() -> &'static str {
     }
 }
 
-/// The processor in libunwind's symbols, if the target has that interface.
-pub fn libunwind_processor() -> Option<&'static str> {
+/// The processor in libunwind's symbols.
+pub fn libunwind_processor() -> &'static str {
     match arch() {
-        "i686" => Some("x86"),
-        "armv7" => Some("arm"),
-        "powerpc64le" => Some("ppc64"),
-        same @ ("x86_64" | "aarch64") => Some(same),
-        _ => None,
+        "i686" => "x86",
+        "armv7" => "arm",
+        "powerpc" => "ppc32",
+        "powerpc64" | "powerpc64le" => "ppc64",
+        "riscv64gc" => "riscv",
+        same => same,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The live registers of a 64-bit Arm thread.
 
-pub use crate::arch::live::{Caller, context_offset};
+pub use crate::arch::live::{Caller, context_offset, context_place};
 use crate::arch::{Block, Host, Registers, Slot, live};
 use crate::sys::probe::{is_page_readable, page_start};
 use crate::sys::syscall::auxiliary;

@@ -1,6 +1,6 @@
 //! The live registers of a 32-bit Arm thread.
 
-pub use crate::arch::live::{Caller, context_offset, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_place, context_registers};
 use crate::arch::{Block, Slot};
 
 pub const CALLER_SLOTS: [Slot; 8] = [4, 5, 6, 7, 8, 9, 10, 11];

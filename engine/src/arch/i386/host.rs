@@ -1,6 +1,6 @@
 //! The live registers of a 32-bit x86 thread.
 
-pub use crate::arch::live::{Caller, context_offset, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_place, context_registers};
 use crate::arch::{Block, Slot};
 
 /// ebx, ebp, esi and edi.
@@ -59,6 +59,8 @@ macro_rules! __get_context {
             ".endr",
             "addl $4, 48(%eax)",
             "movl $0, 64(%eax)",
+            // `fpregs`: no floating-point register outlasts a call.
+            "movl $0, 96(%eax)",
             "movl (%esp), %ecx",
             "movl %ecx, 76(%eax)",
             "xorl %eax, %eax",

@@ -1,6 +1,7 @@
 //! The live registers of a PowerPC thread.
 
-pub use crate::arch::live::{Caller, context_offset, context_registers};
+pub use super::preserved;
+pub use crate::arch::live::{Caller, context_offset, context_place, context_registers};
 use crate::arch::{Block, Slot};
 
 pub const CALLER_SLOTS: [Slot; 18] = [

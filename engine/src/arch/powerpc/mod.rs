@@ -4,7 +4,7 @@
 mod decode;
 #[cfg(any(target_arch = "powerpc", target_arch = "powerpc64"))]
 pub mod host;
-#[cfg(all(target_arch = "powerpc64", target_endian = "little"))]
+#[cfg(any(target_arch = "powerpc", target_arch = "powerpc64"))]
 pub mod preserved;
 
 use super::effect::InstructionSet;

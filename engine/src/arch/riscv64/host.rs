@@ -1,6 +1,6 @@
 //! The live registers of a RISC-V thread.
 
-pub use crate::arch::live::{Caller, context_offset, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_place, context_registers};
 use crate::arch::{Block, Slot};
 use crate::sys::syscall::auxiliary;
 
@@ -50,4 +50,74 @@ pub fn vector_length() -> Option<u64> {
         unsafe { core::arch::asm!("csrr {}, 0xc22", out(reg) vlenb, options(nomem, nostack)) };
         vlenb
     })
+}
+
+/// The body of a naked function that stores its caller's general and preserved floating-point
+/// registers in the `ucontext_t` that it is given, and returns 0. It makes no system call.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __get_context {
+    () => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".option push",
+            ".option arch, +d",
+            "sd ra, 176(a0)",
+            ".irp number, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
+            "sd x\\number, 176 + 8 * \\number(a0)",
+            ".endr",
+            "sd zero, 176 + 8 * 10(a0)",
+            ".irp number, 8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27",
+            "fsd f\\number, 432 + 8 * \\number(a0)",
+            ".endr",
+            "li a0, 0",
+            "ret",
+            ".option pop",
+            ".cfi_endproc",
+        )
+    };
+}
+pub use __get_context as get_context;
+
+/// fs0 to fs11.
+#[inline(always)]
+pub fn preserved_floats() -> [u64; 12] {
+    let mut values = [0; _];
+    // SAFETY: it writes only the array.
+    unsafe {
+        core::arch::asm!(
+            ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11",
+            "fsd fs\\number, 8 * \\number({})",
+            ".endr",
+            in(reg) &raw mut values,
+        );
+    }
+    values
+}
+
+/// Goes on with pc, x1 to x31 and fs0 to fs11 as given. gp and tp stay the thread's, and t1 and t2
+/// are scratch.
+///
+/// # Safety
+/// They must be those of a live frame, and the frames inside it must have nothing to drop.
+#[unsafe(naked)]
+pub unsafe extern "C" fn jump(values: &[u64; 32], floats: &[u64; 12]) -> ! {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined ra",
+        ".option push",
+        ".option arch, +d",
+        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11",
+        "fld fs\\number, 8 * \\number(a1)",
+        ".endr",
+        ".option pop",
+        "ld t1, 0(a0)",
+        "ld t2, 16(a0)",
+        ".irp number, 1, 5, 8, 9, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 10",
+        "ld x\\number, 8 * \\number(a0)",
+        ".endr",
+        "mv sp, t2",
+        "jr t1",
+        ".cfi_endproc",
+    )
 }

@@ -1,7 +1,7 @@
 //! The live registers of an x86-64 thread.
 
 use super::{CONTEXT_OFFSETS, X86_64};
-pub use crate::arch::live::{Caller, context_offset, context_registers};
+pub use crate::arch::live::{Caller, context_offset, context_place, context_registers};
 use crate::arch::{Arch, Block, Registers, Slot};
 use core::ffi::c_void;
 
