@@ -53,7 +53,8 @@ const TABLES: [Table; 3] = [
     },
 ];
 
-const THROWS: &str = "throws";
+/// Tables of small programs.
+const OTHERS: [(&str, fn()); 2] = [("throws", throws), ("threads", threads)];
 
 fn fixture(name: &str) -> PathBuf {
     root().join("benches/hosts").join(name)
@@ -137,7 +138,7 @@ fn heaptrack(host: &Host) -> String {
 fn throws() {
     let plugin = Build::shared_object(fixture("plugin.cc")).build();
     let program = Build::program(fixture("throws.c")).link(Link::None).build();
-    println!("{THROWS:26}preloaded, ns  libgcc  speed-up");
+    println!("{:26}preloaded, ns  libgcc  speed-up", "throws");
     for depth in ["1", "10", "100"] {
         let [ours, theirs] = least(&[shared_library(), PathBuf::new()], |library| {
             let run = program.run().preload_only(library).arg(&plugin).arg(depth);
@@ -150,10 +151,24 @@ fn throws() {
     }
 }
 
+fn threads() {
+    let program = Build::program(fixture("threads.c")).link(Link::None).build();
+    let ours = shared_library();
+    let ways = [(Path::new(""), ""), (&ours, ""), (&ours, "fatal")];
+    let [alone, others @ ..] = least(&ways, |(library, signals)| {
+        let run = program.run().preload_only(library);
+        let run = run.env("OUTWARDS_SIGNALS", signals);
+        run.succeeds().trim().parse().unwrap()
+    });
+    let ratios = others.map(|time| format!("{:10.2}", time / alone));
+    println!("{:26} alone, ns preloaded reporting", "threads");
+    println!("{:26}{alone:10.0}{}", "start and join", ratios.concat());
+}
+
 fn main() {
     let arguments = env::args().skip(1).filter(|word| word != "--bench");
-    let (tables, hosts): (Vec<_>, Vec<_>) =
-        arguments.partition(|word| word == THROWS || TABLES.iter().any(|it| it.name == word));
+    let names = [&TABLES.map(|it| it.name)[..], &OTHERS.map(|it| it.0)].concat();
+    let (tables, hosts): (Vec<_>, Vec<_>) = arguments.partition(|word| names.contains(&&**word));
     for host in &hosts {
         let is_known = TABLES[0].hosts.iter().any(|(name, _)| name == host);
         assert!(is_known, "{host} is neither a table nor a host");
@@ -168,7 +183,7 @@ fn main() {
         }
         println!();
     }
-    if picks(&tables, THROWS) {
-        throws();
+    for (_, table) in OTHERS.iter().filter(|(name, _)| picks(&tables, name)) {
+        table();
     }
 }

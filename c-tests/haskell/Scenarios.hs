@@ -118,6 +118,7 @@ scenario "chunks" _ = void (beneath 700 (takeSession >>= getBacktrace >>= printC
 scenario "damaged" n = force (outer printDamagedTraces n)
 scenario "fault" n = force (outer fault n)
 scenario "quit" n = reportOnSignal 3 >> force (outer quit n)
+scenario "quit-by-setting" n = force (outer quit n)
 scenario "samples" n = startSamples >> sampling n >> printSamples
 scenario "threads" _ = do
   done <- newEmptyMVar

@@ -4,7 +4,6 @@ use super::elfutils::{self, Elf, Real, call};
 use super::error::Error;
 use super::handle::Pointer;
 use core::ffi::c_int;
-use core::ptr::null_mut;
 use outwards::internals::space::foreign::{Core, Mappings, Root};
 
 pub struct Dump {
@@ -33,7 +32,7 @@ impl Dump {
         // Of an archive, `elf_begin` would open a member.
         let is_elf = call!(copy, elf_kind(pointer) -> c_int) == Some(ELF_K_ELF);
         let again = || call!(copy, elf_begin(NO_DESCRIPTOR, ELF_C_READ_MMAP, pointer) -> Pointer);
-        let pointer = is_elf.then(again).flatten().filter(|&it| it != null_mut());
+        let pointer = is_elf.then(again).flatten().filter(|it| !it.is_null());
         let pointer = pointer.ok_or(Error::NotCore)?;
         let elf = Reference(Real { copy, pointer });
         // SAFETY: the reference outlives the core.

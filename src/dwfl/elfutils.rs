@@ -63,12 +63,14 @@ macro_rules! call {
         use $crate::dwfl::elfutils::{Addresses, function};
         static KNOWN: Addresses = [const { core::sync::atomic::AtomicUsize::new(0) }; _];
         function($copy, concat!(stringify!($name), "\0"), &KNOWN).map(|address| {
-            // SAFETY: the types are those of elfutils' header.
-            let function: unsafe extern "C" fn($($crate::dwfl::elfutils::call!(@inferred $argument)),*) -> $result =
-                unsafe { core::mem::transmute(address) };
-            // SAFETY: the handles are that copy's own, and the client's promises hold.
             #[allow(clippy::macro_metavars_in_unsafe, reason = "the arguments are plain values")]
-            unsafe { function($($argument),*) }
+            // SAFETY: the types are those of elfutils' header, the handles are that copy's own, and
+            // the client's promises hold.
+            unsafe {
+                let function: unsafe extern "C" fn($($crate::dwfl::elfutils::call!(@inferred $argument)),*) -> $result =
+                    core::mem::transmute(address);
+                function($($argument),*)
+            }
         })
     }};
 }

@@ -17,7 +17,7 @@ unsafe extern "C" fn __asan_default_options() -> *const c_char {
     // since the sanitizer's `memcpy` and `strlen` are not ready.
     unsafe {
         let next = quietly(|| libc::dlsym(libc::RTLD_NEXT, c"__asan_default_options".as_ptr()));
-        let theirs = next.map(|next| core::mem::transmute::<_, Options>(next)());
+        let theirs = next.map(|next| core::mem::transmute::<*mut libc::c_void, Options>(next)());
         let theirs = theirs.filter(|it| !it.is_null()).into_iter();
         let theirs = theirs.flat_map(|it| (0..).map(move |at| it.add(at).read_volatile()));
         let bytes = OURS.iter().copied().chain(theirs.take_while(|&it| it != 0));

@@ -228,7 +228,13 @@ unsafe extern "C" fn _UCD_access_reg(
 
 /// As in libunwind, a thread of a core file has only its general registers.
 #[unsafe(no_mangle)]
-extern "C" fn _UCD_access_fpreg(_: Handle, _: c_int, _: *mut c_void, _: c_int, _: Argument) -> c_int {
+extern "C" fn _UCD_access_fpreg(
+    _: Handle,
+    _: c_int,
+    _: *mut c_void,
+    _: c_int,
+    _: Argument,
+) -> c_int {
     INVALID
 }
 

@@ -67,7 +67,9 @@ impl CursorPointer {
     }
 
     pub fn get<'a>(self) -> Option<&'a mut UnwCursor> {
-        self.beginning_with(|first| first & 1 != 0 && (Route::Local as u8..=Route::Dump as u8).contains(&first))
+        self.beginning_with(|first| {
+            first & 1 != 0 && (Route::Local as u8..=Route::Dump as u8).contains(&first)
+        })
     }
 
     /// The commonest kind of cursor, for the calls that are made at every frame.

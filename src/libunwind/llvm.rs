@@ -130,14 +130,16 @@ extern "C" fn step(cursor: &mut LlvmCursor) -> c_int {
 extern "C" fn describe(cursor: &LlvmCursor, into: &mut MaybeUninit<ProcedureInfo>) {
     let space = &mut Local::new();
     let found = procedure::at::<Host>(space, cursor.position.instruction());
-    into.write(found.map_or_else(ProcedureInfo::default, |found| ProcedureInfo {
-        start: found.code.address as Word,
-        end: found.code.end() as Word,
-        lsda: found.lsda.unwrap_or(0) as Word,
-        personality: found.personality.unwrap_or(0) as Word,
-        arguments_size: registers::arguments_size(space, cursor.position) as Word,
-        unused: [0; _],
-    }));
+    into.write(
+        found.map_or_else(ProcedureInfo::default, |found| ProcedureInfo {
+            start: found.code.address as Word,
+            end: found.code.end() as Word,
+            lsda: found.lsda.unwrap_or(0) as Word,
+            personality: found.personality.unwrap_or(0) as Word,
+            arguments_size: registers::arguments_size(space, cursor.position) as Word,
+            unused: [0; _],
+        }),
+    );
 }
 
 /// As in LLVM, leaving a signal handler this way does not restore the signal mask.
@@ -166,7 +168,14 @@ unsafe extern "C" fn name(
     let no_context = core::ptr::null_mut();
     // SAFETY: the client gives room for the text, and a place for the offset or NULL.
     unsafe {
-        let code = local::get_proc_name(null(), address as Word, text, size, &mut distance, no_context);
+        let code = local::get_proc_name(
+            null(),
+            address as Word,
+            text,
+            size,
+            &mut distance,
+            no_context,
+        );
         if let Some(offset) = offset.as_mut() {
             *offset = distance + Word::from(!cursor.position.is_exact);
         }
@@ -204,7 +213,10 @@ unsafe extern "C" fn init(
         // SAFETY: it is what the call would have reached without us.
         return unsafe { own(cursor, context) };
     }
-    let registers = (CONTEXT_SLOTS.into_iter().zip(context.map(|word| word as u64))).collect();
+    let registers = (CONTEXT_SLOTS
+        .into_iter()
+        .zip(context.map(|word| word as u64)))
+    .collect();
     cursor.write(LlvmCursor {
         methods: &METHODS,
         registers,
@@ -232,7 +244,9 @@ fn callers_own_init(call: u64) -> Option<Init> {
         let name = table.strings().get(symbol.name as usize..);
         symbol.section != SHN_UNDEF && name.is_some_and(|it| it.starts_with(b"unw_init_local\0"))
     };
-    table.for_each(is_it, |symbol| own = Some(symbol.value.wrapping_add(module.bias())));
+    table.for_each(is_it, |symbol| {
+        own = Some(symbol.value.wrapping_add(module.bias()))
+    });
     if let (None, Some(key)) = (own, key) {
         remembered.store(key, Relaxed);
     }

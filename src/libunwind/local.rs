@@ -152,7 +152,10 @@ unsafe extern "C" fn access_reg(
     let slot = processor::slot(number).filter(|_| !context.is_null());
     // SAFETY: the client gives a word and a context.
     unsafe {
-        match (slot.and_then(|slot| processor::context_place(context, slot)), is_write) {
+        match (
+            slot.and_then(|slot| processor::context_place(context, slot)),
+            is_write,
+        ) {
             (None, _) => return BAD_REGISTER,
             (Some(register), 0) => value.write(register.read_unaligned()),
             (Some(register), _) => register.write_unaligned(value.read()),
@@ -169,7 +172,11 @@ unsafe extern "C" fn access_fpreg(
     context: Argument,
 ) -> c_int {
     // SAFETY: the client gives room for a value, and a context.
-    unsafe { floats::serve(value, is_write, |new| floats::access_in_context(context, number, new)) }
+    unsafe {
+        floats::serve(value, is_write, |new| {
+            floats::access_in_context(context, number, new)
+        })
+    }
 }
 
 /// A frame beyond a signal handler is resumed by the kernel, which also restores the signal mask
@@ -179,7 +186,9 @@ unsafe extern "C" fn resume(_: Handle, walk: *mut c_void, _: Argument) -> c_int 
     let Some(walk) = (unsafe { walk.cast::<UnwCursor>().as_mut() }) else {
         return INVALID;
     };
-    let trampoline = walk.trampoline.filter(|&at| is_kernel_frame(&mut Local::new(), at));
+    let trampoline = walk
+        .trampoline
+        .filter(|&at| is_kernel_frame(&mut Local::new(), at));
     let frame = processor::ResumedFrame {
         position: walk.cursor.position(),
         registers: walk.resumed_registers(),

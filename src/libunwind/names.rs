@@ -30,7 +30,10 @@ fn file_accessor(target: &Target) -> Option<GetName> {
     let ours: [(GetName, GetName); 3] = [
         (local::get_proc_name, local::get_elf_filename),
         (ptrace::_UPT_get_proc_name, ptrace::_UPT_get_elf_filename),
-        (coredump::_UCD_get_proc_name, coredump::_UCD_get_elf_filename),
+        (
+            coredump::_UCD_get_proc_name,
+            coredump::_UCD_get_elf_filename,
+        ),
     ];
     let found = ours.iter().find(|pair| pair.0 as usize == accessor);
     found.map(|pair| pair.1)

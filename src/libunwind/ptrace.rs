@@ -107,7 +107,8 @@ impl Tracee {
         }
         *register = *value;
         let (kind, bytes) = (libc::NT_PRSTATUS as u32, status.map(Word::to_ne_bytes));
-        ptrace::set_register_set(self.process.pid(), kind, bytes.as_flattened()).or(Err(BAD_REGISTER))
+        ptrace::set_register_set(self.process.pid(), kind, bytes.as_flattened())
+            .or(Err(BAD_REGISTER))
     }
 
     fn access_float(&self, number: c_int, new: Option<Float>) -> Outcome<Float> {
@@ -219,7 +220,11 @@ pub unsafe extern "C" fn _UPT_access_fpreg(
     traced: Argument,
 ) -> c_int {
     // SAFETY: the client's promises.
-    unsafe { floats::serve(value, is_write, |new| Tracee::of(traced)?.access_float(number, new)) }
+    unsafe {
+        floats::serve(value, is_write, |new| {
+            Tracee::of(traced)?.access_float(number, new)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]

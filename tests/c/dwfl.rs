@@ -61,7 +61,7 @@ mod x86_64 {
 
     #[test]
     fn cores() {
-        let waiter = Waiter::start(&program("waiter.c").build(), &["3", "5"]);
+        let waiter = Waiter::start(program("waiter.c").build(), &["3", "5"]);
         let print = |client: Build| {
             let client = client.flag("-lelf").build();
             let run = client.run().args([waiter.core(), waiter.program()]);

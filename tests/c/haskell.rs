@@ -194,9 +194,11 @@ impl Program {
         let callers = ["Main.inner", "Main.middle", "Main.outer"];
         let crash = self.run("fault").env("OUTWARDS_SIGNALS", "fatal").output();
         let quit = self.run("quit").output();
+        let by_setting = self.run("quit-by-setting").env("OUTWARDS_SIGNALS", "quit");
+        let by_setting = by_setting.output();
         assert_eq!(crash.signal(), Some(11), "{crash}");
         assert!(quit.status.success(), "{quit}");
-        for (report, leaf) in [(crash, "fault"), (quit, "raise")] {
+        for (report, leaf) in [(crash, "fault"), (quit, "raise"), (by_setting, "raise")] {
             let text = report.stderr.replace("Main.$w", "Main.");
             assert_eq!(landmarks(&text, &callers), callers, "{report}");
             assert!(

@@ -182,7 +182,11 @@ mod unemulated {
             let make = make().args(["all", "install"]);
             make.arg(setting("PREFIX", &prefix)).succeeds();
             let prefix = prefix.join("lib/outwards");
-            fs::copy(source("install/configure.ac"), scratch().join("configure.ac")).unwrap();
+            fs::copy(
+                source("install/configure.ac"),
+                scratch().join("configure.ac"),
+            )
+            .unwrap();
             Run::tool("autoconf").succeeds();
             let configure = Run::tool("./configure").arg(setting("--with-libunwind", &prefix));
             configure.succeeds();
@@ -198,7 +202,8 @@ mod unemulated {
             let folder = scratch().join("lib/outwards");
             // Installing replaces links of these names, and does not write through them.
             fs::create_dir_all(&folder).unwrap();
-            std::os::unix::fs::symlink("../liboutwards.so.0", folder.join("libunwind.so.8")).unwrap();
+            std::os::unix::fs::symlink("../liboutwards.so.0", folder.join("libunwind.so.8"))
+                .unwrap();
             let make = make().args(["all", "install"]);
             make.arg(setting("PREFIX", &scratch())).succeeds();
             // It changes no link and no cache but the one that is named.
@@ -208,7 +213,10 @@ mod unemulated {
             for soname in [".so.8", "-x86_64.so.8", "-ptrace.so.0", "-coredump.so.0"] {
                 let soname = format!("libunwind{soname}");
                 let first = cache.lines().find(|line| line.contains(&soname)).unwrap();
-                assert!(first.ends_with(folder.join(soname).to_str().unwrap()), "{first}");
+                assert!(
+                    first.ends_with(folder.join(soname).to_str().unwrap()),
+                    "{first}"
+                );
             }
 
             let flags = "-fexceptions -static-libgcc -Wl,-z,now -lunwind";
@@ -239,7 +247,10 @@ mod unemulated {
             Run::tool("cmake")
                 .args(["-B", ".", "-S"])
                 .arg(source("install"))
-                .arg(format!("-DCMAKE_PREFIX_PATH={0};{0}/lib/outwards", moved.display()))
+                .arg(format!(
+                    "-DCMAKE_PREFIX_PATH={0};{0}/lib/outwards",
+                    moved.display()
+                ))
                 .succeeds();
             Run::tool("cmake").args(["--build", "."]).succeeds();
             check_client("shared", Path::new(""));

@@ -106,7 +106,9 @@ mod with_gdb {
         let reader = Build::program("libunwind/core_stacks.c").build();
         let ours = reader.run().arg("core").succeeds();
         let addresses = |text: &str| -> Vec<String> {
-            let lines = text.lines().filter(|it| it.starts_with("0x") && !it.contains(' '));
+            let lines = text
+                .lines()
+                .filter(|it| it.starts_with("0x") && !it.contains(' '));
             lines.map(str::to_owned).collect()
         };
         assert!(addresses(&ours).len() > 20, "{ours}");

@@ -21,5 +21,6 @@ mod libunwind;
 mod offline;
 mod ports;
 mod report;
+mod runtimes;
 mod stepping;
 mod symbols;

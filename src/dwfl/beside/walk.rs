@@ -236,7 +236,10 @@ impl Thread<'_> {
         match *self.memory {
             Memory::Process(pid) => {
                 inferior.choose_process(pid, true)?;
-                inferior.with_process(|process| Some(process.has_run()));
+                inferior.with_process(|process| {
+                    process.has_run();
+                    Some(())
+                });
                 Some((walk.in_process(inferior, None), None))
             }
             Memory::Core(ref core) => {

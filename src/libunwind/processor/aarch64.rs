@@ -74,7 +74,11 @@ pub fn in_signal_frame(space: &mut dyn Space, saved_sp: u64, register: u16) -> O
         let header = read_word::<Host>(space, record)?;
         if header as u32 == SVE && header >> 32 > HEADER.into() {
             let length = read_word::<Host>(space, record.wrapping_add(8))? & 0xffff;
-            return bytes_at(record.wrapping_add(length * u64::from(register - V0)), HEADER, 16);
+            return bytes_at(
+                record.wrapping_add(length * u64::from(register - V0)),
+                HEADER,
+                16,
+            );
         }
         record = record.wrapping_add(header >> 32);
     }

@@ -74,7 +74,10 @@ const NT_PRXFPREG: u32 = 0x46e6_2b7f;
 
 pub fn in_register_set(register: u16) -> Option<(u32, Extent)> {
     Some(match register {
-        11..19 => (libc::NT_PRFPREG as u32, bytes_at(28, 10 * (register - 11), 10)?),
+        11..19 => (
+            libc::NT_PRFPREG as u32,
+            bytes_at(28, 10 * (register - 11), 10)?,
+        ),
         27..43 => (NT_PRXFPREG, bytes_at(160, 8 * (register - 27), 8)?),
         _ => (NT_PRXFPREG, bytes_at(160, 16 * (register - 53), 16)?),
     })

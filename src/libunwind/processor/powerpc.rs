@@ -87,8 +87,8 @@ pub const HAS_FLOATS: bool = true;
 pub const FLOAT_BYTES: usize = if IS_64 { 8 } else { 16 };
 /// In the order of [`preserved::Preserved`].
 pub const PRESERVED: &[u16] = &[
-    97, 98, 99, 100, 101, 102, 103, 104, 105, 106, 107, 108, 46, 47, 48, 49, 50, 51, 52, 53, 54, 55,
-    56, 57, 58, 59, 60, 61, 62, 63, 70, 71, 72,
+    97, 98, 99, 100, 101, 102, 103, 104, 105, 106, 107, 108, 46, 47, 48, 49, 50, 51, 52, 53, 54,
+    55, 56, 57, 58, 59, 60, 61, 62, 63, 70, 71, 72,
 ];
 const DWARF_F0: u16 = 32;
 const DWARF_CR0: u16 = 68;

@@ -8,8 +8,8 @@ use outwards::internals::unwind::{Cursor, Frame, Position};
 #[cfg(not(target_arch = "arm"))]
 use {
     super::super::floats::Float,
-    super::resuming::{edit_signal_frame, saved_at},
     super::PRESERVED,
+    super::resuming::{edit_signal_frame, saved_at},
     outwards::internals::arch::Registers,
 };
 

@@ -75,12 +75,18 @@ pub fn in_context(_: &mut dyn Space, saved_sp: u64, register: u16) -> Option<Ext
 }
 
 pub fn in_register_set(register: u16) -> Option<(u32, Extent)> {
-    Some((libc::NT_PRFPREG as u32, bytes_at(0, 8 * (register - F0), 8)?))
+    Some((
+        libc::NT_PRFPREG as u32,
+        bytes_at(0, 8 * (register - F0), 8)?,
+    ))
 }
 
 pub fn is_plt_entry(code: &[u8]) -> bool {
     // auipc t3, high; ld t3, low(t3); jalr t1, t3
-    matches!(code, [0x17, _, _, _, 0x03, 0x3e, _, _, 0x67, 0x03, 0x0e, 0, ..])
+    matches!(
+        code,
+        [0x17, _, _, _, 0x03, 0x3e, _, _, 0x67, 0x03, 0x0e, 0, ..]
+    )
 }
 
 /// # Safety

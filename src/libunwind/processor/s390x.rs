@@ -36,7 +36,9 @@ const IP: c_int = 32;
 /// libunwind leaves out the 160 bytes by which DWARF's lies higher.
 const CFA: c_int = 33;
 /// DWARF's numbers for f0 to f15.
-const FLOATS: [u16; 16] = [16, 20, 17, 21, 18, 22, 19, 23, 24, 28, 25, 29, 26, 30, 27, 31];
+const FLOATS: [u16; 16] = [
+    16, 20, 17, 21, 18, 22, 19, 23, 24, 28, 25, 29, 26, 30, 27, 31,
+];
 
 #[inline]
 pub fn slot(number: c_int) -> Option<Slot> {

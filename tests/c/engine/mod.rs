@@ -10,7 +10,14 @@ use std::fs;
 
 /// The interfaces that `c-tests/support/tracer.c` has, its default first.
 fn all_tracers() -> impl Iterator<Item = &'static str> {
-    ["backtrace", "cursor", "native", "_Unwind_Backtrace", "unw_step"].into_iter()
+    [
+        "backtrace",
+        "cursor",
+        "native",
+        "_Unwind_Backtrace",
+        "unw_step",
+    ]
+    .into_iter()
 }
 
 /// Under an emulator most tests take only the tuned loop and the cursor, which the others use.

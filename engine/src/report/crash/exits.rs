@@ -139,6 +139,9 @@ pub fn report_cause(last: &Delivery) {
 naked! {
     /// To be called before the process ends or is replaced. Apart from reporting a handler's crash,
     /// this holds back a thread that would give a crashed process another status.
+    ///
+    /// # Safety
+    /// None; it is naked.
     pub unsafe extern "C" fn before_exit() {
         with_caller!(exit_from)
     }
@@ -146,6 +149,9 @@ naked! {
 
 naked! {
     /// To be called before the process sends itself a signal.
+    ///
+    /// # Safety
+    /// None; it is naked.
     pub unsafe extern "C" fn before_signal(number: c_int) {
         with_caller!(signal_from)
     }

@@ -19,6 +19,8 @@ pub struct Core {
     file: Contents,
     /// Its segments are in rising order.
     layout: Layout,
+    /// Of every program header, in the file's order.
+    addresses: Vec<u64>,
     /// Where in the file each `NT_PRSTATUS` lies, and the thread's vector length.
     statuses: Vec<(Range<usize>, Option<u64>)>,
     mapped_files: Option<Range<usize>>,
@@ -90,7 +92,9 @@ impl Core {
         let length = with_arch!(layout.processor(), |A| A::VECTOR_LENGTH).flatten();
         // Segments that overlap could list the same notes over and over.
         let mut budget = bytes.len() as u64;
-        for segment in header.program_headers(endian, bytes).map_err(Fault::from)? {
+        let headers = header.program_headers(endian, bytes).map_err(Fault::from)?;
+        let addresses = Vec::from_iter(headers.iter().map(|it| it.p_vaddr(endian).into()));
+        for segment in headers {
             let Some(mut notes) = segment.notes(endian, bytes).map_err(Fault::from)? else {
                 continue;
             };
@@ -125,6 +129,7 @@ impl Core {
         Ok(Self {
             file,
             layout,
+            addresses,
             statuses,
             mapped_files,
             auxiliary,
@@ -152,6 +157,10 @@ impl Core {
 
     pub fn processor(&self) -> Processor {
         self.layout.processor()
+    }
+
+    pub fn segment_address(&self, index: usize) -> Option<u64> {
+        self.addresses.get(index).copied()
     }
 
     pub fn thread_count(&self) -> usize {
