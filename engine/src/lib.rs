@@ -8,12 +8,14 @@
 extern crate alloc;
 
 pub use api::{
-    AddressSpace, Architecture, Backtrace, Code, CodeLine, Cursor, Frame, FrameSource, Interpreter,
-    InterpreterQuery, Location, Locations, Mapping, ModuleInfo, Registers, Registration, Sample,
-    Session, SpaceOptions, Start, ThisProcess, Thread, WalkOptions,
+    AddressSpace, Architecture, Backtrace, Code, CodeLine, Cursor, Dump, FileKind, FileSummary,
+    Frame, FrameSource, Interpreter, InterpreterQuery, Location, Locations, Mapping, ModuleInfo,
+    ObjectFile, Registers, Registration, Report, Sample, Session, Signal, SpaceOptions, Start,
+    ThisProcess, Thread, WalkOptions,
 };
 pub use error::Error;
-pub use report::{Format, Style};
+pub use report::escape::Printable;
+pub use report::{Format, Refusal, Style};
 pub use unwind::End;
 
 // Each module imports only those listed after it, and `unwind` and `symbols` do not know each other.

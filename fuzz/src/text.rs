@@ -6,7 +6,7 @@ use outwards::internals::symbols;
 use outwards::internals::sys::side_stack;
 use std::ffi::CString;
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::ptr::null;
 use std::sync::LazyLock;
 
@@ -39,6 +39,10 @@ pub fn settings(input: &[u8]) {
         );
         environ = usual;
     }
+    // This also reads the text format.
+    let (options, style) = (Default::default(), style(input.len()));
+    let _ = outwards::Session::new()
+        .and_then(|session| session.print_stored(input, &[], options, style, SINK.as_fd()));
 }
 
 pub fn demangle(symbol: &[u8]) {

@@ -123,9 +123,8 @@ impl<'a> Backtrace<'a> {
         self.with_report(|trace| trace.print(style, to.as_raw_fd()))
     }
 
-    #[inline]
-    fn with_report<R>(&self, show: impl FnOnce(report::Trace) -> R) -> R {
-        let frames = &mut (0..).zip(self.frames()).map(|(index, frame)| {
+    pub(super) fn report_frames(&self) -> impl Iterator<Item = report::Frame<'static>> {
+        (0..).zip(self.frames()).map(|(index, frame)| {
             report::Frame::new(
                 index,
                 frame.address(),
@@ -133,7 +132,12 @@ impl<'a> Backtrace<'a> {
                 frame.is_signal_trampoline(),
             )
             .in_load(frame.load())
-        });
+        })
+    }
+
+    #[inline]
+    fn with_report<R>(&self, show: impl FnOnce(report::Trace) -> R) -> R {
+        let frames = &mut self.report_frames();
         let modules = self
             .space
             .map_or(Modules::Local, |space| Modules::Foreign(space.target()));

@@ -72,6 +72,10 @@ impl<'a> Locations<'a> {
         Self { frame, calls }
     }
 
+    pub(super) fn of_calls(frame: Frame, calls: Calls<'a>) -> Self {
+        Self { frame, calls }
+    }
+
     fn location(&self, mut call: Call<'a>) -> Location<'a> {
         let (address, module) = (self.frame.instruction(), self.calls.module());
         let is_whole = self.calls.is_complete() && call.name.is_some() && call.line.is_some();

@@ -6,7 +6,7 @@ use super::std::path::Path;
 use super::{AddressSpace, Architecture};
 use crate::elf;
 use crate::error::Error;
-use crate::space::foreign::{Core, Mappings, Root};
+use crate::space::foreign::{Captured, Core, Mappings, Root};
 use crate::sys::side_stack;
 use crate::unwind::stopped;
 use alloc::sync::Arc;
@@ -20,7 +20,7 @@ use core::fmt;
 /// paths. Clones share all of that, and any number of threads may use them at once. It is freed when
 /// the last clone and the last space are dropped.
 #[derive(Clone)]
-pub struct Session(elf::Session);
+pub struct Session(pub(super) elf::Session);
 
 /// Where a space's files are.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,7 +92,8 @@ impl Session {
     /// A space with the mappings and threads of a live process, as they are at this moment.
     ///
     /// The process stands still while its stacks are copied, and has gone on when this returns. Other
-    /// memory is read from it when a walk or a lookup first needs that.
+    /// memory is read from it when a walk or a lookup first needs that. A thread that sleeps
+    /// uninterruptibly for half a second cannot be stopped, and is left out.
     ///
     /// ```
     /// # let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
@@ -119,7 +120,26 @@ impl Session {
         })
     }
 
-    fn root(&self, options: SpaceOptions) -> Result<Root, Error> {
+    /// Like [`Self::attach`], for threads of one process that the calling thread traces and has
+    /// stopped. Their memory is read when it is needed, so they must stay stopped.
+    ///
+    /// # Errors
+    /// [`Error::NoProcess`] if none is, or [`Error::Permission`].
+    pub fn open_stopped(
+        &self,
+        threads: &[u32],
+        options: SpaceOptions,
+    ) -> Result<AddressSpace, Error> {
+        let ids = &mut threads.iter().map(|id| id.cast_signed());
+        let (process, mappings) = Captured::of_stopped(None, ids, self.root(options)?)?;
+        let process = side_stack::run(|| Arc::new(process)).ok_or(Error::OutOfMemory)?;
+        Ok(AddressSpace {
+            mappings,
+            contents: Contents::Process(process),
+        })
+    }
+
+    pub(super) fn root(&self, options: SpaceOptions) -> Result<Root, Error> {
         with_c_path(bytes(options.root), |folder| {
             Ok(Root::new(&self.0, folder)?)
         })

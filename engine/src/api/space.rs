@@ -3,7 +3,9 @@
 use super::frame::as_room;
 use super::session::bytes;
 use super::std::path::Path;
-use super::{Architecture, Backtrace, Cursor, Frame, Locations, Registers, Start, WalkOptions};
+use super::{
+    Architecture, Backtrace, Cursor, Frame, Locations, ModuleInfo, Registers, Start, WalkOptions,
+};
 use crate::arch::{Arch, with_arch};
 use crate::elf::Extent;
 use crate::error::Error;
@@ -267,6 +269,30 @@ impl AddressSpace {
     #[inline]
     pub fn lookup(&self, frame: Frame) -> Locations<'_> {
         Locations::new(Some(self), frame)
+    }
+
+    /// What identifies a frame's code in any process. Unlike a lookup, it reads no names.
+    pub fn module_of(&self, frame: Frame) -> Option<ModuleInfo<'_>> {
+        let module = self.module(frame.instruction())?;
+        Some(ModuleInfo {
+            path: Some(module.path()),
+            offset: module.link_address(frame.instruction()),
+            build_id: module.build_id(),
+        })
+    }
+
+    /// Gives frames that were not walked here, such as those of perf's call chains, a time as
+    /// [`WalkOptions::time`] does.
+    pub fn set_time(&self, frames: &mut [Frame], time: u64) {
+        let options = WalkOptions {
+            time,
+            ..WalkOptions::default()
+        };
+        let registers = Registers::default();
+        let view = Start::Registers(&registers).view(self, self.mappings.processor(), 0, &options);
+        if view.moment != Moment::LATEST {
+            remember_moment(frames, &view);
+        }
     }
 
     #[inline]

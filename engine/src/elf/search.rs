@@ -30,6 +30,15 @@ pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
     )
 }
 
+/// Which of a build's files is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// The program or library itself.
+    Code,
+    /// The one with the most names.
+    Debug,
+}
+
 /// The places where one file may be, best first. All of it allocates.
 pub struct Search<'a> {
     /// The folder that stands for `/` in the process that is being named; empty for our own.
@@ -37,6 +46,8 @@ pub struct Search<'a> {
     /// `OUTWARDS_DEBUG_PATH`.
     extra_folders: Vec<u8>,
     paths: Vec<Vec<u8>>,
+    /// That of a debug file, for which the session's finder is the last place.
+    build_id: Vec<u8>,
 }
 
 impl<'a> Search<'a> {
@@ -45,6 +56,7 @@ impl<'a> Search<'a> {
             root,
             extra_folders: variable("OUTWARDS_DEBUG_PATH").unwrap_or_default(),
             paths: Vec::new(),
+            build_id: Vec::new(),
         }
     }
 
@@ -91,6 +103,7 @@ impl<'a> Search<'a> {
         if let Some((hex, link)) = build_id_names(build_id) {
             self.add_in_trees(&[&link[..], b".debug"].concat());
             self.add_in_debuginfod_caches(&hex, b"debuginfo");
+            self.build_id = build_id.into();
         }
     }
 
@@ -151,17 +164,20 @@ impl<'a> Search<'a> {
     /// Returns the first file that `accept` does not turn down. If there is none, those that it did
     /// are noted in `problems`, each as a `kind`.
     pub fn find(
-        self,
+        mut self,
         session: &Session,
         kind: &str,
         problems: &Problems,
         accept: impl Fn(&FoundFile) -> Result<(), Fault>,
     ) -> Result<FoundFile, Fault> {
-        self.find_map(kind, problems, |path| {
+        let open = |path: &CStr| {
             session.open(path, |found| {
                 found.file.check_sections().and_then(|()| accept(found))
             })
-        })
+        };
+        let build_id = Some(core::mem::take(&mut self.build_id)).filter(|id| !id.is_empty());
+        let last = &mut (build_id.iter()).filter_map(|id| session.ask_finder(id, FileKind::Debug));
+        self.find_before(last, kind, problems, open)
     }
 
     /// Like [`Search::find`], with what `open` makes of each path.
@@ -171,10 +187,21 @@ impl<'a> Search<'a> {
         problems: &Problems,
         open: impl Fn(&CStr) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        self.find_before(&mut core::iter::empty(), kind, problems, open)
+    }
+
+    fn find_before<T>(
+        self,
+        last: &mut dyn Iterator<Item = Vec<u8>>,
+        kind: &str,
+        problems: &Problems,
+        open: impl Fn(&CStr) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let mut refused = Vec::new();
         for path in self
             .paths
             .into_iter()
+            .chain(last)
             .filter_map(|path| CString::new(path).ok())
         {
             match open(&path) {

@@ -1,8 +1,10 @@
 //! The owner of files, and so of all that is learnt from them.
 
+use super::search::FileKind;
 use super::{ElfFile, Fault};
 use crate::sys::heap::try_copy;
 use crate::sys::{File, HashTrie, Stamp, hash_of, side_stack};
+use alloc::boxed::Box;
 use alloc::ffi::CString;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
@@ -19,6 +21,9 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 #[derive(Clone, Default)]
 pub struct Session(Option<Arc<Store>>);
 
+/// Gives the path of a file with a build id.
+type Finder = dyn Fn(&[u8], FileKind) -> Option<Vec<u8>> + Send + Sync;
+
 #[derive(Default)]
 struct Store {
     by_contents: HashTrie<Arc<ElfFile>, 64>,
@@ -28,6 +33,7 @@ struct Store {
     assembled: HashTrie<Arc<ElfFile>>,
     texts: HashTrie<Vec<u8>, 64>,
     file_count: AtomicUsize,
+    finder: Option<Box<Finder>>,
 }
 
 static PROCESS: Store = Store {
@@ -36,6 +42,7 @@ static PROCESS: Store = Store {
     assembled: HashTrie::new(),
     texts: HashTrie::new(),
     file_count: AtomicUsize::new(0),
+    finder: None,
 };
 
 /// A file, and where one search has found it. The contents may be read from a twin.
@@ -53,6 +60,19 @@ impl Session {
     /// A session that shares nothing with others. `None` if memory is exhausted.
     pub fn new() -> Option<Self> {
         side_stack::run(|| Self(Some(Arc::default())))
+    }
+
+    pub(crate) fn with_finder(finder: Box<Finder>) -> Option<Self> {
+        let store = || Store {
+            finder: Some(finder),
+            ..Store::default()
+        };
+        side_stack::run(|| Self(Some(Arc::new(store()))))
+    }
+
+    /// Where the client has a file that is in none of the usual places.
+    pub(crate) fn ask_finder(&self, build_id: &[u8], kind: FileKind) -> Option<Vec<u8>> {
+        self.store().finder.as_ref()?(build_id, kind)
     }
 
     /// A session for a client whose interface has none. Clients that exist at the same time share

@@ -203,6 +203,11 @@ impl Ending {
             .map_or(Self::Unknown, |entry| entry.0)
     }
 
+    pub fn of_complaint(text: &str) -> Self {
+        let entry = Self::ALL.iter().find(|entry| entry.2 == text);
+        entry.map_or(Self::Unknown, |entry| entry.0)
+    }
+
     /// Why the trace is short, if it is.
     pub fn complaint(self) -> Option<&'static str> {
         let entry = Self::ALL.iter().find(|entry| entry.0 == self)?;

@@ -5,22 +5,60 @@ use crate::error::Error;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 use serde_json::{Deserializer, Value};
 
 /// A thousand threads with a hundred frames each take half of this.
 const LARGEST: usize = 64 << 20;
 
-/// Why some of the text is refused.
+/// Why some of the text of stored reports is refused.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Refusal {
+    /// [`Error::NotReport`] or [`Error::ReportVersion`]
     pub error: Error,
-    /// Counted from 1, like the column, which counts bytes.
+    /// Counted from 1.
     pub line: usize,
+    /// In bytes, counted from 1.
     pub column: usize,
+    /// A sentence without a full stop.
     pub cause: String,
 }
 
+impl Refusal {
+    pub(super) fn at(line: usize, cause: &str) -> Self {
+        Self {
+            error: Error::NotReport,
+            line,
+            column: 1,
+            cause: cause.into(),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            out,
+            "line {}, column {}: {}",
+            self.line, self.column, self.cause
+        )
+    }
+}
+
+pub type Visitor<'a> = &'a mut dyn FnMut(Result<&Value, Refusal>);
+
 /// Gives `visit` each report that is whole, and each refusal. Allocates.
-pub fn for_each(text: &[u8], visit: &mut dyn FnMut(Result<&Value, Refusal>)) {
+pub fn for_each(text: &[u8], visit: Visitor) {
+    if for_each_found(text, visit) == 0 {
+        let expected =
+            "no JSON object has a \"version\" and \"threads\", as those of OUTWARDS_FORMAT=json do";
+        visit(Err(absence(text, expected)));
+    }
+}
+
+/// Like [`for_each`], but has nothing against a text without reports. Gives the number of visits.
+pub fn for_each_found(text: &[u8], visit: Visitor) -> usize {
     let decoded = from_utf16(text);
     let text = decoded.as_ref().map_or(text, String::as_bytes);
     let (mut places, mut count) = (Places::new(text), 0);
@@ -28,22 +66,23 @@ pub fn for_each(text: &[u8], visit: &mut dyn FnMut(Result<&Value, Refusal>)) {
         count += 1;
         visit(found.map_err(|(error, cause)| places.refusal(offset, error, cause)));
     });
-    if count == 0 {
-        let cause = match text.trim_ascii() {
-            b"" => "the text is empty",
-            [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] => {
-                "the text is compressed, and must be unpacked first"
-            }
-            _ => {
-                "no JSON object has a \"version\" and \"threads\", as those of OUTWARDS_FORMAT=json do"
-            }
-        };
-        visit(Err(places.refusal(0, Error::NotReport, cause.into())));
-    }
+    count
+}
+
+/// Why a text has no report.
+pub fn absence(text: &[u8], otherwise: &str) -> Refusal {
+    let cause = match text.trim_ascii() {
+        b"" => "the text is empty",
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] => {
+            "the text is compressed, and must be unpacked first"
+        }
+        _ => otherwise,
+    };
+    Refusal::at(1, cause)
 }
 
 /// Windows PowerShell saves a command's output so.
-fn from_utf16(text: &[u8]) -> Option<String> {
+pub fn from_utf16(text: &[u8]) -> Option<String> {
     let (mark, rest) = text.split_first_chunk()?;
     let unit = match mark {
         [0xff, 0xfe] => u16::from_le_bytes,

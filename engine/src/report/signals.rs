@@ -41,6 +41,21 @@ pub fn can_be_reported(number: c_int) -> bool {
     NAMED.iter().any(|entry| entry.0 == number) || (SIGRTMIN()..=SIGRTMAX()).contains(&number)
 }
 
+pub fn dumps_core(number: c_int) -> bool {
+    FATAL.contains(&number) || matches!(number, SIGQUIT | SIGXCPU | SIGXFSZ)
+}
+
+/// The cause of a fault that [is at the stack's end](is_at_stack_end).
+pub const OVERFLOW: &str = "stack overflow";
+
+/// Whether a fault is just below the stack, or in a frame that reaches past its end.
+pub fn is_at_stack_end(address: u64, sp: u64, is_readable: &dyn Fn(u64) -> bool) -> bool {
+    const LARGEST_PROBE: u64 = 64 << 10;
+    const LARGEST_FRAME: u64 = 1 << 30;
+    (sp.saturating_sub(LARGEST_PROBE)..sp).contains(&address) && !is_readable(address)
+        || address.wrapping_sub(sp) < LARGEST_FRAME && !is_readable(sp)
+}
+
 /// Whether the program goes on after the report, even without a handler of its own.
 pub fn carries_on(number: c_int) -> bool {
     matches!(

@@ -4,11 +4,12 @@ use super::escape::Printable;
 use super::fold::RecursionFolder;
 use super::formats;
 use super::model::{
-    Call, Details, Ending, Event, Exception, Frame, Mapping, ModuleAddress, Report, SystemCall,
-    THREADS_MISSING, Thread,
+    Call, Details, Ending, Event, Exception, Frame, Mapping, ModuleAddress, Repeat, Report,
+    SystemCall, THREADS_MISSING, Thread,
 };
 use super::print::{Style, print};
-use super::saved::{self, Refusal, address};
+use super::saved::{self, Refusal, Visitor, address};
+use super::settings::Format;
 use super::{naming, start_up};
 use crate::arch::fault::REGISTER_NAMES;
 use crate::elf::{Fault, Session};
@@ -32,25 +33,39 @@ pub fn print_stored(
     style: Style,
     descriptor: c_int,
 ) -> Result<(), Error> {
-    let mut outcome = Ok(());
+    let session = Session::new().ok_or(Error::OutOfMemory)?;
+    let (root, mut outcome) = (Root::new(&session, c"")?, Ok(()));
+    let refuse = &mut |refusal: Refusal| outcome = outcome.and(Err(refusal.error));
+    let find = &|visit: Visitor| saved::for_each(text, visit);
+    print_found(find, files, &root, style, descriptor, refuse)?;
+    outcome
+}
+
+/// Prints the reports that `find` visits. Their paths are below `root`, and `files` are not.
+pub fn print_found(
+    find: &dyn Fn(Visitor),
+    files: &mut dyn Iterator<Item = &[u8]>,
+    root: &Root,
+    style: Style,
+    descriptor: c_int,
+    refuse: &mut dyn FnMut(Refusal),
+) -> Result<(), Error> {
     print(descriptor, &mut |output| {
-        let session = Session::new().ok_or(Error::OutOfMemory)?;
-        let root = Root::new(&session, c"").map_err(|_| Error::OutOfMemory)?;
+        let own_root = Root::new(root.session(), c"")?;
         let given: Vec<_> = files
-            .map(|path| (path, module_of_file(path, b"", &root)))
+            .map(|path| (path, module_of_file(path, b"", &own_root)))
             .collect();
-        saved::for_each(text, &mut |found| match found {
+        find(&mut |found| match found {
             Ok(document) => {
-                let sources = Sources::find(document, &given, &root);
+                let sources = Sources::find(document, &given, root);
                 let mut report = read(document, &sources, style);
                 complete(&mut report, document, &sources, style);
                 formats::write(&report, style.format, descriptor, output);
             }
-            Err(refusal) => outcome = outcome.and(Err(refusal.error)),
+            Err(refusal) => refuse(refusal),
         });
         Ok(())
-    })?;
-    outcome
+    })
 }
 
 /// What [`print_stored`] refuses, a line for each with its place and its cause, in `into` as far as
@@ -58,16 +73,10 @@ pub fn print_stored(
 pub fn explain_stored(text: &[u8], into: &mut [u8]) -> Result<(), Error> {
     let (mut length, mut outcome, mut is_full) = (0, Ok(()), false);
     let explain = &mut |found: Result<&Value, Refusal>| {
-        let Err(Refusal {
-            error,
-            line,
-            column,
-            cause,
-        }) = found
-        else {
+        let Err(refusal) = found else {
             return;
         };
-        let line = format!("line {line}, column {column}: {cause}\n");
+        let (line, error) = (format!("{refusal}\n"), refusal.error);
         let room = &mut into[length..];
         // The first line is cut, rather than left out.
         is_full |= line.len() > room.len() && outcome.is_err();
@@ -251,6 +260,20 @@ fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Thr
             )
         });
     }
+    let mut frames = folder.finish();
+    // What was text has its recursion folded. In other formats those frames are left out.
+    for entry in items(&thread["frames"])
+        .iter()
+        .filter(|_| style.format == Format::Text)
+    {
+        let (period, times) = (number(&entry["repeat"][0]), number(&entry["repeat"][1]));
+        if period > 0
+            && let Ok(at) = frames.binary_search_by_key(&number(&entry["index"]), |it| it.index)
+            && period <= at + 1
+        {
+            frames[at].repeat = Some(Repeat { period, times });
+        }
+    }
     Thread {
         id: number(&thread["id"]),
         name: text(&thread["name"])
@@ -258,7 +281,7 @@ fn read_thread<'a>(thread: &'a Value, sources: &'a Sources, style: Style) -> Thr
             .copied()
             .take(tasks::Name::new().capacity())
             .collect(),
-        frames: folder.finish(),
+        frames,
         ending: Ending::of_word(text(&thread["end"])),
     }
 }

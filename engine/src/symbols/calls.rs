@@ -108,6 +108,16 @@ impl<'a> Calls<'a> {
         }
     }
 
+    /// What DWARF calls the outermost function, raw and readable.
+    pub fn declared_name(&self) -> Option<(&'a CStr, &'a CStr)> {
+        let Source::Tables(module, answer) = self.source else {
+            return None;
+        };
+        let scope = core::iter::successors(answer.scope, |scope| scope.caller()).last()?;
+        let name = noting_exhaustion(module, Access::with(|access| scope.name(access)))?;
+        Some((name.raw(), readable(module, name)))
+    }
+
     /// The line of the next call.
     #[inline]
     pub fn line(&self) -> Option<Line<'a>> {

@@ -7,7 +7,7 @@ use crate::report::model::Event;
 use crate::report::signals;
 use crate::space::{Local, Space, local};
 use crate::symbols;
-use crate::sys::probe::{self, PAGE};
+use crate::sys::probe;
 use crate::sys::{clock, side_stack, syscall, tasks};
 use crate::unwind::{Cursor, Frame, Position};
 use core::ffi::{c_int, c_void};
@@ -188,16 +188,11 @@ impl Delivery {
 
     /// Whether the fault is at the stack's end: just below it, or in a frame that reaches past it.
     pub fn is_overflow(&self) -> bool {
-        const LARGEST_FRAME: u64 = 1 << 30;
         let [ip, sp] = self.key;
         let address = self
             .fault_address()
             .filter(|&address| self.number() == SIGSEGV && address != ip);
-        address.is_some_and(|address| {
-            (sp.saturating_sub(16 * PAGE)..sp).contains(&address)
-                && !probe::is_page_readable(address)
-                || address.wrapping_sub(sp) < LARGEST_FRAME && !probe::is_page_readable(sp)
-        })
+        address.is_some_and(|it| signals::is_at_stack_end(it, sp, &probe::is_page_readable))
     }
 
     /// Whether `abort` raised it, which ends the process even if a handler returns.
@@ -226,7 +221,7 @@ impl Delivery {
     pub fn event<'a>(&self, name: &'a str, is_fatal: bool, has_callers: bool) -> Event<'a> {
         let program = local::module(syscall::auxiliary(libc::AT_ENTRY) as u64);
         let cause = match has_callers && self.is_overflow() {
-            true => "stack overflow",
+            true => signals::OVERFLOW,
             false => signals::cause(self.number(), self.info.si_code),
         };
         Event {

@@ -7,6 +7,9 @@ mod text;
 mod valgrind;
 mod xml;
 
+#[cfg(test)]
+pub use facts::date;
+
 use super::escape::Printable;
 use super::model::{Event, Report};
 use super::settings::Format;

@@ -26,6 +26,8 @@ pub struct Core {
     mapped_files: Option<Range<usize>>,
     auxiliary: Range<usize>,
     process_info: Range<usize>,
+    /// The first thread's.
+    signal_info: Range<usize>,
 }
 
 enum Contents {
@@ -88,7 +90,7 @@ impl Core {
         }
         (layout.segments).sort_by_cached_key(|segment| segment.memory.address);
         let (mut statuses, mut mapped_files, mut auxiliary) = (Vec::new(), None, 0..0);
-        let mut process_info = 0..0;
+        let (mut process_info, mut signal_info) = (0..0, 0..0);
         let length = with_arch!(layout.processor(), |A| A::VECTOR_LENGTH).flatten();
         // Segments that overlap could list the same notes over and over.
         let mut budget = bytes.len() as u64;
@@ -111,6 +113,9 @@ impl Core {
                     (elf::ELF_NOTE_CORE, elf::NT_FILE) => mapped_files = Some(place),
                     (elf::ELF_NOTE_CORE, elf::NT_AUXV) => auxiliary = place,
                     (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => process_info = place,
+                    (elf::ELF_NOTE_CORE, elf::NT_SIGINFO) if statuses.len() <= 1 => {
+                        signal_info = place
+                    }
                     // A thread's other register sets follow its status.
                     (elf::ELF_NOTE_LINUX, elf::NoteType(kind)) => {
                         if let Some(length) = length.filter(|it| it.register_sets.contains(&kind))
@@ -134,6 +139,7 @@ impl Core {
             mapped_files,
             auxiliary,
             process_info,
+            signal_info,
         })
     }
 
@@ -153,6 +159,36 @@ impl Core {
             4 => endian.read_u16(*ids.first_chunk()?).into(),
             _ => endian.read_u32(*ids.first_chunk()?),
         })
+    }
+
+    /// The first 16 bytes of that text.
+    pub fn process_name(&self) -> &[u8] {
+        let text = self.note(&self.process_info).last_chunk::<96>();
+        let name = text.and_then(|text| text[..16].split(|&byte| byte == 0).next());
+        name.unwrap_or_default()
+    }
+
+    /// `si_signo` and `si_code`, and the next field both as `si_addr` and as `si_pid`.
+    pub fn signal_info(&self) -> Option<(i32, i32, u64, i32)> {
+        let info = self.note(&self.signal_info);
+        let int = |at| Some(self.layout.endian.read_i32(*info.get(at..)?.first_chunk()?));
+        let at = 12usize.next_multiple_of(self.word_size());
+        Some((int(0)?, int(8)?, self.word(info.get(at..)?, 0)?, int(at)?))
+    }
+
+    /// The program's entry point.
+    pub fn entry(&self) -> Option<u64> {
+        self.auxiliary(libc::AT_ENTRY)
+    }
+
+    /// How far the segments reach past the end of the file.
+    pub fn missing_bytes(&self) -> u64 {
+        let dumped = self.layout.segments.iter().filter(|it| it.file_size > 0);
+        let end = dumped
+            .map(|it| it.file_offset.saturating_add(it.file_size))
+            .max();
+        end.unwrap_or(0)
+            .saturating_sub(self.file.bytes().len() as u64)
     }
 
     pub fn processor(&self) -> Processor {
@@ -235,7 +271,7 @@ impl Core {
             Some(note) => self.listed_files(self.note(note)).ok_or(Fault::Corrupt)?,
             None => link_map::files(self, &root, program),
         };
-        let entry = self.auxiliary(libc::AT_ENTRY).unwrap_or(0);
+        let entry = self.entry().unwrap_or(0);
         let own = files.iter().find(|file| file.extent.contains(entry));
         if let Some(&Mapped { path, .. }) = own.filter(|_| !program.is_empty()) {
             for file in files.iter_mut().filter(|file| file.path == path) {

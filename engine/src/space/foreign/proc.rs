@@ -20,6 +20,15 @@ pub(super) fn read_maps(pid: pid_t) -> Result<Vec<u8>, Errno> {
     read_all(&open(pid, "maps")?)
 }
 
+/// The process that a thread belongs to.
+pub(super) fn process_of(thread: pid_t) -> Option<pid_t> {
+    let mut start = [0; 256];
+    let length = open(thread, "status").ok()?.read(&mut start).ok()?;
+    let mut lines = start[..length].split(|&byte| byte == b'\n');
+    let id = lines.find_map(|line| line.strip_prefix(b"Tgid:"))?;
+    str::from_utf8(id).ok()?.trim().parse().ok()
+}
+
 /// Those of this process, or nothing. Call it on a side stack.
 pub fn own_maps() -> Vec<u8> {
     let file = File::open(c"/proc/thread-self/maps").ok();

@@ -14,6 +14,17 @@ pub fn threads(pid: pid_t) -> Result<Vec<pid_t>, Errno> {
     tasks::list_in(&open(pid, "task")?)
 }
 
+/// Whether a thread is in uninterruptible sleep, in which it does not stop.
+pub(super) fn is_in_deep_sleep(thread: pid_t) -> bool {
+    let mut start = [0; 128];
+    let length = open(thread, "stat").and_then(|file| file.read(&mut start));
+    // The state follows the name, which may hold any byte.
+    let rest = start[..length.unwrap_or(0)]
+        .rsplit(|&byte| byte == b')')
+        .next();
+    rest.is_some_and(|rest| rest.starts_with(b" D"))
+}
+
 /// A thread of a core file or of a live process.
 pub struct Thread<'a> {
     pub id: i32,
@@ -95,14 +106,22 @@ pub struct Stopped {
 
 impl Stopped {
     pub fn new(thread: pid_t) -> Result<Self, Errno> {
+        Self::interrupt(thread)?.wait()
+    }
+
+    /// Must be followed by [`Self::wait`].
+    pub(super) fn interrupt(thread: pid_t) -> Result<Self, Errno> {
         // SAFETY: these requests take no pointer.
         let ask = |request| unsafe { syscall(libc::SYS_ptrace, [request, thread as usize]) };
         ask(libc::PTRACE_SEIZE as usize)?;
-        let mut stopped = Self { thread, signal: 0 };
-        ask(libc::PTRACE_INTERRUPT as usize)?;
+        let stopping = Self { thread, signal: 0 };
+        ask(libc::PTRACE_INTERRUPT as usize).map(|_| stopping)
+    }
+
+    pub(super) fn wait(mut self) -> Result<Self, Errno> {
         let mut status: c_int = 0;
         let arguments = [
-            thread as usize,
+            self.thread as usize,
             &raw mut status as usize,
             libc::__WALL as usize,
         ];
@@ -116,8 +135,8 @@ impl Stopped {
             return Err(Errno(libc::ESRCH));
         }
         let is_event = status >> 16 != 0;
-        stopped.signal = if is_event { 0 } else { libc::WSTOPSIG(status) };
-        Ok(stopped)
+        self.signal = if is_event { 0 } else { libc::WSTOPSIG(status) };
+        Ok(self)
     }
 
     pub fn id(&self) -> pid_t {
