@@ -1,4 +1,4 @@
-# make            the libraries, in target/release
+# make            the libraries and the command, in target/release
 # make demo       shows the report of a program that crashes
 # make test       the tests that need only Rust and a C/C++ compiler
 # make test-all   every test; .ci/packages lists what they need
@@ -20,6 +20,7 @@
 # PROFILE=quick builds and tests in target/quick, without link-time optimisation.
 
 PREFIX ?= /usr/local
+BINDIR ?= bin
 LIBDIR ?= lib
 INCLUDEDIR ?= include
 MANDIR ?= share/man
@@ -46,21 +47,26 @@ STATICLIB := $(STATICLIB_DIR)/$(RELEASE)/liboutwards.a
 EXAMPLES := $(CARGO_TARGET_DIR)/examples
 
 .PHONY: all shared archive dwfl demo test test-all bench chart examples headers record-abi lint install dist
-.PHONY: companions built deb test-swap bench-hosts test-hosts test-cross test-sanitizers fuzz soak clean FORCE
+.PHONY: command companions built deb test-swap bench-hosts test-hosts test-cross test-sanitizers fuzz soak clean FORCE
 .DELETE_ON_ERROR:
 
-all: shared archive dwfl companions
+all: shared archive dwfl companions command
 	@touch $(OUT)/.built
 
 shared:
 	$(CARGO) build --profile $(PROFILE)
 	@test -L $(OUT)/liboutwards.so.0 || ln -s liboutwards.so $(OUT)/liboutwards.so.0
 
+COMMAND := --manifest-path cli/Cargo.toml
+
+command:
+	$(CARGO) build $(COMMAND) --profile $(PROFILE)
+
 archive: $(OUT)/liboutwards.a
 
 # The compiled dependencies are shared, but the unfinished archive lands in a folder of its own.
 $(STATICLIB): shared FORCE
-	CARGO_BUILD_BUILD_DIR=$(abspath $(CARGO_TARGET_DIR)) \
+	CARGO_BUILD_BUILD_DIR=$(abspath $(or $(CARGO_BUILD_BUILD_DIR),$(CARGO_TARGET_DIR))) \
 	    $(CARGO) rustc --profile $(PROFILE) --package outwards-capi --lib --crate-type staticlib --no-default-features \
 	    --features dwfl --target-dir $(STATICLIB_DIR)
 
@@ -115,6 +121,7 @@ TRACES_BENCH = $(CARGO) bench --profile test --bench traces --
 bench: bench-names bench-samples bench-hosts bench-growth
 	$(TRACES_BENCH) $(WORKLOADS)
 	$(CARGO) bench --profile test --bench dwfl
+	$(CARGO) bench --profile test --bench command
 
 NAMES_BENCH := --manifest-path benches/names/Cargo.toml
 LIBRARY_FOLDER = $(dir $(realpath $(shell $(CC) -print-file-name=libc.so.6)))
@@ -168,17 +175,17 @@ lint:
 	$(CARGO) check
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
 	$(CARGO) clippy --package outwards-fuzz --no-default-features -- -D warnings
-	for package in '$(SAMPLES_TEST)' '$(SAMPLES_BENCH)' '$(NAMES_BENCH)'; do \
+	for package in '$(COMMAND)' '$(SAMPLES_TEST)' '$(SAMPLES_BENCH)' '$(NAMES_BENCH)'; do \
 	    $(CARGO) fmt $$package --check && $(CARGO) clippy $$package -- -D warnings || exit; done
 	shellcheck .ci/run $(wildcard scripts/*)
 
 # After `make`, installing runs no cargo, which `sudo` would seldom find.
-$(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src engine -type f)
+$(OUT)/.built: Cargo.toml Cargo.lock $(wildcard build.rs) $(shell find src engine cli/src -type f) cli/Cargo.toml
 	$(MAKE) all
 
 built: $(OUT)/.built
 
-export DESTDIR PREFIX LIBDIR INCLUDEDIR MANDIR
+export DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR MANDIR
 install: built
 	@scripts/install $(OUT)
 

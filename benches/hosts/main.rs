@@ -152,7 +152,9 @@ fn throws() {
 }
 
 fn threads() {
-    let program = Build::program(fixture("threads.c")).link(Link::None).build();
+    let program = Build::program(fixture("threads.c"))
+        .link(Link::None)
+        .build();
     let ours = shared_library();
     let ways = [(Path::new(""), ""), (&ours, ""), (&ours, "fatal")];
     let [alone, others @ ..] = least(&ways, |(library, signals)| {

@@ -102,7 +102,9 @@ pub fn jit_object(input: &[u8]) {
     let space = (Session::new().unwrap()).space(Architecture::HOST, Default::default());
     let mut space = with_code(Space(space.unwrap()));
     let program = MAPS.lines().find(|line| line.contains(" r-xp ")).unwrap();
-    let numbers = program.split(['-', ' ']).flat_map(|it| u64::from_str_radix(it, 16));
+    let numbers = program
+        .split(['-', ' '])
+        .flat_map(|it| u64::from_str_radix(it, 16));
     let [start, end, offset, ..] = numbers.collect::<Vec<_>>()[..] else {
         panic!("{program}");
     };

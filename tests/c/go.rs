@@ -167,7 +167,7 @@ fn check_from_outside(program: &Path) {
 }
 
 fn check_samples(program: &Path) {
-    let sampler = Build::program(root().join("examples/sample.c")).build();
+    let sampler = Build::program("offline/sampler.c").build();
     let output = sampler.run().arg(program).arg("work").timeout(300).output();
     let callers = frames_after("callers", &output.stderr).next();
     let callers = callers.unwrap_or_else(|| panic!("{output}"));

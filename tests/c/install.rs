@@ -53,12 +53,14 @@ mod unemulated {
         }
         let usr = stage.join("usr");
         for file in [
+            "bin/outwards",
             "include/outwards.h",
             "include/outwards/libdw.h",
             "include/outwards/libunwind/libunwind.h",
             "lib64/cmake/outwards/outwardsConfig.cmake",
             "lib64/liboutwards-dwfl.so",
             "lib64/liboutwards-dwfl.so.0",
+            "lib64/liboutwards-dwfl/libdw.so.1",
             "lib64/liboutwards.a",
             "lib64/liboutwards.so",
             "lib64/liboutwards.so.0",
@@ -68,6 +70,8 @@ mod unemulated {
             "lib64/outwards/lib/pkgconfig/libunwind-coredump.pc",
             "lib64/outwards/libunwind.so.8",
             "lib64/outwards/pkgconfig/libunwind.pc",
+            "share/bash-completion/completions/outwards",
+            "share/man/man1/outwards-record.1",
             "share/man/man3/outwards.3",
         ] {
             let metadata = fs::metadata(usr.join(file)).expect(file);
@@ -86,6 +90,11 @@ mod unemulated {
         );
 
         let libdir = usr.join("lib64");
+        let run = Run::tool(usr.join("bin/outwards")).args(["run", "cat", "/proc/self/maps"]);
+        assert!(
+            run.succeeds()
+                .contains(libdir.join("liboutwards.so").to_str().unwrap())
+        );
         let client = Run::tool("cc")
             .args(["-o", "client", "-I"])
             .arg(usr.join("include"))
@@ -265,7 +274,30 @@ mod unemulated {
         /// What is tested is that the tree is complete, so the time to optimise it is saved.
         fn install_from(tree: &Path) -> PathBuf {
             let make = make().current_dir(tree).env_remove("CARGO_TARGET_DIR");
+            let make = make.env("CARGO_BUILD_BUILD_DIR", unoptimised_crates());
             install(make.arg("PROFILE=dev"))
+        }
+
+        /// Other people's crates are compiled once for all trees.
+        fn unoptimised_crates() -> PathBuf {
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("unoptimised")
+        }
+
+        /// There is no library beside it, so it watches the program from outside.
+        #[test]
+        fn cargo_installs_the_command_from_a_git_url() {
+            let url = format!("file://{}", root().display());
+            let install =
+                cargo().args(["install", "--debug", "--locked", "--root=.", "--git", &url]);
+            let install = install.env("CARGO_BUILD_BUILD_DIR", unoptimised_crates());
+            install.arg("outwards-cli").timeout(1800).succeeds();
+            let crash = Build::program(root().join("examples/crash.c")).link(Link::None);
+            let output = Run::tool("bin/outwards")
+                .arg("run")
+                .arg(crash.build())
+                .output();
+            assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+            assert!(output.stderr.contains("by_mass"), "{output}");
         }
 
         /// Builds and runs a program whose manifest has `dependency`, with the workspace's other crates.

@@ -317,6 +317,10 @@ mod with_tools {
         }
     }
 
+    fn sampler() -> Artifact {
+        Build::program("offline/sampler.c").build()
+    }
+
     /// The samples of the folded stacks that have `part` in them.
     fn samples(folded: &str, part: &str) -> u32 {
         let lines = folded.lines().filter(|line| line.contains(part));
@@ -329,7 +333,7 @@ mod with_tools {
     fn the_sampler_folds_whole_stacks() {
         let writer = recorder("writer").source("offline/transfer.c").build();
         let script = "for i in 1 2 3 4 5 6 7 8; do $0; done; echo noise";
-        let folded = example("sample")
+        let folded = sampler()
             .run()
             .args(["sh", "-c", script])
             .arg(&writer)
@@ -347,7 +351,7 @@ mod with_tools {
             .args(["-O1", "-Wall", "-Wextra", "-Werror", "-o", "narrow"])
             .arg(source("offline/narrow.c"))
             .succeeds();
-        let folded = example("sample").run().arg("./narrow").succeeds();
+        let folded = sampler().run().arg("./narrow").succeeds();
         let whole = samples(&folded, ";main;calls_the_kernel;");
         assert!(
             whole >= 10 && folded.contains(";__kernel_vsyscall"),

@@ -53,7 +53,10 @@ fn the_interpreters_calls_are_in_traces_and_reports() {
     fs::write(scratch().join("script"), script).unwrap();
     let output = example("interpreter").run().arg("script").output();
     assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
-    for (text, place) in [(&output.stdout, "script:1:7"), (&output.stderr, "script:1:15")] {
+    for (text, place) in [
+        (&output.stdout, "script:1:7"),
+        (&output.stderr, "script:1:15"),
+    ] {
         let calls = [" inner ", place, " middle ", "script:3:8", " run "];
         let callers = [" main ", "script:4:14", " run ", " main ", "interpreter.c"];
         assert_in_order(&output, text, &[calls, callers].concat());
@@ -110,7 +113,8 @@ mod with_tools {
 
     /// Under 1% of the leaves are unnamed, and most samples have whole stacks with these calls.
     fn check_profile(runtime: Run, calls: &[&str]) {
-        let profile = example("sample").run().running(&runtime).succeeds();
+        let sampler = Build::program("offline/sampler.c").build();
+        let profile = sampler.run().running(&runtime).succeeds();
         let samples = |is_wanted: &dyn Fn(&str) -> bool| -> u32 {
             let lines = profile.lines().map(|line| line.rsplit_once(' ').unwrap());
             let wanted = lines.filter(|(stack, _)| is_wanted(stack));
@@ -163,7 +167,13 @@ mod with_tools {
     fn llvms_engines_are_named_by_their_objects() {
         check_profile(lli("orc"), &["runAsMain", ";main;hot_loop"]);
         for kind in ["orc", "mcjit"] {
-            let calls = [" give_up ", "late.c:7:", " hot_loop ", "late.c:14:", " main "];
+            let calls = [
+                " give_up ",
+                "late.c:7:",
+                " hot_loop ",
+                "late.c:14:",
+                " main ",
+            ];
             check_report(lli(kind).arg("crash"), &calls);
         }
     }

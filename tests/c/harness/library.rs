@@ -76,3 +76,12 @@ pub fn dwfl_library() -> &'static Path {
     });
     &LIBRARY
 }
+
+/// The `outwards` command, with the library beside it.
+pub fn command() -> Run {
+    static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
+        make().arg("command").succeeds();
+        library_dir().join("outwards")
+    });
+    Run::tool(&*COMMAND).env_remove("DEBUGINFOD_URLS")
+}

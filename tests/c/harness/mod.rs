@@ -17,7 +17,9 @@ mod run;
 pub mod target;
 
 pub use build::{Artifact, Build, Link, NO_EH_FRAME, NO_TABLES};
-pub use library::{archive, dwfl_library, host_library_dir, library_dir, make, shared_library};
+pub use library::{
+    archive, command, dwfl_library, host_library_dir, library_dir, make, shared_library,
+};
 pub use run::{Output, Run, Running};
 
 use std::fs;

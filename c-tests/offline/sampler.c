@@ -1,8 +1,7 @@
-/* sample PROGRAM [ARG...]
+/* usage: sampler PROGRAM [ARG...]
  *
  * Samples a program with its threads and children, unwinds the samples from outside, and prints
  * folded stacks for a flame graph. The program's own output goes to standard error. */
-#define _GNU_SOURCE
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -168,7 +167,7 @@ static void add_mapping(struct process *process, const uint64_t *range, const ch
     }
     int status = outwards_space_add_mapping(process->space, &mapping);
     if (status < 0) {
-        fputs("sample: ", stderr);
+        fputs("sampler: ", stderr);
         put_name(stderr, path);
         fprintf(stderr, ": %s\n", outwards_strerror(status));
     }
@@ -423,7 +422,7 @@ static int open_rings(pid_t child, int cpus, struct pollfd *events, struct perf_
 int main(int argc, char **argv)
 {
     if (argc < 2)
-        errx(2, "usage: sample PROGRAM [ARG...]");
+        errx(2, "usage: sampler PROGRAM [ARG...]");
     int gate[2];
     pid_t child = pipe(gate) ? -1 : fork();
     if (child < 0)

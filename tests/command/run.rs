@@ -1,0 +1,48 @@
+//! `outwards run`, with the library preloaded and, for a static program, from outside.
+
+use crate::harness::{Artifact, command, scratch};
+use crate::{crash, functions, json, refuses};
+use std::fs;
+
+fn both_kinds() -> [Artifact; 2] {
+    [
+        crash().build(),
+        crash().flag("-static").name("static").build(),
+    ]
+}
+
+#[test]
+fn a_crash_is_explained_and_ends_the_command_alike() {
+    for program in both_kinds() {
+        let output = command().args(["run", "--"]).arg(&program).output();
+        assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+        assert_eq!(output.stderr.matches("SIGSEGV").count(), 1, "{output}");
+        assert!(output.stderr.contains("crash.c:15"), "{output}");
+        assert!(!output.stderr.contains('\x1b'), "{output}");
+    }
+}
+
+#[test]
+fn reports_are_appended_to_a_file_of_any_name() {
+    for program in both_kinds() {
+        let run = command().args(["run", "--format", "json", "-o", "100%p.json"]);
+        assert_eq!(run.arg(&program).output().stderr, "");
+    }
+    let reports = fs::read_to_string(scratch().join("100%p.json")).unwrap();
+    assert_eq!(reports.lines().count(), 2, "{reports}");
+    for report in reports.lines().map(json) {
+        assert_eq!(report["signal"]["address"], "0x0", "{report}");
+        let names = functions(&report["threads"][0]);
+        assert_eq!(names[..2], ["mass_of", "by_mass"]);
+    }
+}
+
+#[test]
+fn the_programs_streams_and_status_are_its_own() {
+    let run = command().args(["run", "sh", "-c", "cat; exit 7"]);
+    let output = run.stdin("words").output();
+    let seen = (output.status.code(), &*output.stdout, &*output.stderr);
+    assert_eq!(seen, (Some(7), "words", ""));
+    let output = refuses(command().args(["run", "./absent"]), "cannot run ./absent");
+    assert_eq!(output.status.code(), Some(127));
+}
