@@ -46,7 +46,7 @@ static int on_thread(Dwfl_Thread *thread, void *)
 static void throw_at_each_frame()
 {
     void *frames[64];
-    int count = 0;
+    static int count;
     getcontext(&context);
     for (;;)
         try {

@@ -233,7 +233,7 @@ static char *generated, *table;
 
 static void register_code(void)
 {
-    outwards_code code = { sizeof code, "generated", (uintptr_t)generated, RELAY_SIZE, table, 0 };
+    outwards_code code = { sizeof code, "generated", (uintptr_t)generated, RELAY_SIZE, .eh_frame = table };
     outwards_registration *registration = NULL;
     outwards_location location = { .size = sizeof location };
     succeeded(outwards_register_code(&code, &registration));

@@ -167,7 +167,7 @@ static void check_in_child(void)
 static void register_briefly(void)
 {
     static __thread char code[16];
-    outwards_code named = { sizeof named, "generated", (uintptr_t)code, sizeof code, NULL, 0 };
+    outwards_code named = { sizeof named, "generated", (uintptr_t)code, .length = sizeof code };
     outwards_registration *registration;
     CHECK_EQ(outwards_register_code(&named, &registration), 0);
     check_name(code + 1, "generated");

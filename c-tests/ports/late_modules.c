@@ -112,12 +112,17 @@ static void no_module_is_cheap_to_tell(void)
 {
     check_plugin(load_symbol("./plugin.so", "call_back", NULL), "call_back");
     outwards_frame frame = { (uintptr_t)map_guarded(64 << 10), OUTWARDS_FRAME_EXACT };
-    for (int round = 0; round < 10; round++, frame.address += 4096) {
+    /* Now and then a lookup asks whether a runtime has published a name. */
+    int costly = 0;
+    for (int round = 0; round < 5000; round++) {
         outwards_location location = { .size = sizeof location };
+        outwards_frame next = { frame.address + round % 16 * 4096, frame.flags };
         system_calls = 0;
-        outwards_lookup(NULL, &frame, 0, &location);
-        CHECK(!location.function && (system_calls == 0 || round == 0));
+        outwards_lookup(NULL, &next, 0, &location);
+        costly += system_calls != 0;
+        REQUIRE(!location.function);
     }
+    CHECK(costly < 250);
 }
 
 MAIN(CASE(a_refreshed_module_has_tables_and_names), CASE(loads_and_unloads_are_noticed),

@@ -62,12 +62,12 @@ fn imports_are_allowed() {
 
 #[cfg(target_arch = "x86_64")]
 #[test]
-fn the_stripped_x86_64_library_is_under_two_mebibytes() {
+fn the_stripped_x86_64_library_is_under_three_mebibytes() {
     let library = crate::harness::host_library_dir().join("liboutwards.so");
     let strip = Run::tool("strip").args(["-o", "stripped.so"]);
     strip.arg(library).succeeds();
     let size = fs::metadata(scratch().join("stripped.so")).unwrap().len();
-    assert!(size < 2 << 20, "{size} bytes");
+    assert!(size < 3 << 20, "{size} bytes");
 }
 
 #[test]

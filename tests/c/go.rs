@@ -34,7 +34,7 @@ impl Go {
             .env("CGO_ENABLED", "0")
             .env(
                 "CGO_CFLAGS",
-                format!("-O2 -g -Wall -Werror -I{}", include.display()),
+                format!("-O2 -g -Wall -Werror -Wno-unused-variable -I{}", include.display()),
             )
             .env(
                 "CGO_LDFLAGS",

@@ -292,7 +292,7 @@ mod with_tools {
             let core = dump(&["qemu-aarch64", "-cpu", &cpu, "./crash"], "qemu_").unwrap();
             let report = reader.run().arg(&core).arg("crash").succeeds();
             let known = ["litter", "vectors", "outer", "main"];
-            let words = report.split(|it: char| !it.is_alphanumeric() && it != '_');
+            let words = report.split_whitespace();
             let names: Vec<_> = words.filter(|word| known.contains(word)).collect();
             assert_eq!(names, ["vectors", "vectors", "outer", "main"], "{report}");
             fs::remove_file(core).unwrap();

@@ -135,7 +135,7 @@ void with_the_callers_storage()
 outwards_registration *register_natively(const Table &table, const char *name)
 {
     outwards_registration *registration;
-    outwards_code code = { sizeof code, name, uintptr_t(slot(0)), STRIDE, table.bytes.data(), 0 };
+    outwards_code code = { sizeof code, name, uintptr_t(slot(0)), STRIDE, table.bytes.data(), 0, nullptr, 0, 0 };
     CHECK_EQ(outwards_register_code(&code, &registration), OUTWARDS_OK);
     return registration;
 }
@@ -172,7 +172,8 @@ void bad_registrations()
 {
     outwards_registration *registration;
     Table table = generate(0, 16);
-    outwards_code code = { sizeof code, nullptr, 0, 0, nullptr, 0 };
+    outwards_code code = {};
+    code.size = sizeof code;
     CHECK_EQ(outwards_register_code(nullptr, &registration), OUTWARDS_ERROR_ARGUMENT);
     CHECK_EQ(outwards_register_code(&code, &registration), OUTWARDS_ERROR_ARGUMENT);
     code.eh_frame = map_guarded(4096) - 64;

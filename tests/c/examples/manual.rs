@@ -41,6 +41,7 @@ fn every_snippet_runs() {
         ("names.md", "main at "),
         ("offline.md", "  main  "),
         ("preloading.md", ""),
+        ("reports.md", ""),
         ("runtimes.md", "fib at fib.calc:4\n"),
     ];
     let mut with_c = pages();

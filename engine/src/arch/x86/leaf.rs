@@ -108,7 +108,7 @@ pub fn length(code: &[u8]) -> Option<usize> {
         (1, 0x41..=0x4b | 0x90..=0x92 | 0x98 | 0x99) if is_vex => MODRM,
         (1, 0x93) if is_vex => REG,
         (0 | 1, _) => FORMS[usize::from(map)][usize::from(opcode)],
-        (2, ..0xe0) => MODRM,
+        (2, ..0x80 | 0x83..0xe0) => MODRM,
         (2, _) if third != RSP => BOTH,
         (3, 0x14..=0x17 | 0xf0) => BOTH | BYTE,
         (3, _) => MODRM | BYTE,
