@@ -162,6 +162,9 @@
 // A module's `.ARM.exidx`.
 #define OUTWARDS_SOURCE_ARM_EXIDX 8
 
+// The table of code that Go compiled.
+#define OUTWARDS_SOURCE_GO 9
+
 // The link register, on processors that have one.
 #define OUTWARDS_REGISTER_LINK 60
 
@@ -529,9 +532,10 @@ int outwards_explain_stored(const char *json, size_t size, char *buffer, size_t 
 
 // Turns on reports for one signal, or for `OUTWARDS_FATAL_SIGNALS`. After a report the program
 // ends as it would have, except that `SIGQUIT`, `SIGUSR1` and `SIGUSR2` no longer end it. The
-// present handler is still called, and a fault that it recovers from is not reported. Call this
-// again after something has replaced the handler. For `SIGSEGV` it also does what
-// `outwards_prepare_thread` does. Returns 0 or an error. Not async-signal-safe.
+// program's handlers, present and future, run as before, and a fault that one recovers from is not
+// reported. A static program calls this again after it has set a handler. For `SIGSEGV`, the
+// calling thread and all later ones get a signal stack. Returns 0 or an error. Not
+// async-signal-safe.
 int outwards_report_on_signal(int number);
 
 // Says how signals are reported from now on, in place of the environment's settings. It turns on
@@ -539,7 +543,8 @@ int outwards_report_on_signal(int number);
 int outwards_set_report_options(const struct outwards_report_options *options);
 
 // Gives the calling thread an alternate signal stack, unless it has one, so that an overflow of
-// its stack can be reported. That is freed when the thread ends. Returns 0 or an error. Not
+// its stack can be reported. Only threads that are older than the reports, and those of a static
+// program, need this. The stack is freed when the thread ends. Returns 0 or an error. Not
 // async-signal-safe.
 int outwards_prepare_thread(void);
 

@@ -2,7 +2,6 @@
 //! run then share a section, so that every program that preloads it takes fewer page faults.
 
 use core::ffi::{c_char, c_int};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use outwards::internals::report::{crash, execinfo, note_standard_error};
 use outwards::internals::space::local;
 use outwards::internals::sys::environment;
@@ -30,28 +29,5 @@ extern "C" fn on_load(_argc: c_int, argv: *const *const c_char) {
     }
     super::interpose::set_up();
     note_standard_error();
-    start_reports_early();
-    IS_SETTLED.store(true, Relaxed);
-}
-
-/// Whether `OUTWARDS_SIGNALS` has been dealt with.
-static IS_SETTLED: AtomicBool = AtomicBool::new(false);
-
-/// Does what `OUTWARDS_SIGNALS` asks for, unless the constructor has. Not signal-safe.
-#[inline]
-pub fn start_reports_early() {
-    #[cold]
-    fn start() {
-        // A process may hold several copies of the library, and one report is enough.
-        if crash::is_asked_for()
-            && !IS_SETTLED.swap(true, Relaxed)
-            && super::loader::first_definition(c"outwards_set_report_options").is_none()
-        {
-            note_standard_error();
-            crash::set_up(super::interpose::report_on);
-        }
-    }
-    if !IS_SETTLED.load(Relaxed) {
-        start();
-    }
+    super::interpose::setting::settle();
 }

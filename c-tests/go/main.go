@@ -75,7 +75,8 @@ func table() {
 	middle := reflect.ValueOf(chain).Pointer()
 	for address := middle - middle%4; runtime.FuncForPC(address) != nil; address -= 148 {
 		function := runtime.FuncForPC(address)
-		if file, line := function.FileLine(address); line > 0 {
+		// The runtime takes the first name in its table for none.
+		if file, line := function.FileLine(address); line > 0 && function.Name() != "" {
 			say(strconv.FormatUint(uint64(address), 16) + describe(function.Name(), file, line))
 		}
 	}

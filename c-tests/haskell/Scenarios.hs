@@ -13,6 +13,7 @@ import Foreign.C (CInt (..))
 import GHC.Conc
 import GHC.ExecutionStack
 import System.Environment
+import System.IO.Unsafe (unsafePerformIO)
 import System.Mem
 import Wide (wide)
 
@@ -64,9 +65,9 @@ descend 0 = outer printTrace 0
 descend n = case descend (n - 1) of !r -> r `xor` n
 
 {-# NOINLINE beneath #-}
-beneath :: Int -> IO () -> IO Int
-beneath 1 action = action >> return 0
-beneath n action = beneath (n - 1) action >>= \r -> return $! r `xor` n
+beneath :: Int -> IO () -> Int
+beneath 1 action = case unsafePerformIO action of () -> 0
+beneath n action = case beneath (n - 1) action of !r -> r `xor` n
 
 {-# NOINLINE work #-}
 work :: Int -> Int
@@ -107,14 +108,14 @@ scenario "stm" n = atomically (catchSTM (((return $! outer printTrace n) >> retu
 scenario "wide" n = force (outer (wide printTrace) n)
 scenario "deep" n = force (descend (100000 * n))
 scenario "callbacks" n = nested 3 (force (outer printTrace n))
-scenario "moved" n = void (beneath 1 (nested 1 (void (beneath 2 (nested 2 (collect n >> force (outer printTrace n)))))))
+scenario "moved" n = force (beneath 1 (nested 1 (force (beneath 2 (nested 2 (collect n >> force (outer printTrace n)))))))
 scenario "idle" n = force (outer printTraceLater n)
 scenario "idle-worker" n = do
   done <- newEmptyMVar
   _ <- forkIO (force (outer printTraceLater n) >> putMVar done ())
   takeMVar done
-scenario "long" _ = void (beneath 700 printFromBase)
-scenario "chunks" _ = void (beneath 700 (takeSession >>= getBacktrace >>= printChunks))
+scenario "long" _ = force (beneath 700 printFromBase)
+scenario "chunks" _ = force (beneath 700 (takeSession >>= getBacktrace >>= printChunks))
 scenario "damaged" n = force (outer printDamagedTraces n)
 scenario "fault" n = force (outer fault n)
 scenario "quit" n = reportOnSignal 3 >> force (outer quit n)

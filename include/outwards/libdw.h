@@ -11,7 +11,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-// The frames in one chunk.
+// The frames in one chunk. A longer trace that Haskell code has taken has them all in `last`, which
+// is then that much larger, and its other chunks are empty: go by each chunk's `n_frames`.
 #define BACKTRACE_CHUNK_SZ 256
 
 // A handle for taking and naming traces. It sees every library, also those loaded after it, and

@@ -11,6 +11,7 @@ mod privileges;
 mod programs;
 #[cfg(feature = "libc")]
 mod sanitizer;
+pub mod setting;
 mod signal_reads;
 mod threads;
 mod waits;

@@ -44,7 +44,7 @@ pub fn provide_stacks() {
 
 /// Another library's constructor may start threads before ours has run.
 fn wants_stack() -> bool {
-    crate::load::start_reports_early();
+    super::setting::obey();
     PROVIDES_STACKS.load(Relaxed)
 }
 

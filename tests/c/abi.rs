@@ -71,12 +71,12 @@ fn the_stripped_x86_64_library_is_under_three_mebibytes() {
 }
 
 #[test]
-fn the_archive_has_every_export_but_libgccs_and_the_c_librarys() {
+fn the_archive_has_every_export_but_those_that_would_clash() {
     const INTERPOSED: &str = "_Exit _exit __asan_default_options __sigaction __sysv_signal \
         bsd_signal execv execve execvp execvpe fexecve kill popen posix_spawn posix_spawnp \
         pthread_create raise sigaction sigaltstack sigignore siginterrupt signal sigset ssignal \
         system sysv_signal thrd_create chroot seteuid setresuid setreuid setuid signalfd \
-        sigtimedwait sigwait sigwaitinfo";
+        sigtimedwait sigwait sigwaitinfo unw_init_local";
     let extract = Run::tool("ar").arg("x").arg(crate::harness::archive());
     extract.succeeds();
     let mut expected = library_symbols(true);

@@ -34,7 +34,10 @@ impl Go {
             .env("CGO_ENABLED", "0")
             .env(
                 "CGO_CFLAGS",
-                format!("-O2 -g -Wall -Werror -Wno-unused-variable -I{}", include.display()),
+                format!(
+                    "-O2 -g -Wall -Werror -Wno-unused-variable -I{}",
+                    include.display()
+                ),
             )
             .env(
                 "CGO_LDFLAGS",
@@ -310,8 +313,11 @@ fn plugin(go: Go) {
 }
 
 fn other_processors(go: Go) {
+    // Its signal handlers fail under qemu-user.
+    let narrow = finish(go.command().env("GOARCH", "386").arg(STRIPPED), "386");
+    let (printed, found) = attach(&narrow, "wait");
+    check_callers(&printed, &found.stdout);
     for (architecture, emulator) in [
-        ("386", "qemu-i386"),
         ("arm", "qemu-arm"),
         ("arm64", "qemu-aarch64"),
         ("ppc64", "qemu-ppc64"),

@@ -140,7 +140,10 @@ mod with_tools {
     fn node_is_named_by_its_map() {
         let node = || node("--perf-basic-prof");
         check_profile(node(), &["node::Start", "hotLoop "]);
-        check_report(node().arg("crash"), &["hotLoop ", "work.js:5"]);
+        let crash =
+            Run::tool("node").args(["--perf-basic-prof", "--interpreted-frames-native-stack"]);
+        let crash = crash.arg(source("runtimes/work.js")).arg("crash");
+        check_report(crash, &["hotLoop ", "work.js:5"]);
     }
 
     #[test]
@@ -166,16 +169,17 @@ mod with_tools {
     #[test]
     fn llvms_engines_are_named_by_their_objects() {
         check_profile(lli("orc"), &["runAsMain", ";main;hot_loop"]);
-        for kind in ["orc", "mcjit"] {
-            let calls = [
-                " give_up ",
-                "late.c:7:",
-                " hot_loop ",
-                "late.c:14:",
-                " main ",
-            ];
-            check_report(lli(kind).arg("crash"), &calls);
-        }
+        let calls = [
+            " give_up ",
+            "late.c:7:",
+            " hot_loop ",
+            "late.c:14:",
+            " main ",
+        ];
+        check_report(lli("orc").arg("crash"), &calls);
+        // This one may write a jitdump too, which has no inlined calls.
+        let mcjit = lli("mcjit").arg("crash").env("JITDUMPDIR", scratch());
+        check_report(mcjit, &[" hot_loop ", "late.c:", " main "]);
     }
 
     #[test]

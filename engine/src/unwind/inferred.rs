@@ -53,6 +53,9 @@ pub fn step<A: Arch>(
     }
     if rule.head.witness == Witness::NONE && space.hidden_code(here.instruction()).is_none() {
         general::read_and_keep::<A>(space, here, rule);
+    } else if rule.head.witness != Witness::NONE && rule.head.source == Source::FramePointer {
+        // A table may have come since reading failed.
+        sources::published_rule(space, here, A::DIALECT, rule);
     }
     let is_read = rule.head.source == Source::Instructions;
     let is_wild = is_wild(space, frame, is_read, need)?;

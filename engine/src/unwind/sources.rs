@@ -44,7 +44,7 @@ pub fn read<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> bo
 /// A table that a runtime has published for tools may be out of date, since it buffers its files. So
 /// where there are instructions, the table comes after them, and its caller is checked as theirs is.
 #[inline(never)]
-fn published_rule(
+pub fn published_rule(
     space: &mut dyn Space,
     at: Position,
     dialect: &'static Dialect,

@@ -90,7 +90,7 @@ fn write(delivery: &Delivery, is_fatal: bool, settings: &Settings) {
     let own = Thread {
         id: tasks::own_id(),
         name: tasks::own_name(),
-        ..threads::walk(&delivery.frame, format)
+        ..threads::walk(0, &delivery.frame, format)
     };
     let mut report = Report {
         event: Some(delivery.event(&name, is_fatal, own.frames.len() > 1)),

@@ -13,6 +13,7 @@ use crate::arch::{Arch, Host, host};
 use crate::report::fold::RecursionFolder;
 use crate::report::model::{self, Ending, Obstacle, Thread};
 use crate::report::settings::Format;
+use crate::space::generated::interpreters::{self, InterpretedFrames};
 use crate::space::{Local, Space};
 use crate::sys::actions;
 use crate::sys::clock::wait_until;
@@ -45,21 +46,29 @@ struct StoppedThread {
     frame: AtomicPtr<Frame<Host>>,
 }
 
-/// A thread with only its frames. Call it on a side stack.
-pub fn walk(start: &Frame<Host>, format: Format) -> Thread<'static> {
+/// A thread with only its frames. `id` is 0 for the calling one. Call it on a side stack.
+pub fn walk(id: i32, start: &Frame<Host>, format: Format) -> Thread<'static> {
     let (space, mut cursor) = (&mut Local::without_budget(), Cursor::new(*start));
     let (mut folder, mut index) = (RecursionFolder::keeping_ends(format), 0);
+    let mut push = |address, is_exact, is_trampoline| {
+        folder.push(model::Frame::new(index, address, is_exact, is_trampoline));
+        index += 1;
+        true
+    };
+    let mut interpreted = interpreters::are_any().then(|| InterpretedFrames::new(id));
     let end = loop {
         let here = cursor.position();
         let step = attempt(|| cursor.step(space)).unwrap_or(Err(End::Unreadable));
         let is_trampoline = step == Ok(Kind::Signal);
-        folder.push(model::Frame::new(
-            index,
-            here.ip,
-            here.is_exact || is_trampoline,
-            is_trampoline,
-        ));
-        index += 1;
+        if let Some(calls) = interpreted.as_mut().filter(|_| !is_trampoline) {
+            let stack = [here.sp, cursor.position().sp];
+            let accept = &mut |address| push(address, true, false);
+            // An interpreter's records may be what is corrupt.
+            if attempt(|| calls.visit(here.ip, here.is_exact, stack, accept)).is_none() {
+                interpreted = None;
+            }
+        }
+        push(here.ip, here.is_exact || is_trampoline, is_trampoline);
         if let Err(end) = step {
             break end;
         }
@@ -156,7 +165,7 @@ fn call_roll(threads: &mut Vec<Thread>, format: Format, number: &mut Option<c_in
 }
 
 fn retrace(thread: &mut Thread, start: &Frame<Host>, format: Format) {
-    let Thread { frames, ending, .. } = walk(start, format);
+    let Thread { frames, ending, .. } = walk(thread.id, start, format);
     (thread.frames, thread.ending) = (frames, ending);
 }
 
@@ -214,7 +223,7 @@ fn observe(id: i32, format: Format) -> Option<Thread<'static>> {
     let registers = [(Host::IP, sleep.ip), (Host::SP, sleep.sp)]
         .into_iter()
         .collect();
-    let thread = walk(&Frame::new(registers, true), format);
+    let thread = walk(id, &Frame::new(registers, true), format);
     (Sleep::of(id)? == sleep && Status::of(id)?.switches == before).then_some(thread)
 }
 
