@@ -79,9 +79,9 @@ dwfl: $(OUT)/liboutwards-dwfl.so
 $(OUT)/liboutwards-dwfl.so: $(STATICLIB) scripts/link-dwfl
 	CC='$(TARGET_CC)' scripts/link-dwfl $(STATICLIB) $(OUT)/liboutwards.so $@
 
-companions: $(OUT)/outwards/libunwind.so.8
+companions: $(OUT)/sonames/libunwind.so.8
 
-$(OUT)/outwards/libunwind.so.8: $(wildcard src/linking/*) scripts/link-companions | shared
+$(OUT)/sonames/libunwind.so.8: $(wildcard src/linking/*) scripts/link-companions | shared
 	CC='$(TARGET_CC)' scripts/link-companions $(OUT)
 
 EXAMPLE_CC = mkdir -p $(@D) && $(TARGET_CC) $(CFLAGS) -Wall -Wextra -Werror -pthread -Iinclude -o $@ $< \

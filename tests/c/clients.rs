@@ -27,7 +27,7 @@ impl Way {
             }
             Self::UnderSonames => {
                 make().arg("companions").succeeds();
-                client.env("LD_LIBRARY_PATH", library_dir().join("outwards"))
+                client.env("LD_LIBRARY_PATH", library_dir().join("sonames"))
             }
         };
         preloads.push(format!(" {preload}"));
