@@ -8,6 +8,11 @@ pub fn is_ours(module: &Module) -> bool {
     module.owns(is_ours as *const () as u64)
 }
 
+/// Whether the module is this library, or the throw library, whose functions jump to ours.
+pub fn leads_here(module: &Module) -> bool {
+    is_ours(module) || module.soname() == Some(c"liboutwards-throw.so.0")
+}
+
 /// The definition that the process uses, unless that is ours.
 pub fn first_definition(symbol: &CStr) -> Option<usize> {
     lookup(libc::RTLD_DEFAULT, symbol)
@@ -17,7 +22,7 @@ pub fn lookup(scope: *mut c_void, symbol: &CStr) -> Option<usize> {
     // SAFETY: the scope is a handle or a constant that stands for one, and the name is terminated.
     let address = quietly(|| unsafe { libc::dlsym(scope, symbol.as_ptr()) })? as usize;
     let module = Local::new().loaded_module(address as u64);
-    (!module.as_ref().is_some_and(is_ours)).then_some(address)
+    (!module.as_ref().is_some_and(leads_here)).then_some(address)
 }
 
 /// Takes the message of a failure, so that the host never sees it.

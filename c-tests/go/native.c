@@ -22,7 +22,7 @@ void call_back(void)
 
 void fault(void)
 {
-    int *volatile nowhere = NULL;
+    volatile int *volatile nowhere = NULL;
     *nowhere = 1;
 }
 

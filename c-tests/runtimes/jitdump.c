@@ -126,8 +126,8 @@ static void trace_through_puzzle(void)
 /* Its way out leads through memory, and it has no frame pointer. */
 static void a_table_serves_where_instructions_do_not(void)
 {
-    /* push %rbp; push %rbx; push %rsi; xor %ebp,%ebp; call *%rdi; pop %rax; jmp *(%rax) */
-    static const char enter[] = "\x55\x53\x56\x31\xed\xff\xd7\x58\xff\x20", leave[] = "\x5b\x5d\xc3";
+    /* push %rbp; push $0; push %rsi; xor %ebp,%ebp; call *%rdi; pop %rax; jmp *(%rax) */
+    static const char enter[] = "\x55\x6a\x00\x56\x31\xed\xff\xd7\x58\xff\x20", leave[] = "\x58\x5d\xc3";
     char *page = (char *)(puzzle = map_code(4096)), *way_out = page + 2048;
     REQUIRE(mprotect(page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
     memcpy(page, enter, sizeof enter);

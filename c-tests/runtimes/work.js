@@ -1,12 +1,13 @@
 // Spends its time in one function. With "crash", it is aborted there.
-const mode = process.argv[2];
+const lastSignal = process.argv[2] === 'crash' ? 6 : 0;
 
-/** @param {number} rounds @param {boolean} isLast @returns {number} */
-function hotLoop(rounds, isLast) {
+/** @param {number} rounds @param {number} signal @returns {number} */
+function hotLoop(rounds, signal) {
     let sum = 0;
     for (let i = 0; i < rounds; i++) sum += Math.sqrt(i);
-    if (isLast && mode === 'crash') process.kill(process.pid, 'SIGABRT');
+    // Signal 0 does nothing. A branch that was never taken would undo the function's optimisation.
+    process.kill(process.pid, signal);
     return sum;
 }
 
-for (let turn = 1500; turn >= 0; turn--) hotLoop(1e5, turn === 0);
+for (let turn = 1500; turn >= 0; turn--) hotLoop(1e5, turn === 0 ? lastSignal : 0);

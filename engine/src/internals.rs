@@ -24,6 +24,10 @@ pub mod report {
             };
         }
 
+        pub mod origins {
+            pub use crate::report::crash::origins::{are_wanted, note_handler, note_throw};
+        }
+
         pub mod confinement {
             pub use crate::report::crash::confinement::{before_chroot, before_setuid};
         }
@@ -69,6 +73,11 @@ pub mod unwind {
 
     pub mod rule {
         pub use crate::unwind::rule::{Base, Kind, Rule, Source};
+    }
+
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    pub mod throwing {
+        pub use crate::unwind::throwing::{FindEntry, Flight, Handling};
     }
 
     pub mod start {

@@ -1,11 +1,34 @@
 //! The symbols and lines that a module has been asked for.
 
 use super::handle::{Handle, Kind, Pointer};
-use super::lookup::Symbol;
 use alloc::boxed::Box;
 use core::ffi::c_char;
 use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
+
+/// `GElf_Sym`
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct ElfSymbol {
+    pub name: u32,
+    pub info: u8,
+    pub other: u8,
+    pub section: u16,
+    pub value: u64,
+    pub size: u64,
+}
+
+/// All that the calls tell of a symbol.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: *const c_char,
+    /// A run-time address.
+    pub start: u64,
+    pub entry: ElfSymbol,
+    pub section: u32,
+    pub elf: Pointer,
+    pub bias: u64,
+}
 
 /// A `Dwfl_Line`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,8 +1,6 @@
 //! The real libdw and libelf, if the process has them.
 
-use super::beside::Record;
 use super::copies::{Copies, Loaded, Marker};
-use super::error::{self, Error};
 use super::handle::Pointer;
 use crate::loader::first_definition;
 use core::ffi::{CStr, c_int};
@@ -11,22 +9,9 @@ use object::elf::{self, Machine};
 use outwards::internals::arch::Processor;
 use outwards::internals::elf::Extent;
 
-struct Libdw;
-impl Marker for Libdw {
-    const NAME: &CStr = c"dwfl_report_module";
-}
-
 struct Libelf;
 impl Marker for Libelf {
     const NAME: &CStr = c"elf_rawfile";
-}
-
-/// The libdw that the present call is for. `session` gives the call's session, or null.
-#[inline]
-pub fn libdw(session: impl FnOnce() -> Pointer) -> Option<&'static Loaded> {
-    static COPIES: Copies<Libdw> = Copies::new();
-    // SAFETY: the client is using the session, so it has not ended.
-    COPIES.choose(|| Some(unsafe { Record::of(session()) }?.libdw))
 }
 
 pub fn libelf() -> Option<&'static Loaded> {
@@ -84,14 +69,6 @@ pub struct Real {
 }
 
 impl Real {
-    /// The next error is libdw's to report, so this forgets ours.
-    #[inline]
-    pub fn of_client(pointer: Pointer, session: impl FnOnce() -> Pointer) -> Option<Self> {
-        error::take();
-        let copy = libdw(session).or_else(|| Error::UnknownHandle.set())?;
-        Some(Self { copy, pointer })
-    }
-
     /// Another handle of the same copy, unless it is null.
     pub fn sibling(self, pointer: Pointer) -> Option<Self> {
         (!pointer.is_null()).then_some(Self { pointer, ..self })

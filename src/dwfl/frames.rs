@@ -1,13 +1,12 @@
 //! A walk that hands each frame to the client.
 
 use super::error::Error;
-use super::handle::{Handle, Kind, Pointer, export, give};
+use super::handle::{Handle, Pointer};
 use super::inferior::Inferior;
 use super::spaces::{ClientMemory, LocalSpace, RemoteSpace};
-use super::{GO_ON, beside, registers};
+use super::{GO_ON, registers};
 use core::cell::{Cell, RefCell};
-use core::ffi::{CStr, c_char, c_int, c_uint};
-use core::ptr::null_mut;
+use core::ffi::c_int;
 use outwards::internals::arch::{Arch, Host, Processor, with_arch};
 use outwards::internals::space::Space;
 use outwards::internals::unwind::rule::{Rule, Source};
@@ -45,7 +44,7 @@ pub enum Unwound {
 
 /// A `Dwfl_Frame`. One value stands for each frame of a walk in turn.
 pub struct Frame {
-    thread: Pointer,
+    pub thread: Pointer,
     here: Cell<Position>,
     callee: Cell<Option<Position>>,
     register_count: u32,
@@ -57,13 +56,6 @@ pub struct Frame {
 struct Unwinding<S: ?Sized> {
     cursor: AnyCursor,
     space: S,
-}
-
-impl Kind for Frame {
-    #[inline]
-    fn stand_in(real: Pointer) -> Option<*const Handle<Self>> {
-        beside::walk::frame_behind(real)
-    }
 }
 
 impl Frame {
@@ -81,12 +73,12 @@ impl Frame {
 
     /// Whether the address is an instruction that was about to run, or a signal trampoline. Only
     /// this looks at the frame's module, which a client may report once it has the address.
-    fn is_activation(&self) -> bool {
+    pub fn is_activation(&self) -> bool {
         self.position().is_exact
             || self.ask(|cursor, space| Some(cursor.is_at_signal_trampoline(space))) == Some(true)
     }
 
-    fn register(&self, number: u32) -> Result<u64, Error> {
+    pub fn register(&self, number: u32) -> Result<u64, Error> {
         if number >= self.register_count {
             return Err(Error::BadRegister);
         }
@@ -94,7 +86,7 @@ impl Frame {
         value.ok_or(Error::UnknownRegister)
     }
 
-    fn unwound(&self) -> Unwound {
+    pub fn unwound(&self) -> Unwound {
         let Some(callee) = self.callee.get() else {
             return Unwound::Initial;
         };
@@ -170,42 +162,4 @@ impl Walk<'_> {
             (frame.callee).set(Some(frame.here.replace(cursor.position())));
         }
     }
-}
-
-export!(fn dwfl_frame_pc(frame: Frame, address: *mut u64, is_activation: *mut bool) -> bool, or false, {
-    // SAFETY: the client gives a place for each result, or null.
-    unsafe {
-        give(address, || frame.position().ip);
-        give(is_activation, || frame.is_activation());
-    }
-    true
-});
-
-export!(fn dwfl_frame_reg(frame: Frame, number: c_uint, value: *mut u64) -> c_int, or -1, {
-    match frame.register(number) {
-        Ok(known) => {
-            // SAFETY: the client gives a place for the value, or null.
-            unsafe { give(value, || known) };
-            0
-        }
-        Err(error @ Error::UnknownRegister) => error.set().unwrap_or(1),
-        Err(error) => error.set().unwrap_or(-1),
-    }
-});
-
-export!(fn dwfl_frame_thread(frame: Frame) -> Pointer, or null_mut(), {
-    frame.thread
-});
-
-export!(fn dwfl_frame_unwound_source(frame: Frame) -> c_int, or Unwound::Unknown as c_int, {
-    frame.unwound() as c_int
-});
-
-#[unsafe(no_mangle)]
-pub extern "C" fn dwfl_unwound_source_str(source: c_int) -> *const c_char {
-    const NAMES: [&CStr; 5] = [c"none", c"initial", c"eh_frame", c"dwarf", c"ebl"];
-    let theirs = super::elfutils::libdw(null_mut).and_then(
-        |libdw| super::elfutils::call!(libdw, dwfl_unwound_source_str(source) -> *const c_char),
-    );
-    theirs.unwrap_or(NAMES.get(source as usize).unwrap_or(&c"unknown").as_ptr())
 }

@@ -1,9 +1,10 @@
 //! Symbols and source lines.
 
 use super::beside::symbols::{self, Family};
-use super::cache::{Line, LookupCache};
+use super::cache::{ElfSymbol, Line, LookupCache, Symbol};
 use super::error::Error;
-use super::handle::{Handle, Pointer, export, give};
+use super::export::export;
+use super::handle::{Handle, Pointer, give};
 use super::module::ReportedModule;
 use super::session::Session;
 use core::ffi::{c_char, c_int};
@@ -76,30 +77,6 @@ fn search_line(
         .map(|new| handles.entry(line).or_insert(new).pointer())
         .or_else(|| Error::NoMemory.set())?;
     Some(answers.lines.keep(address, handle))
-}
-
-/// `GElf_Sym`
-#[repr(C)]
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct ElfSymbol {
-    pub name: u32,
-    pub info: u8,
-    pub other: u8,
-    pub section: u16,
-    pub value: u64,
-    pub size: u64,
-}
-
-/// All that the calls tell of a symbol.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Symbol {
-    pub name: *const c_char,
-    /// A run-time address.
-    pub start: u64,
-    pub entry: ElfSymbol,
-    pub section: u32,
-    pub elf: Pointer,
-    pub bias: u64,
 }
 
 /// Where the client wants the parts of a symbol. Each is null or writable.

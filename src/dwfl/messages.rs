@@ -1,6 +1,7 @@
 //! `dwfl_errno` and `dwfl_errmsg`, for our errors and for those of the real libdw.
 
-use super::elfutils::{call, libdw};
+use super::beside::libdw;
+use super::elfutils::call;
 use super::error::{FIRST_OWN, FIRST_SYSTEM, MESSAGES, take};
 use core::ffi::{c_char, c_int};
 use core::ptr::null_mut;

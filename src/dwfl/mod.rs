@@ -15,6 +15,8 @@ mod copies;
 mod dump;
 mod elfutils;
 mod error;
+mod export;
+mod frame_calls;
 mod frames;
 mod handle;
 mod inferior;

@@ -3,7 +3,8 @@
 use super::cache::LookupCache;
 use super::dump::Dump;
 use super::error::Error;
-use super::handle::{Handle, Kind, Pointer, export, give};
+use super::export::export;
+use super::handle::{Handle, Kind, Pointer, give};
 use super::inferior::Inferior;
 use alloc::boxed::Box;
 use alloc::ffi::CString;

@@ -1,9 +1,10 @@
 //! A `Dwfl`: the modules of one process, as they were when they were last reported.
 
 use super::attachment::Attachment;
-use super::elfutils::{self, Real, call};
+use super::elfutils::{Real, call};
 use super::error::{self, Error};
-use super::handle::{Handle, Kind, Pointer, export};
+use super::export::export;
+use super::handle::{Handle, Kind, Pointer, Visit};
 use super::inferior::Inferior;
 use super::module::ReportedModule;
 use super::{GO_ON, beside};
@@ -17,9 +18,6 @@ use outwards::internals::sys::heap::try_box;
 use outwards::internals::sys::side_stack;
 
 type Modules = Vec<Box<Handle<ReportedModule>>>;
-pub type Visit =
-    unsafe extern "C" fn(Pointer, *mut Pointer, *const c_char, u64, argument: Pointer) -> c_int;
-
 #[derive(Default)]
 pub struct Session {
     pub inferior: Inferior,
@@ -153,7 +151,7 @@ fn visit(module: &Handle<ReportedModule>, callback: Visit, argument: Pointer) ->
 /// to get it. Ours have no use for the client's `Dwfl_Callbacks`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dwfl_begin(finders: Pointer) -> Pointer {
-    let session = match elfutils::libdw(null_mut) {
+    let session = match beside::libdw(null_mut) {
         Some(copy) => {
             error::take();
             let made = call!(copy, dwfl_begin(finders) -> Pointer).filter(|made| !made.is_null());

@@ -2,8 +2,9 @@
 
 use super::attachment::{Attachment, Callbacks};
 use super::error::{self, Error};
+use super::export::export;
 use super::frames::{self, VisitFrame, Walk};
-use super::handle::{Handle, Kind, Pointer, export};
+use super::handle::{Handle, Kind, Pointer};
 use super::session::Session;
 use super::spaces::ClientMemory;
 use super::{GO_ON, beside, registers};

@@ -1,6 +1,7 @@
 //! Signal stacks for the program's threads, which the program does not see.
 
 use super::{hooks, is_on};
+use crate::loader::first_definition;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use libc::stack_t;
@@ -38,8 +39,9 @@ hooks! {
     }
 }
 
+/// AddressSanitizer gives threads such stacks itself, and prints who has started them.
 pub fn provide_stacks() {
-    PROVIDES_STACKS.store(true, Relaxed);
+    PROVIDES_STACKS.store(first_definition(c"__asan_init").is_none(), Relaxed);
 }
 
 /// Another library's constructor may start threads before ours has run.

@@ -1,6 +1,7 @@
 //! The functions that take a context. Exceptions and thread cancellation call them too, with the
 //! contexts of other unwinders.
 
+use super::accessible::Accessible;
 use super::call_sites::{self, Site, with_site};
 use super::context::Context;
 use super::definitions::Name;
@@ -8,8 +9,6 @@ use super::unwinder::accessor_for;
 use core::ffi::{c_int, c_void};
 use outwards::internals::arch::naked;
 use outwards::internals::arch::{Arch, Host, Slot};
-use outwards::internals::elf::frames::Bases;
-use outwards::internals::space::generated;
 
 /// Runs `$body` on our contexts, and forwards all others.
 macro_rules! serve {
@@ -29,8 +28,13 @@ macro_rules! serve {
                 })
             }
         }
+        #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe, reason = "the body has its own blocks")]
         // SAFETY: as above, and the client gives the context that an unwinder gave it.
         unsafe {
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            if let Some($ours) = crate::libgcc::throw_context::ThrowContext::recognise($context) {
+                return $body;
+            }
             if let Some(context) = Context::recognise($context) {
                 return own(context $(, $argument)*);
             }
@@ -45,7 +49,17 @@ macro_rules! serve {
 
 macro_rules! accessor {
     ($name:expr, fn $symbol:ident($ours:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
-        const _: () = {
+        #[allow(non_snake_case)]
+        pub mod $symbol {
+            use super::*;
+
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            naked! {
+                /// For the throw library, in which the exported name may end.
+                pub unsafe extern "C" fn own(context: *mut c_void $(, $argument: $type)*) -> $result {
+                    with_site!(enter)
+                }
+            }
             naked! {
                 #[unsafe(no_mangle)]
                 unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
@@ -55,12 +69,12 @@ macro_rules! accessor {
             unsafe extern "C" fn enter(site: Site, context: *mut c_void $(, $argument: $type)*) -> $result {
                 serve!($name, site.address(), context, $ours, ($($argument: $type),*) -> $result $body)
             }
-        };
+        }
     };
 }
 
 accessor!(Name::GetIp, fn _Unwind_GetIP(context) -> usize {
-    context.ip as usize
+    context.ip() as usize
 });
 
 accessor!(Name::GetIpInfo, fn _Unwind_GetIPInfo(context, is_exact: *mut c_int) -> usize {
@@ -68,11 +82,11 @@ accessor!(Name::GetIpInfo, fn _Unwind_GetIPInfo(context, is_exact: *mut c_int) -
     if let Some(is_exact) = unsafe { is_exact.as_mut() } {
         *is_exact = context.is_exact().into();
     }
-    context.ip as usize
+    context.ip() as usize
 });
 
 accessor!(Name::SetIp, fn _Unwind_SetIP(context, value: usize) -> () {
-    context.ip = value as u64;
+    context.set_ip(value as u64);
 });
 
 accessor!(Name::GetCfa, fn _Unwind_GetCFA(context) -> usize {
@@ -94,23 +108,17 @@ accessor!(Name::GetRegionStart, fn _Unwind_GetRegionStart(context) -> usize {
 });
 
 accessor!(Name::GetLsda, fn _Unwind_GetLanguageSpecificData(context) -> usize {
-    context.procedure().and_then(|procedure| procedure.lsda).unwrap_or(0) as usize
+    context.lsda().unwrap_or(0) as usize
 });
 
 accessor!(Name::GetTextRelBase, fn _Unwind_GetTextRelBase(context) -> usize {
-    bases(context).text as usize
+    context.bases().text as usize
 });
 
 accessor!(Name::GetDataRelBase, fn _Unwind_GetDataRelBase(context) -> usize {
-    bases(context).data as usize
+    context.bases().data as usize
 });
 
 fn slot(dwarf: c_int) -> Option<Slot> {
     Host::slot(dwarf.try_into().ok()?)
-}
-
-/// Only registered tables have bases.
-fn bases(context: &Context) -> Bases {
-    let function = context.instruction().and_then(generated::function);
-    function.map_or(Bases::NONE, |function| function.fde.fde.bases)
 }

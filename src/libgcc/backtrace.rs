@@ -1,7 +1,8 @@
 //! `_Unwind_Backtrace` and `_Unwind_FindEnclosingFunction`.
 
-use super::context::{self, Callback};
-use super::llvm_methods::METHODS;
+use super::context::{self, Callback, Context};
+use super::llvm::Methods;
+use super::llvm_methods::methods;
 use core::ffi::{c_int, c_void};
 use outwards::internals::arch::host::{Caller, with_caller};
 use outwards::internals::arch::naked;
@@ -11,6 +12,8 @@ use outwards::internals::unwind::procedure;
 
 /// Arm's exception handling ABI has only `_URC_FAILURE`.
 const FATAL_PHASE1_ERROR: c_int = if Host::HAS_EXIDX { 9 } else { 3 };
+
+static METHODS: Methods = methods::<Context>();
 
 naked! {
     #[unsafe(no_mangle)]

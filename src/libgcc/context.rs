@@ -3,13 +3,15 @@
 //! Most callbacks want only addresses, so the tuned loop finds a few frames at a time. The first
 //! question about a register hands the rest of the walk to a cursor.
 
+use super::accessible::Accessible;
 use super::llvm;
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
 use outwards::End;
 use outwards::internals::arch::host::Caller;
 use outwards::internals::arch::{Arch, Host, Registers, Slot};
-use outwards::internals::space::Local;
+use outwards::internals::elf::frames::Bases;
+use outwards::internals::space::{Local, generated};
 use outwards::internals::unwind::{Cursor, Frame, Position, Trace, TraceEntry, procedure};
 
 const NO_REASON: c_int = 0;
@@ -92,6 +94,59 @@ pub struct Context<'a> {
     driver: Driver<'a>,
 }
 
+impl Accessible for Context<'_> {
+    fn ip(&self) -> u64 {
+        self.ip
+    }
+
+    fn set_ip(&mut self, value: u64) {
+        self.ip = value;
+    }
+
+    fn is_exact(&self) -> bool {
+        self.here.position().is_exact && !self.is_beyond_outermost
+    }
+
+    #[inline]
+    fn cfa(&mut self) -> u64 {
+        let of_outermost = self.is_beyond_outermost.then(|| self.cfa_of_outermost());
+        (of_outermost.flatten())
+            .unwrap_or(self.here.position().sp.wrapping_add(Host::CFA_BIAS.into()))
+    }
+
+    fn register(&mut self, slot: Slot) -> Option<u64> {
+        match slot {
+            Host::IP => Some(self.ip),
+            Host::SP => Some(self.cfa().wrapping_sub(Host::CFA_BIAS.into())),
+            _ => {
+                let (cursor, space) = self.cursor()?;
+                cursor.frame(space).registers.get(slot)
+            }
+        }
+    }
+
+    fn set_register(&mut self, slot: Slot, value: u64) {
+        if let Some((cursor, space)) = self.cursor() {
+            cursor.edit(space, |frame| frame.registers.set(slot, Some(value)));
+        }
+    }
+
+    fn procedure_start(&mut self) -> Option<u64> {
+        procedure::start::<Host>(&mut self.space, self.here.position().instruction())
+    }
+
+    fn lsda(&mut self) -> Option<u64> {
+        let instruction = self.instruction()?;
+        procedure::at::<Host>(&mut self.space, instruction)?.lsda
+    }
+
+    /// Only registered tables have bases.
+    fn bases(&mut self) -> Bases {
+        let function = self.instruction().and_then(generated::function);
+        function.map_or(Bases::NONE, |function| function.fde.fde.bases)
+    }
+}
+
 impl Context<'_> {
     /// The context, if it is one of ours.
     ///
@@ -106,18 +161,6 @@ impl Context<'_> {
         }
     }
 
-    pub fn is_exact(&self) -> bool {
-        self.here.position().is_exact && !self.is_beyond_outermost
-    }
-
-    /// The canonical frame address of the frame that this one called.
-    #[inline]
-    pub fn cfa(&mut self) -> u64 {
-        let of_outermost = self.is_beyond_outermost.then(|| self.cfa_of_outermost());
-        (of_outermost.flatten())
-            .unwrap_or(self.here.position().sp.wrapping_add(Host::CFA_BIAS.into()))
-    }
-
     #[inline(never)]
     fn cfa_of_outermost(&mut self) -> Option<u64> {
         procedure::frame_address::<Host>(&mut self.space, self.here.position()).or_else(|| {
@@ -126,33 +169,7 @@ impl Context<'_> {
         })
     }
 
-    pub fn register(&mut self, slot: Slot) -> Option<u64> {
-        match slot {
-            Host::IP => Some(self.ip),
-            Host::SP => Some(self.cfa().wrapping_sub(Host::CFA_BIAS.into())),
-            _ => {
-                let (cursor, space) = self.cursor()?;
-                cursor.frame(space).registers.get(slot)
-            }
-        }
-    }
-
-    pub fn set_register(&mut self, slot: Slot, value: u64) {
-        if let Some((cursor, space)) = self.cursor() {
-            cursor.edit(space, |frame| frame.registers.set(slot, Some(value)));
-        }
-    }
-
-    pub fn procedure_start(&mut self) -> Option<u64> {
-        procedure::start::<Host>(&mut self.space, self.here.position().instruction())
-    }
-
-    pub fn procedure(&mut self) -> Option<procedure::Procedure> {
-        let instruction = self.instruction()?;
-        procedure::at::<Host>(&mut self.space, instruction)
-    }
-
-    pub fn instruction(&self) -> Option<u64> {
+    fn instruction(&self) -> Option<u64> {
         (!self.is_beyond_outermost).then(|| self.here.position().instruction())
     }
 

@@ -38,7 +38,10 @@ names! {
     Deregister = c"__deregister_frame",
     DeregisterInfo = c"__deregister_frame_info",
     DeregisterInfoBases = c"__deregister_frame_info_bases",
-    // Not ours. One tells an unwinder from a wrapper, and the other LLVM's from libgcc.
+    Backtrace = c"_Unwind_Backtrace",
+    // Not ours. The last two tell an unwinder from a wrapper, and LLVM's from libgcc.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    FindFde = c"_Unwind_Find_FDE",
     RaiseException = c"_Unwind_RaiseException",
     LlvmAddFde = c"__unw_add_dynamic_fde",
 }
@@ -80,7 +83,7 @@ impl Definitions {
     }
 
     /// The definitions that a search through `modules` finds first, at run-time addresses.
-    pub fn first_among(modules: &[Module]) -> Self {
+    pub fn first_among<'a>(modules: impl Iterator<Item = &'a Module>) -> Self {
         let mut this = Self::default();
         for module in modules {
             let mut offered = Self::exported_by(module);

@@ -7,7 +7,7 @@
 use super::definitions::{Definitions, Name};
 use super::{call_sites, llvm};
 use crate::library::{Library, next_definition};
-use crate::loader::is_ours;
+use crate::loader::leads_here;
 use arrayvec::ArrayVec;
 use core::ffi::{CStr, c_int, c_void};
 use outwards::internals::arch::Host;
@@ -66,6 +66,9 @@ pub unsafe fn accessor_for(site: usize, context: *mut c_void, name: Name) -> Opt
         None => {
             let unwinder =
                 Unwinder::following(name).or_else(|| Unwinder::of_plugin(context, name))?;
+            if matches!(name, Name::GetGr | Name::SetGr) {
+                unwinder.prepare();
+            }
             (unwinder.function(name)?, unwinder.bias != 0)
         }
     };
@@ -110,6 +113,22 @@ impl Unwinder {
         Some(self.definitions.get(name)?.wrapping_add(self.bias))
     }
 
+    /// libgcc learns the sizes of registers when it begins its first walk, and aborts if it is given another
+    /// copy's context before. With us in front of it, it may never begin one.
+    fn prepare(self) {
+        type Callback = extern "C" fn(*mut c_void, usize) -> c_int;
+        extern "C" fn stop(_: *mut c_void, _: usize) -> c_int {
+            const END_OF_STACK: c_int = 5;
+            END_OF_STACK
+        }
+        let (callback, none) = (stop as Callback, 0);
+        forward!(
+            self,
+            Name::Backtrace,
+            fn(callback: Callback, none: usize) -> c_int
+        );
+    }
+
     /// The first definitions after ours among the start-up modules, if `name` has one.
     #[inline]
     pub fn following(name: Name) -> Option<Self> {
@@ -118,8 +137,8 @@ impl Unwinder {
         fn search() -> Option<&'static Definitions> {
             local::set_up();
             let modules = local::startup_modules()?;
-            let ours = modules.iter().position(is_ours)?;
-            let found = try_box(Definitions::first_among(modules.get(ours + 1..)?))?;
+            let rest = modules.iter().skip_while(|module| !leads_here(module));
+            let found = try_box(Definitions::first_among(rest.filter(|it| !leads_here(it))))?;
             Some(FOLLOWING.get_or_init(|| found))
         }
         Self::having(name, FOLLOWING.get().or_else(search)?, 0)

@@ -1,5 +1,6 @@
 //! On 32-bit Arm, `_Unwind_GetIP` and its like are inline functions that call these.
 
+use super::accessible::Accessible;
 use super::call_sites;
 use super::context::Context;
 use super::definitions::Name;

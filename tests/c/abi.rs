@@ -29,7 +29,10 @@ fn library_symbols(defined: bool) -> Lines {
 #[test]
 fn exports_are_recorded() {
     let is_libunwinds = |name: &String| name.starts_with("_U") && !name.starts_with("_Unwind_");
-    let (theirs, ours): (Lines, Lines) = library_symbols(true).into_iter().partition(is_libunwinds);
+    let (theirs, mut ours): (Lines, Lines) =
+        library_symbols(true).into_iter().partition(is_libunwinds);
+    // It is private to the throw library.
+    ours.remove("__outwards_throw_entries");
     record::check("exports.txt", &ours);
     let processor = format!("{}_", target::libunwind_processor());
     let general = |name: &String| name.replacen(&processor, "<processor>_", 1);
@@ -76,7 +79,7 @@ fn the_archive_has_every_export_but_those_that_would_clash() {
         bsd_signal execv execve execvp execvpe fexecve kill popen posix_spawn posix_spawnp \
         pthread_create raise sigaction sigaltstack sigignore siginterrupt signal sigset ssignal \
         system sysv_signal thrd_create chroot seteuid setresuid setreuid setuid signalfd \
-        sigtimedwait sigwait sigwaitinfo unw_init_local";
+        sigtimedwait sigwait sigwaitinfo unw_init_local __outwards_throw_entries";
     let extract = Run::tool("ar").arg("x").arg(crate::harness::archive());
     extract.succeeds();
     let mut expected = library_symbols(true);

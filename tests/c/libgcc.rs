@@ -11,15 +11,15 @@ fn exception_scenarios() -> Vec<&'static str> {
         .collect()
 }
 
-fn all_scenarios() -> Vec<&'static str> {
+pub fn all_scenarios() -> Vec<&'static str> {
     [exception_scenarios(), vec!["exit", "cancel", "once"]].concat()
 }
 
-fn program() -> Build {
+pub fn program() -> Build {
     Build::program("libgcc/unwinds.cc").flag("-DPROGRAM")
 }
 
-fn plugin(name: &str) -> Build {
+pub fn plugin(name: &str) -> Build {
     Build::shared_object("libgcc/unwinds.cc").name(name)
 }
 
@@ -160,23 +160,12 @@ mod unemulated {
 #[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
 mod llvm {
     use super::*;
-    use std::path::{Path, PathBuf};
+    use crate::harness::llvm_runtimes;
+    use std::path::PathBuf;
     use std::sync::LazyLock;
 
-    /// Debian's package conflicts with libunwind-dev, so it is unpacked into the build folder.
-    static LIBUNWIND: LazyLock<PathBuf> = LazyLock::new(|| {
-        let version = Run::tool("llvm-config").arg("--version").succeeds();
-        let major = version.split('.').next().unwrap();
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("llvm-libunwind");
-        let library = folder.join(format!("usr/lib/llvm-{major}/lib/libunwind.so.1"));
-        if !library.with_file_name("libunwind.a").exists() {
-            let unpack = r#"apt-get download "libunwind-$0" "libunwind-$0-dev" &&
-                for package in libunwind-*.deb; do dpkg -x "$package" "$1"; done"#;
-            let shell = Run::tool("sh").args(["-c", unpack, major]);
-            shell.arg(&folder).succeeds();
-        }
-        library
-    });
+    static LIBUNWIND: LazyLock<PathBuf> =
+        LazyLock::new(|| llvm_runtimes().join("lib/libunwind.so.1"));
 
     fn on_llvm(build: Build) -> Artifact {
         let build = build.flags(["-DONE_FDE", "-Wl,--no-as-needed"]);

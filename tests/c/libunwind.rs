@@ -71,7 +71,8 @@ mod x86_64 {
 
     #[test]
     fn resuming_suits_a_shadow_stack() {
-        let program = Build::program("libunwind/shadow_stack.c").build();
+        let program = Build::program("libunwind/shadow_stack.c");
+        let program = program.source("libunwind/shadow_tracer.c").build();
         program.run().succeeds();
     }
 

@@ -24,3 +24,5 @@ mod report;
 mod runtimes;
 mod stepping;
 mod symbols;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod throw;

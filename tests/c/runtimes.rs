@@ -140,10 +140,7 @@ mod with_tools {
     fn node_is_named_by_its_map() {
         let node = || node("--perf-basic-prof");
         check_profile(node(), &["node::Start", "hotLoop "]);
-        let crash =
-            Run::tool("node").args(["--perf-basic-prof", "--interpreted-frames-native-stack"]);
-        let crash = crash.arg(source("runtimes/work.js")).arg("crash");
-        check_report(crash, &["hotLoop ", "work.js:5"]);
+        check_report(node().arg("crash"), &["hotLoop ", "work.js:5"]);
     }
 
     #[test]

@@ -142,8 +142,15 @@ fn the_stacks_are_perf_scripts() {
                 *theirs.entry(name).or_default() += u32::from(sample.contains(name));
             }
         }
-        let ours = theirs.keys().map(|&name| (name, samples(&folded, name)));
-        assert_eq!(BTreeMap::from_iter(ours), theirs, "{options:?}");
+        assert_eq!(samples(&folded, ""), theirs[""], "{options:?}");
+        // perf cuts a few stacks short, in the vDSO of a child.
+        for (name, count) in theirs {
+            let more = samples(&folded, name).checked_sub(count);
+            assert!(
+                more.is_some_and(|it| it * 10 < count),
+                "{name}: {count}\n{folded}"
+            );
+        }
     }
 }
 

@@ -293,7 +293,14 @@ fn rust() {
 #[ignore = "`make test-hosts` runs it"]
 fn ghc() {
     let fault = Build::object(fixture("fault.c")).build();
-    let ghc = Run::tool("ghc").args(["-Wall", "-Werror", "-threaded", "-outputdir=.", "-ocrash"]);
+    let ghc = Run::tool("ghc").args([
+        "-Wall",
+        "-Werror",
+        "-threaded",
+        "-outputdir=.",
+        "-o",
+        "crash",
+    ]);
     let ghc = ghc.arg(fixture("Crash.hs")).arg(&fault);
     ghc.timeout(600).succeeds();
     check(FAULTING, "about to fault", None, &|scene| {

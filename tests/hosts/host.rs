@@ -1,6 +1,6 @@
 //! A real program with fixed work, and the ways to run it.
 
-use crate::harness::{Build, Output, Run, scratch, shared_library};
+use crate::harness::{Build, Output, Run, scratch, shared_library, throw_library};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -141,6 +141,10 @@ impl Mode {
     pub fn reporting() -> Self {
         let mode = Self::preloaded().named("reporting");
         mode.env("OUTWARDS_SIGNALS", "fatal")
+    }
+
+    pub fn throwing() -> Self {
+        Self::alone().named("throwing").preload(throw_library())
     }
 
     /// Under the sampler of `c-tests/hosts/sampler/`, with an observer that writes to `log`.

@@ -76,6 +76,12 @@ macro_rules! tests {
 
             #[test]
             #[ignore = "`make test-hosts` runs it"]
+            fn throwing() {
+                SUBJECT.is_unchanged(&Mode::throwing());
+            }
+
+            #[test]
+            #[ignore = "`make test-hosts` runs it"]
             fn profiled() {
                 SUBJECT.is_profiled();
             }

@@ -60,7 +60,7 @@ pub fn build_go(folder: &Path) -> PathBuf {
         .arg(&program)
         .current_dir(folder)
         .env("GOCACHE", cache)
-        .env("GOPATH", scratch())
+        .env("GOPATH", scratch().join("path"))
         .env("CGO_ENABLED", "1")
         .env("CGO_CFLAGS", "-O2 -g -Wall -Werror")
         .timeout(600)

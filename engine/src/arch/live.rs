@@ -37,6 +37,12 @@ impl Caller {
         self.saved[INDEX] as u64
     }
 
+    /// The values of the host's `CALLER_SLOTS`.
+    #[inline(always)]
+    pub fn saved(&self) -> &[usize] {
+        &self.saved
+    }
+
     pub fn registers(&self) -> Registers<Host> {
         let link = Host::LINK.map(|slot| (slot, self.return_address as u64));
         host::CALLER_SLOTS

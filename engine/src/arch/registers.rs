@@ -35,6 +35,22 @@ impl<A: Arch> Registers<A> {
         }
     }
 
+    /// The value in a slot that the processor has, known or not.
+    #[inline(always)]
+    pub fn raw(&self, slot: Slot) -> u64 {
+        self.values.as_ref()[usize::from(slot)]
+    }
+
+    #[inline(always)]
+    pub fn raw_mut(&mut self, slot: Slot) -> &mut u64 {
+        &mut self.values.as_mut()[usize::from(slot)]
+    }
+
+    /// Takes the slots of a mask for known, whatever they hold.
+    pub fn presume(&mut self, mask: u64) {
+        self.known |= mask;
+    }
+
     /// The known slots, as a mask.
     pub fn known(&self) -> u64 {
         self.known

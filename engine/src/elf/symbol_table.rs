@@ -89,6 +89,13 @@ impl<'a> SymbolTable<'a> {
         }
     }
 
+    pub fn get(&self, index: usize) -> Option<RawSymbol> {
+        match self.format.is_64 {
+            true => self.entries::<Sym64<_>>().nth(index),
+            false => self.entries::<Sym32<_>>().nth(index),
+        }
+    }
+
     fn entries<S: Sym<Endian = Endianness>>(&self) -> impl Iterator<Item = RawSymbol> {
         let endian = self.format.endian;
         whole_items::<S>(self.entries)

@@ -14,7 +14,7 @@ pub const THREADS_MISSING: &[u8] =
 pub struct Report<'a> {
     /// Absent for a trace that a client asked to print.
     pub event: Option<Event<'a>>,
-    pub details: Details,
+    pub details: Details<'a>,
     /// The thread that got the signal comes first.
     pub threads: Vec<Thread<'a>>,
     /// What was missing or unreadable, in sentences without a full stop.
@@ -22,6 +22,20 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
+    pub fn thrown_at(&self) -> Option<&Thread<'a>> {
+        self.details.exception.as_ref()?.thrown_at.as_ref()
+    }
+
+    /// The threads, and then the place of a first throw.
+    pub fn stacks(&self) -> impl Iterator<Item = &Thread<'a>> {
+        self.threads.iter().chain(self.thrown_at())
+    }
+
+    pub fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Thread<'a>> {
+        let exception = self.details.exception.as_mut();
+        (self.threads.iter_mut()).chain(exception.and_then(|it| it.thrown_at.as_mut()))
+    }
+
     pub fn note(&mut self, note: &'a [u8]) {
         if !self.notes.contains(&note) {
             let _ = self.notes.try_push(note);
@@ -47,10 +61,10 @@ pub struct Event<'a> {
 
 /// What explains an event.
 #[derive(Default)]
-pub struct Details {
+pub struct Details<'a> {
     /// What a library said before it called `abort`.
     pub message: Vec<u8>,
-    pub exception: Option<Exception>,
+    pub exception: Option<Exception<'a>>,
     /// `read`, `write` or `execute`.
     pub access: Vec<u8>,
     pub mapping: Option<Mapping>,
@@ -61,9 +75,10 @@ pub struct Details {
 }
 
 /// A C++ exception that nothing caught.
-pub struct Exception {
+pub struct Exception<'a> {
     pub kind: Vec<u8>,
     pub what: Vec<u8>,
+    pub thrown_at: Option<Thread<'a>>,
 }
 
 /// The mapping in which a fault's address lies, or one close to it.

@@ -47,7 +47,7 @@ impl<'a> Modules<'a> {
 pub fn complete<'a>(report: &mut Report<'a>, modules: Modules<'a>, keeps_start_up: bool) {
     let mut is_whole = true;
     modules.subject().generated().doubt();
-    for thread in &mut report.threads {
+    for thread in report.stacks_mut() {
         for frame in &mut thread.frames {
             is_whole &= attempt(|| name(frame, modules)).is_some();
         }

@@ -1,6 +1,7 @@
 //! Reads reports in the text format back, as the JSON that says the same. Any line may stand behind
 //! a log's prefix, so each is known by what it ends with.
 
+use super::formats::THROWN_AT;
 use super::model::{Ending, THREADS_MISSING};
 use super::saved::{self, Refusal, Visitor};
 use super::signals;
@@ -203,6 +204,8 @@ struct Stack {
     /// Of the next frame.
     index: u64,
     end: Option<&'static str>,
+    /// It is no thread's, but that of an exception's first throw.
+    is_origin: bool,
 }
 
 #[derive(Default)]
@@ -249,6 +252,12 @@ impl Reader {
             });
         } else if self.fields.is_empty() && self.stacks.is_empty() {
             // It is a line of the log.
+        } else if line.ends_with(THROWN_AT) && self.fields.contains_key("exception") {
+            self.stacks.push(Stack {
+                members: [(0, String::new())].into(),
+                is_origin: true,
+                ..Stack::default()
+            });
         } else if line.ends_with("Registers:") || was_in_registers && self.add_registers(line) {
             self.is_in_registers = true;
         } else {
@@ -408,7 +417,11 @@ impl Reader {
             self.complete(&mut stack.frames);
             let end = stack.end.unwrap_or(Ending::WHOLE.word());
             for (id, name) in &stack.members {
-                threads.push(json!({ "id": id, "name": name, "frames": stack.frames, "end": end }));
+                let thread = json!({ "id": id, "name": name, "frames": stack.frames, "end": end });
+                match self.fields.get_mut("exception").filter(|_| stack.is_origin) {
+                    Some(exception) => exception["thrown_at"] = thread,
+                    None => threads.push(thread),
+                }
             }
         }
         let mut report = Value::Object(self.fields);

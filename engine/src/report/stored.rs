@@ -110,6 +110,7 @@ impl<'a> Sources<'a> {
         let mut modules = BTreeMap::new();
         for frame in items(&document["threads"])
             .iter()
+            .chain([&document["exception"]["thrown_at"]])
             .flat_map(|thread| items(&thread["frames"]))
         {
             let key @ (path, _) = key(frame);
@@ -170,13 +171,13 @@ fn read<'a>(document: &'a Value, sources: &'a Sources, style: Style) -> Report<'
     let threads = items(&document["threads"]).iter();
     Report {
         event,
-        details: read_details(document),
+        details: read_details(document, sources, style),
         threads: threads.map(|it| read_thread(it, sources, style)).collect(),
         ..Report::default()
     }
 }
 
-fn read_details(document: &Value) -> Details {
+fn read_details<'a>(document: &'a Value, sources: &'a Sources, style: Style) -> Details<'a> {
     let copy = |value: &Value| text(value).to_vec();
     let part = |key| Some(&document[key]).filter(|part: &&Value| part.is_object());
     let annotations = document["annotations"].as_object().into_iter().flatten();
@@ -185,6 +186,7 @@ fn read_details(document: &Value) -> Details {
         exception: part("exception").map(|it| Exception {
             kind: copy(&it["type"]),
             what: copy(&it["what"]),
+            thrown_at: (it.get("thrown_at")).map(|stack| read_thread(stack, sources, style)),
         }),
         access: copy(&document["signal"]["access"]),
         mapping: part("mapping").map(|it| Mapping {
@@ -307,7 +309,7 @@ fn complete<'a>(report: &mut Report<'a>, document: &'a Value, sources: &'a Sourc
         )
     };
     let mut lacking = Vec::new();
-    for thread in &mut report.threads {
+    for thread in report.stacks_mut() {
         for frame in &mut thread.frames {
             if let Some((Ok(module), offset)) = frame.place.and_then(source) {
                 let mut named = Frame {

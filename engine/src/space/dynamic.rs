@@ -69,6 +69,11 @@ impl Module {
         Some(pointer.wrapping_add(self.bias()))
     }
 
+    /// The name by which other modules depend on it.
+    pub fn soname(&self) -> Option<&CStr> {
+        self.dynamic().ok()?.strings(object::elf::DT_SONAME).next()
+    }
+
     /// Must precede a lookup in the module's loaded bytes, whose file may have changed.
     pub(crate) fn check_loaded_bytes(&self) -> Result<(), Fault> {
         if self.backing() == Backing::Memory {

@@ -18,6 +18,8 @@ const SECTIONS: [&str; 2] = [".go.module", ".noptrdata"];
 /// of each of the table's parts: an address, a length and a capacity.
 const RECORD_WORDS: usize = 56;
 const PARTS: usize = 6;
+/// The start of the text, which its end follows.
+const TEXT: usize = 22;
 /// The slice of text sections is at this word or, in later versions, a few further on.
 const EARLIEST_SECTIONS: usize = 39;
 /// The linker starts a new section of text every 32 MiB at the soonest, and there are 4 GiB at most.
@@ -125,7 +127,14 @@ impl<'a> Data<'a> {
             let field = |index: usize| self.format.word(&relocation[index * size..]).unwrap_or(0);
             let index = usize::try_from(field(0).wrapping_sub(address) / size as u64);
             if let Some(pointer) = index.ok().and_then(|index| pointers.get_mut(index)) {
-                *pointer = (field(2), field(2));
+                // In a plugin, most count from a symbol.
+                let symbol = (field(1) >> if size == 8 { 32 } else { 8 }) as usize;
+                let symbols = self.module.dynamic_symbols().ok().filter(|_| symbol != 0);
+                let base = symbols
+                    .and_then(|it| it.get(symbol))
+                    .map_or(0, |it| it.value);
+                let target = base.wrapping_add(field(2));
+                *pointer = (target, target);
             }
         }
         pointers
@@ -174,7 +183,12 @@ impl<'a> Data<'a> {
         let at = at.ok_or(Fault::Corrupt)?;
         // Go 1.26 took the start of the text out of the header, and put the table's end in the record.
         let has_end = matches!(self.pointers(address + 8, 3)[..], [_, _, (0, _)]);
-        let sections = self.pointers(words[at].1, 3 * words[at + 1].0 as usize);
+        // Like the runtime, this reads the list only if it has several. A plugin's has no address.
+        let (start, end) = (words[TEXT], words[TEXT + 1]);
+        let sections = match words[at + 1].0 as usize {
+            1 => alloc::vec![(0, 0), (end.1.wrapping_sub(start.1), 0), start],
+            count => self.pointers(words[at].1, 3 * count),
+        };
         let text = sections.as_chunks().0.iter().map(|&[start, end, base]| {
             let code = Extent {
                 address: base.1,

@@ -10,6 +10,7 @@ pub mod environment;
 mod file;
 mod hash_trie;
 pub mod heap;
+pub mod keyed;
 pub mod lock;
 #[cfg(any(test, not(target_has_atomic = "64")))]
 mod lossy;

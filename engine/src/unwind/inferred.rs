@@ -34,7 +34,8 @@ pub fn repeat<A: Arch>(
 }
 
 /// Takes the first of these whose caller is plausible: a frame record that is surely the frame's
-/// own, a call through a wild pointer, what the instructions say, any frame record. Overwrites `rule`.
+/// own, a call through a wild pointer, what the instructions say, a runtime's published table, any
+/// frame record. Overwrites `rule`.
 #[inline(never)]
 pub fn step<A: Arch>(
     space: &mut dyn Space,
@@ -53,9 +54,6 @@ pub fn step<A: Arch>(
     }
     if rule.head.witness == Witness::NONE && space.hidden_code(here.instruction()).is_none() {
         general::read_and_keep::<A>(space, here, rule);
-    } else if rule.head.witness != Witness::NONE && rule.head.source == Source::FramePointer {
-        // A table may have come since reading failed.
-        sources::published_rule(space, here, A::DIALECT, rule);
     }
     let is_read = rule.head.source == Source::Instructions;
     let is_wild = is_wild(space, frame, is_read, need)?;
@@ -79,6 +77,15 @@ pub fn step<A: Arch>(
         }
     }
     let is_settled = is_read || rule.head.witness != Witness::NONE;
+    if sources::published_rule(space, here, A::DIALECT, rule).is_some() {
+        match frame.unwind(rule, space, caller) {
+            Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {
+                return Ok(by(Source::Instructions, true));
+            }
+            Err(End::UnknownRegister) => return Err(End::UnknownRegister),
+            _ => {}
+        }
+    }
     sources::frame_pointer::<A>(rule).ok_or(End::NoRule)?;
     match frame.unwind(rule, space, caller) {
         Ok(()) if plausible::is_caller::<A>(space, here, caller.position(), rule) => {

@@ -34,6 +34,8 @@ mod sources;
 pub mod start;
 pub mod stopped;
 mod stored;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub mod throwing;
 mod trace;
 mod tuned;
 

@@ -34,21 +34,13 @@ fn in_exidx<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
 }
 
 fn in_dwarf<A: Arch>(space: &mut dyn Space, address: u64) -> Option<Procedure> {
-    let (code, pointers, bias) = dwarf::with_entry::<A, _>(space, address, |entry| {
-        // A stored 0 is a null pointer in any encoding, but gimli adds the field's address to it.
-        let own_bytes = Extent {
-            address: entry.table.address.wrapping_add(entry.fde.offset() as u64),
-            size: entry.fde.entry_len() as u64 + 4,
-        };
-        let lsda = entry.fde.lsda();
-        let lsda = lsda.filter(|lsda| !own_bytes.contains(lsda.pointer()));
-        Some((entry.code(), [lsda, entry.fde.personality()], entry.bias))
+    let (code, pointers) = dwarf::with_entry::<A, _>(space, address, |entry| {
+        Some((entry.code(), entry.lsda_and_personality()))
     })?;
     let [lsda, personality] = pointers.map(|pointer| {
         match pointer? {
-            Pointer::Direct(0) => None,
-            Pointer::Direct(target) => Some(A::wrap(target.wrapping_add(bias))),
-            Pointer::Indirect(slot) => read_word::<A>(space, A::wrap(slot.wrapping_add(bias))),
+            Pointer::Direct(target) => Some(A::wrap(target)),
+            Pointer::Indirect(slot) => read_word::<A>(space, A::wrap(slot)),
         }
         .filter(|&target| target != 0)
     });
@@ -90,6 +82,11 @@ pub fn frame_address<A: Arch>(space: &mut dyn Space, at: Position) -> Option<u64
     if rule.head.source == Source::FramePointer && rule.head.witness == Witness::NONE {
         general::read_and_keep::<A>(space, at, &mut rule);
     }
+    cfa_by::<A>(&rule, at)
+}
+
+/// The canonical frame address, if the rule counts it from the position.
+pub(super) fn cfa_by<A: Arch>(rule: &Rule, at: Position) -> Option<u64> {
     let cfa = rule.head.cfa;
     let base = match cfa.base {
         Base::Register(slot) if slot == A::SP => at.sp,

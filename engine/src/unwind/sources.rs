@@ -29,9 +29,6 @@ pub fn read<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> bo
     let attempt = Attempt::begin(space);
     let is_read = reading::rule_at::<A>(space, at, rule).is_some();
     let was_unhindered = attempt.was_unhindered(space);
-    if !is_read && published_rule(space, at, A::DIALECT, rule).is_some() {
-        return false;
-    }
     if !is_read {
         last_resort::<A>(rule);
         if was_unhindered {

@@ -10,14 +10,14 @@ pub mod walk;
 
 use super::GO_ON;
 use super::attachment::Callbacks;
-use super::copies::Loaded;
+use super::copies::{Copies, Loaded, Marker};
 use super::elfutils::{Elf, Real, call};
-use super::handle::Pointer;
+use super::error::{self, Error};
+use super::handle::{Pointer, Visit};
 use super::inferior::Inferior;
-use super::session::Visit;
 use alloc::boxed::Box;
 use core::cell::{OnceCell, RefCell};
-use core::ffi::{c_char, c_int};
+use core::ffi::{CStr, c_char, c_int};
 use core::ptr::{NonNull, null_mut};
 use core_memory::CoreMemory;
 use libc::pid_t;
@@ -81,6 +81,27 @@ impl Record {
         // SAFETY: it came from a box, which only the table had.
         Some(unsafe { Box::from_raw(RECORDS.remove(session)??.as_ptr()) })
     }
+}
+
+struct Libdw;
+impl Marker for Libdw {
+    const NAME: &CStr = c"dwfl_report_module";
+}
+
+/// The libdw that the present call is for. `session` gives the call's session, or null.
+#[inline]
+pub fn libdw(session: impl FnOnce() -> Pointer) -> Option<&'static Loaded> {
+    static COPIES: Copies<Libdw> = Copies::new();
+    // SAFETY: the client is using the session, so it has not ended.
+    COPIES.choose(|| Some(unsafe { Record::of(session()) }?.libdw))
+}
+
+/// The next error is libdw's to report, so this forgets ours.
+#[inline]
+pub fn of_client(pointer: Pointer, session: impl FnOnce() -> Pointer) -> Option<Real> {
+    error::take();
+    let copy = libdw(session).or_else(|| Error::UnknownHandle.set())?;
+    Some(Real { copy, pointer })
 }
 
 pub fn note_begun(session: Real) {

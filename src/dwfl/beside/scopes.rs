@@ -124,7 +124,7 @@ unsafe fn scopes_of(
     ask: impl FnOnce(Real) -> Option<c_int>,
 ) -> Option<c_int> {
     let libdw = Real {
-        copy: crate::dwfl::elfutils::libdw(null_mut)?,
+        copy: super::libdw(null_mut)?,
         pointer: die.cast(),
     };
     // SAFETY: the caller's promise.

@@ -2,10 +2,9 @@
 //! table is libdw's, and so are the answers.
 
 use super::table::Table;
-use crate::dwfl::cache::AddressCache;
+use crate::dwfl::cache::{AddressCache, ElfSymbol, Symbol};
 use crate::dwfl::elfutils::{Real, call};
 use crate::dwfl::handle::Pointer;
-use crate::dwfl::lookup::{ElfSymbol, Symbol};
 use alloc::vec::Vec;
 use arrayvec::ArrayVec;
 use core::ffi::{c_char, c_int};

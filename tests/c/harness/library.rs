@@ -85,3 +85,12 @@ pub fn command() -> Run {
     });
     Run::tool(&*COMMAND).env_remove("DEBUGINFOD_URLS")
 }
+
+/// `liboutwards-throw.so`.
+pub fn throw_library() -> &'static Path {
+    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        make().arg("companions").succeeds();
+        release_dir().join("liboutwards-throw.so")
+    });
+    &LIBRARY
+}

@@ -19,11 +19,13 @@ pub mod target;
 pub use build::{Artifact, Build, Link, NO_EH_FRAME, NO_TABLES};
 pub use library::{
     archive, command, dwfl_library, host_library_dir, library_dir, make, shared_library,
+    throw_library,
 };
 pub use run::{Output, Run, Running};
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The top of the source tree.
 pub fn root() -> &'static Path {
@@ -33,6 +35,24 @@ pub fn root() -> &'static Path {
 /// A file of `c-tests/`. An absolute path is returned as it is.
 pub fn source(path: impl AsRef<Path>) -> PathBuf {
     root().join("c-tests").join(path)
+}
+
+/// The prefix of LLVM's libunwind and libc++. Debian's packages conflict with libunwind-dev, so they are
+/// unpacked into the build folder.
+pub fn llvm_runtimes() -> &'static Path {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        let version = Run::tool("llvm-config").arg("--version").succeeds();
+        let major = version.split('.').next().unwrap();
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("llvm-runtimes");
+        let unpack = r#"[ -e "$1/is-whole" ] && exit
+            apt-get download "libunwind-$0" "libunwind-$0-dev" "libc++1-$0" "libc++-$0-dev" \
+                "libc++abi1-$0" "libc++abi-$0-dev" &&
+            for package in lib*.deb; do dpkg -x "$package" "$1"; done && touch "$1/is-whole""#;
+        let shell = Run::tool("sh").args(["-c", unpack, major]);
+        shell.arg(&folder).succeeds();
+        folder.join(format!("usr/lib/llvm-{major}"))
+    });
+    &PREFIX
 }
 
 /// The running test's own folder: emptied on first use, and kept afterwards for debugging.

@@ -124,3 +124,30 @@ pub unsafe extern "C" fn jump(values: &[u64; 33], floats: &[u64; 8]) -> ! {
         ".cfi_endproc",
     )
 }
+
+/// d8 to d15 as a signal found them, from the floating-point record that follows the general registers.
+///
+/// # Safety
+/// `sp` must be that of a live signal trampoline.
+pub unsafe fn interrupted_floats(sp: u64) -> [u64; 8] {
+    let vectors = (sp + u64::from(super::SIGINFO_SIZE) + super::RECORDS + 16) as *const [u64; 2];
+    // SAFETY: the caller's promise.
+    core::array::from_fn(|index| unsafe { vectors.add(8 + index).read() }[0])
+}
+
+/// The libraries are not marked for a guarded control stack, so a process with them has none.
+pub fn clients_shadow_stack() -> u64 {
+    0
+}
+
+/// Jumps to a landing pad.
+///
+/// # Safety
+/// As for [`jump`].
+#[inline(always)]
+pub unsafe fn land(registers: &mut Registers<Host>, _shadow_stack: Option<u64>) -> ! {
+    let values = core::array::from_fn(|slot| registers.raw(slot as Slot));
+    let floats = core::array::from_fn(|index| registers.raw(super::D8 + index as Slot));
+    // SAFETY: the caller's promise.
+    unsafe { jump(&values, &floats) }
+}

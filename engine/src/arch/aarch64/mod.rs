@@ -20,6 +20,8 @@ const VG: Slot = 41;
 /// Where a `ucontext_t` has x0.
 const CONTEXT_X0: u16 = 184;
 const SIGINFO_SIZE: u16 = 128;
+/// Where a `ucontext_t` has what follows the general registers.
+const RECORDS: u64 = 464;
 
 // GCC saves the link register near the bottom of a frame and Clang near the top, so a packed step
 // counts its place from either: 2 bits and a size of 10, or 4 bits and a size of 8.
@@ -40,7 +42,6 @@ fn vg_in_register_set(kind: u32, header: &[u8]) -> Option<u64> {
 /// The kernel follows a context's general registers with records, each with a magic number and a
 /// size. The floating-point one is first, and that of SVE among the next few.
 fn vg_in_context(context: u64, read: ReadWord) -> Option<u64> {
-    const RECORDS: u64 = 464;
     const FPSIMD_HEADER: u64 = 528 << 32 | 0x4650_8001;
     const SVE_MAGIC: u32 = 0x5356_4501;
     let mut record = context.checked_add(RECORDS)?;

@@ -204,3 +204,55 @@ pub unsafe fn jump_without_return(registers: &Registers<X86_64>) -> ! {
         )
     }
 }
+
+/// No call preserves a floating-point register.
+pub fn preserved_floats() -> [u64; 0] {
+    []
+}
+
+/// # Safety
+/// None; other processors read the signal frame at `sp`.
+pub unsafe fn interrupted_floats(_sp: u64) -> [u64; 0] {
+    []
+}
+
+/// The top of the shadow stack in the client, for the target of [`with_caller`], or 0.
+#[inline(always)]
+pub fn clients_shadow_stack() -> u64 {
+    match shadow_stack_pointer() {
+        0 => 0,
+        top => top + 16,
+    }
+}
+
+/// Jumps to a landing pad with the preserved registers, rax and rdx.
+///
+/// # Safety
+/// As for [`jump`]. With a shadow stack, `top` must be the frame's.
+#[inline(always)]
+pub unsafe fn land(registers: &mut Registers<X86_64>, top: Option<u64>) -> ! {
+    // SAFETY: the caller's promise. All values are read before the stack pointer passes them.
+    unsafe {
+        if let Some(top) = top {
+            pop_shadow_stack_first(registers, top);
+            jump_without_return(registers);
+        }
+        core::arch::asm!(
+            "mov rbx, rdi",
+            "mov rbp, r8",
+            "mov rsp, rsi",
+            "notrack jmp rcx",
+            in("rax") registers.raw(0),
+            in("rdx") registers.raw(1),
+            in("rdi") registers.raw(3),
+            in("r8") registers.raw(6),
+            in("r12") registers.raw(12),
+            in("r13") registers.raw(13),
+            in("r14") registers.raw(14),
+            in("r15") registers.raw(15),
+            in("rsi") registers.raw(X86_64::SP),
+            in("rcx") registers.raw(X86_64::IP),
+            options(noreturn),
+        )
+    }
+}

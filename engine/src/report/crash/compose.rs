@@ -1,7 +1,7 @@
 //! From a signal to a written report.
 
 mod details;
-mod exception;
+pub mod exception;
 
 use super::delivery::Delivery;
 use super::{chain, report_file, threads, turn};

@@ -8,6 +8,7 @@ mod delivery;
 mod entry;
 mod exits;
 pub mod imports;
+pub mod origins;
 mod report_file;
 mod route;
 mod runtimes;

@@ -6,6 +6,9 @@ use crate::report::model::{Details, Mapping, ModuleAddress, Report};
 use arrayvec::ArrayVec;
 use core::fmt::{self, Arguments, Display};
 
+/// What goes before the frames at which an uncaught exception began.
+pub const THROWN_AT: &str = "First thrown at:";
+
 type Line<'a> = &'a mut dyn FnMut(Arguments) -> fmt::Result;
 
 /// What goes before the stack.
@@ -103,7 +106,7 @@ pub fn for_each_lacking_lines(
 ) -> fmt::Result {
     // Modules beyond so many are visited again and again.
     let mut seen = ArrayVec::<_, 256>::new();
-    let threads = report.threads.iter().filter(|_| report.event.is_some());
+    let threads = report.stacks().filter(|_| report.event.is_some());
     for frame in threads.flat_map(|thread| &thread.frames) {
         if let Some(place) = frame.place.filter(|place| !place.build_id.is_empty())
             && frame.call.line == 0

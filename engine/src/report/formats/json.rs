@@ -44,6 +44,10 @@ fn details(details: &Details, out: &mut dyn Write) -> fmt::Result {
     if let Some(exception) = &details.exception {
         write!(out, ",\"exception\":{{\"type\":{}", string(&exception.kind))?;
         text("what", &exception.what, out)?;
+        if let Some(thrown_at) = &exception.thrown_at {
+            write!(out, ",\"thrown_at\":")?;
+            thread(thrown_at, out)?;
+        }
         write!(out, "}}")?;
     }
     if let Some(call) = &details.system_call {

@@ -7,6 +7,7 @@ mod text;
 mod valgrind;
 mod xml;
 
+pub use facts::THROWN_AT;
 #[cfg(test)]
 pub use facts::date;
 

@@ -63,6 +63,10 @@ pub fn write(report: &Report, mut look: TextStyle, out: &mut dyn Write) -> fmt::
         }
         stack(thread, look, out)?;
     }
+    if let Some(thrown_at) = report.thrown_at() {
+        writeln!(out, "{}", facts::THROWN_AT)?;
+        stack(thrown_at, look, out)?;
+    }
     facts::state(report, &mut |fact| writeln!(out, "{fact}"))?;
     look.has_source = false;
     let mut list = |threads: &[&Thread]| {

@@ -39,6 +39,10 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
         }
         stack(thread, line)?;
         if at == 0 {
+            if let Some(thrown_at) = report.thrown_at() {
+                line(format_args!(" {}", facts::THROWN_AT))?;
+                stack(thrown_at, line)?;
+            }
             facts::state(report, &mut |fact| line(format_args!(" {fact}")))?;
         }
     }

@@ -29,6 +29,11 @@ pub fn write(report: &Report, out: &mut dyn Write) -> fmt::Result {
         }
         first.map_or(Ok(()), |thread| stack(thread, &report.notes, 2, out))?;
         details(report, out)?;
+        if let Some(thrown_at) = report.thrown_at() {
+            writeln!(out, "  <thrown_at>")?;
+            stack(thrown_at, &[], 4, out)?;
+            writeln!(out, "  </thrown_at>")?;
+        }
         for thread in threads {
             writeln!(out, "  <thread>")?;
             identity(thread, 4, out)?;

@@ -75,21 +75,40 @@ pub fn load(address: u64, certainty: Certainty) -> Option<&'static Load> {
     Load::of(&loaded(address)?, certainty).filter(|load| load.module().owns(address))
 }
 
+/// Where the module around `address` has its `.eh_frame_hdr`, if `_dl_find_object` tells. It needs no memory.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub fn eh_frame_header(address: u64) -> Option<u64> {
+    let mut found = MaybeUninit::uninit();
+    // SAFETY: on these processors the loader puts it first among the rest.
+    Some(unsafe {
+        ask_loader(address, &mut found)??
+            .rest
+            .as_ptr()
+            .cast::<u64>()
+            .read()
+    })
+    .filter(|&it| it != 0)
+}
+
 /// The first page and the loader's record of the module around `address`. Takes no lock.
 #[inline]
 fn find_object(address: u64) -> Option<(u64, *const LinkMap)> {
-    let mut found = MaybeUninit::<Found>::uninit();
+    let mut found = MaybeUninit::uninit();
+    let Some(found) = ask_loader(address, &mut found) else {
+        return link_map::find(address);
+    };
+    let found = found.filter(|found| !found.link_map.is_null())?;
+    Some((page_start(found.start as u64), found.link_map))
+}
+
+/// `None` without `_dl_find_object`.
+#[inline(always)]
+fn ask_loader(address: u64, found: &mut MaybeUninit<Found>) -> Option<Option<&Found>> {
     // SAFETY: the pointer is null or that function, which fills `found` when it returns 0.
     unsafe {
         let find =
-            core::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed));
-        let Some(find) = find else {
-            return link_map::find(address);
-        };
-        if find(usize::try_from(address).ok()?, found.as_mut_ptr()) != 0 {
-            return None;
-        }
-        let found = found.assume_init_ref();
-        (!found.link_map.is_null()).then(|| (page_start(found.start as u64), found.link_map))
+            core::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed))?;
+        let is_found = usize::try_from(address).is_ok_and(|it| find(it, found.as_mut_ptr()) == 0);
+        Some(is_found.then(|| found.assume_init_ref()))
     }
 }

@@ -12,6 +12,8 @@ mod snapshot;
 mod spans;
 mod startup;
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub use late::eh_frame_header;
 pub use loads::LoadId;
 pub use saved::module_of_frame;
 pub use snapshot::take as loaded_modules;
@@ -38,6 +40,13 @@ pub fn module(address: u64) -> Option<&'static Module> {
 pub fn loaded_module(address: u64) -> Option<&'static Module> {
     set_up();
     startup::module(address).or_else(|| late::load(address, Certainty::Layout).map(Load::module))
+}
+
+/// The keys around `address`, if it is in a module from `dlopen` that has been entered before.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+pub fn known_keys(address: u64) -> Option<KeyRange> {
+    late::known_load(address, Certainty::Layout)?.keys(address)
 }
 
 /// This process, as one walk sees it.

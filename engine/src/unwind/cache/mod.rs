@@ -11,6 +11,8 @@ pub fn flush() {
     rules::flush();
     starts::flush();
     verified::flush();
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    super::throwing::flush();
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use crate::elf::Extent;
 use crate::elf::frames::{Bases, Fde, FrameTable, bytes_of};
 use crate::space::{Backing, Module, Space};
 use crate::unwind::rule::Source;
-use gimli::{BaseAddresses, EhFrameHdr};
+use gimli::{BaseAddresses, EhFrameHdr, Pointer};
 
 /// An FDE and the tables that it and its CIE lie in.
 pub struct FoundFde<'a> {
@@ -25,6 +25,24 @@ impl FoundFde<'_> {
             address: self.fde.initial_address().wrapping_add(self.bias),
             size: self.fde.len(),
         }
+    }
+
+    /// At run-time addresses.
+    pub fn lsda_and_personality(&self) -> [Option<Pointer>; 2] {
+        // A stored 0 is a null pointer in any encoding, but gimli adds the field's address to it.
+        let own_bytes = Extent {
+            address: self.table.address.wrapping_add(self.fde.offset() as u64),
+            size: self.fde.entry_len() as u64 + 4,
+        };
+        let lsda = self
+            .fde
+            .lsda()
+            .filter(|it| !own_bytes.contains(it.pointer()));
+        [lsda, self.fde.personality()].map(|pointer| match pointer? {
+            Pointer::Direct(0) => None,
+            Pointer::Direct(target) => Some(Pointer::Direct(target.wrapping_add(self.bias))),
+            Pointer::Indirect(slot) => Some(Pointer::Indirect(slot.wrapping_add(self.bias))),
+        })
     }
 }
 
@@ -65,6 +83,34 @@ fn offer_entries(
             Some(true) => true,
             searched => offer_from_indexes(space, address, dialect, searched.is_some(), offer),
         }
+}
+
+/// Offers only the entries that an unwinder finds in memory, which need not cover the address.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub fn offer_loaded(
+    space: &mut dyn Space,
+    address: u64,
+    dialect: &'static Dialect,
+    offer: &mut dyn FnMut(&FoundFde) -> bool,
+) -> bool {
+    offer_copied(space, address, dialect, offer)
+        || offer_from_header(space, address, dialect, offer) == Some(true)
+}
+
+/// The address of the nearest FDE, by a header of the usual kind in this process.
+///
+/// # Safety
+/// `header` must be that of a loaded module.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub unsafe fn search_in_place(header: u64, address: u64) -> Option<u64> {
+    // SAFETY: the caller's promise. Such a header has three numbers, and two for each entry.
+    let bytes = unsafe {
+        let numbers = header as *const [u8; 4];
+        (*numbers == USUAL_HEADER).then_some(())?;
+        let count = u32::from_ne_bytes(*numbers.add(2)) as usize;
+        core::slice::from_raw_parts(header as *const u8, 12 + 8 * count)
+    };
+    Some(search_usual(bytes, address, header, Host::DIALECT)?.1)
 }
 
 /// `None` if no module has a header that can be searched for the address.

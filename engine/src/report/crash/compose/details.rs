@@ -24,7 +24,7 @@ const LONGEST_LINE: usize = 2 * libc::PATH_MAX as usize;
 pub type Function = (&'static Module, &'static [u8]);
 
 /// All but the mapping. Each part that fails is left out.
-pub fn gather(delivery: &Delivery, thread: &Thread, is_fatal: bool) -> Details {
+pub fn gather(delivery: &Delivery, thread: &Thread, is_fatal: bool) -> Details<'static> {
     let mut details = Details {
         annotations: annotations::all(),
         ..Details::default()

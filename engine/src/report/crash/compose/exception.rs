@@ -2,6 +2,7 @@
 //! libstdc++ and libc++abi have them. Every read is checked.
 
 use super::details::{Function, address_of, text, word};
+use crate::report::crash::origins;
 use crate::report::model::Exception;
 use crate::space::{Local, Space};
 use crate::symbols::demangle;
@@ -11,7 +12,7 @@ use alloc::vec::Vec;
 const WORD: u64 = size_of::<usize>() as u64;
 const IS_ARM: bool = cfg!(target_arch = "arm");
 /// An `_Unwind_Exception`, which the thrown object follows.
-const UNWIND_SIZE: u64 = if IS_ARM { 88 } else { 32 };
+pub const UNWIND_SIZE: u64 = if IS_ARM { 88 } else { 32 };
 /// From the `exceptionType` of a `__cxa_exception` to its `unwindHeader`.
 const TYPE_TO_UNWIND: u64 = match (WORD, IS_ARM) {
     (8, _) => 80,
@@ -22,7 +23,7 @@ const TYPE_TO_UNWIND: u64 = match (WORD, IS_ARM) {
 const LLVM_PREFIX: u64 = if WORD == 8 || IS_ARM { 2 * WORD } else { 0 };
 
 /// `functions` are the calling thread's. An exception that is merely being handled does not count.
-pub fn uncaught(functions: &[Function], is_abort: bool) -> Option<Exception> {
+pub fn uncaught(functions: &[Function], is_abort: bool) -> Option<Exception<'static>> {
     let terminates = |&&(_, symbol): &&Function| {
         match symbol
             .split(|&byte| byte == b'.')
@@ -56,6 +57,7 @@ pub fn uncaught(functions: &[Function], is_abort: bool) -> Option<Exception> {
         what: attempt(|| what(class, object))
             .flatten()
             .unwrap_or_default(),
+        thrown_at: origins::of(object, &word),
     })
 }
 
@@ -68,22 +70,26 @@ unsafe fn as_function(address: u64) -> unsafe extern "C" fn(usize) -> usize {
 
 /// From the newest of a thread's `caughtExceptions`, unless another language threw that.
 fn thrown_object(header: u64) -> Option<u64> {
-    [(b"GNUCC++", 0), (b"CLNGC++", LLVM_PREFIX)]
-        .into_iter()
-        .find_map(|(vendor, prefix)| {
-            let (unwind, mut class) = (header.checked_add(prefix + TYPE_TO_UNWIND)?, [0; 8]);
-            Local::new().read(unwind, &mut class).then_some(())?;
-            // It is a number, except in GCC's runtime for Arm.
-            let forms = [u64::from_ne_bytes(class).to_be_bytes(), class];
-            let [.., is_dependent] = forms.into_iter().find(|form| form.starts_with(vendor))?;
-            // `std::rethrow_exception` throws a header that only points to the object.
-            match (is_dependent, vendor, prefix) {
-                (0, ..) => Some(unwind + UNWIND_SIZE),
-                (_, b"GNUCC++", _) => word(header),
-                (.., 0) => word(unwind - WORD),
-                _ => word(header + WORD),
-            }
-        })
+    [0, LLVM_PREFIX].into_iter().find_map(|prefix| {
+        let (unwind, mut class) = (header.checked_add(prefix + TYPE_TO_UNWIND)?, [0; 8]);
+        Local::new().read(unwind, &mut class).then_some(())?;
+        object_of(unwind, class, &word)
+    })
+}
+
+/// The C++ object that is thrown with the `_Unwind_Exception` at `unwind`, which begins with `class`.
+pub fn object_of(unwind: u64, class: [u8; 8], word: &dyn Fn(u64) -> Option<u64>) -> Option<u64> {
+    let type_at = unwind.checked_sub(TYPE_TO_UNWIND)?;
+    // It is a number, except in GCC's runtime for Arm.
+    let forms = [u64::from_ne_bytes(class).to_be_bytes(), class];
+    // `std::rethrow_exception` throws a header that only points to the object.
+    forms.into_iter().find_map(|form| match &form {
+        b"GNUCC++\0" | b"CLNGC++\0" => Some(unwind + UNWIND_SIZE),
+        b"GNUCC++\x01" => word(type_at),
+        b"CLNGC++\x01" if LLVM_PREFIX == 0 => word(unwind - WORD),
+        b"CLNGC++\x01" => word(type_at - WORD),
+        _ => None,
+    })
 }
 
 /// The mangled name in a `std::type_info`.
