@@ -10,11 +10,12 @@ pub mod host;
 #[path = "../../tests/hosts/programs.rs"]
 mod programs;
 
-use harness::{Build, Link, root, scratch, shared_library};
+use harness::{Build, Link, Run, root, scratch, shared_library, source, throw_library};
 use host::{Host, Mode};
 use std::os::unix::fs::symlink;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 use std::{array, env, fs};
 
 const ROUNDS: usize = 5;
@@ -138,17 +139,43 @@ fn heaptrack(host: &Host) -> String {
 fn throws() {
     let plugin = Build::shared_object(fixture("plugin.cc")).build();
     let program = Build::program(fixture("throws.c")).link(Link::None).build();
-    println!("{:26}preloaded, ns  libgcc  speed-up", "throws");
+    let rustc = Run::tool("rustc").args(["--edition=2024", "-O"]);
+    rustc.arg(source("throw/panics.rs")).succeeds();
+    let libraries = [PathBuf::new(), shared_library(), throw_library().into()];
+    let row = |title: &str, measure: &dyn Fn(&Path) -> f64| {
+        let [theirs, ours @ ..] = least(&libraries, |library| measure(library));
+        let ratios = ours.map(|time| format!("{:9.2}x", theirs / time));
+        println!("{title:26}{theirs:10.0}{}", ratios.concat());
+    };
+    let first_number = |run: Run| {
+        run.succeeds()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    println!("{:26}libgcc, ns  outwards     throw", "throws");
     for depth in ["1", "10", "100"] {
-        let [ours, theirs] = least(&[shared_library(), PathBuf::new()], |library| {
-            let run = program.run().preload_only(library).arg(&plugin).arg(depth);
-            run.succeeds().trim().parse().unwrap()
+        row(&format!("depth {depth}"), &|library| {
+            first_number(program.run().preload_only(library).arg(&plugin).arg(depth))
         });
-        println!(
-            "depth {depth:20}{ours:10.0}{theirs:11.0}{:9.2}x",
-            theirs / ours
-        );
     }
+    row("Rust's panic", &|library| {
+        first_number(Run::tool("./panics").preload_only(library).arg("50"))
+    });
+    // gdb throws for each command that fails.
+    let failures =
+        "for _ in range(100000):\n try: gdb.parse_and_eval('1/0')\n except gdb.error: pass";
+    fs::write(scratch().join("failures.py"), failures).unwrap();
+    row("gdb, each failure", &|library| {
+        let (gdb, start) = (
+            Run::tool("gdb").args(["-nx", "-batch", "-x", "failures.py"]),
+            Instant::now(),
+        );
+        gdb.preload_only(library).succeeds();
+        start.elapsed().as_nanos() as f64 / 1e5
+    });
 }
 
 fn threads() {

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -14,6 +15,10 @@ static void *nothing(void *argument)
 
 int main(void)
 {
+    /* Waking another processor takes longer than all else, and varies. */
+    cpu_set_t one = { 0 };
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
     clock_t least = 0;
     for (int batch = 0; batch < BATCHES; batch++) {
         clock_t start = clock();

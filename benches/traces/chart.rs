@@ -1,66 +1,58 @@
-//! The figures as bars, one panel a workload.
+//! The speed-up in real programs as bars, one panel for each kind of profiler.
 
-use crate::{FRAME_POINTERS, Figure, OUTWARDS};
+use crate::programs::Profiled;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use std::error::Error;
 use std::path::Path;
 
-const PANELS: [(&str, &str); 2] = [("hot", "One stack, repeated"), ("wide", "Random stacks")];
-const WIDTH: u32 = 880;
-const LABELS_WIDTH: u32 = 240;
+const PANELS: [(&str, &str); 2] = [("timer", "Sampled at 1 kHz"), ("malloc", "At every malloc")];
+const WIDTH: u32 = 760;
+const LABELS_WIDTH: u32 = 100;
 const ROW_HEIGHT: u32 = 26;
 const HEADINGS_HEIGHT: u32 = 70;
 
 type Drawn = Result<(), Box<dyn Error>>;
 
-pub fn draw(figures: &[Figure], path: &Path) -> Drawn {
-    let rows = |workload| -> Vec<_> { figures.iter().filter(|f| f.workload == workload).collect() };
-    let subjects = rows(PANELS[0].0);
-    let height = HEADINGS_HEIGHT + ROW_HEIGHT * subjects.len() as u32;
+pub fn draw(figures: &[Profiled], path: &Path) -> Drawn {
+    let rows = |at| Vec::from_iter(figures.iter().filter(|it| it.at == at));
+    let programs = rows(PANELS[0].0);
+    let height = HEADINGS_HEIGHT + ROW_HEIGHT * programs.len() as u32;
     let page = SVGBackend::new(path, (WIDTH, height)).into_drawing_area();
     page.fill(&WHITE)?;
-    let page = page.titled("Million frames a second", ("sans-serif", 22))?;
+    let page = page.titled("Times as fast as libunwind (grey)", ("sans-serif", 22))?;
     let (labels, panels) = page.split_horizontally(LABELS_WIDTH);
 
-    for (row, subject) in subjects.iter().enumerate() {
-        let label = match subject.library.as_str() {
-            FRAME_POINTERS => "frame pointers, unchecked".into(),
-            library => format!("{library}: {}", subject.interface),
-        };
+    for (row, figure) in programs.iter().enumerate() {
         let at = (LABELS_WIDTH as i32 - 10, row_middle(row));
-        labels.draw_text(&label, &text(HPos::Right), at)?;
+        labels.draw_text(&figure.program, &text(HPos::Right), at)?;
     }
-    for (area, (workload, title)) in panels.split_evenly((1, PANELS.len())).iter().zip(PANELS) {
-        let rows = rows(workload);
-        if rows.is_empty() {
-            return Err(format!("the results have no workload {workload}").into());
-        }
+    let largest = figures.iter().map(Profiled::speed_up).fold(1.0, f64::max);
+    for (area, (at, title)) in panels.split_evenly((1, PANELS.len())).iter().zip(PANELS) {
         area.draw_text(title, &text(HPos::Left), (0, ROW_HEIGHT as i32 / 2))?;
-        draw_bars(area, &rows)?;
+        draw_bars(area, &rows(at), largest)?;
     }
     Ok(page.present()?)
 }
 
-fn draw_bars(area: &DrawingArea<SVGBackend, Shift>, rows: &[&Figure]) -> Drawn {
-    let speed = |figure: &Figure| 1000.0 / figure.ns_per_frame;
-    let fastest = rows.iter().map(|row| speed(row)).fold(0.0, f64::max);
-    let room = f64::from(area.dim_in_pixel().0 - 60);
+fn draw_bars(area: &DrawingArea<SVGBackend, Shift>, rows: &[&Profiled], largest: f64) -> Drawn {
+    let length = |ratio: f64| (ratio / largest * f64::from(area.dim_in_pixel().0 - 60)) as i32;
     for (row, figure) in rows.iter().enumerate() {
-        let colour = match figure.library.as_str() {
-            OUTWARDS => RGBColor(0x1f, 0x6f, 0xd0),
-            FRAME_POINTERS => RGBColor(0xd4, 0xd8, 0xdd),
-            _ => RGBColor(0x7a, 0x82, 0x8c),
+        let (ratio, middle) = (figure.speed_up(), row_middle(row));
+        let bar = |ratio, top, bottom, colour: RGBColor| {
+            Rectangle::new(
+                [(0, middle + top), (length(ratio), middle + bottom)],
+                colour.filled(),
+            )
         };
-        let (end, middle) = (
-            (speed(figure) / fastest * room).ceil() as i32,
-            row_middle(row),
-        );
-        let corners = [(0, middle - 9), (end, middle + 9)];
-        area.draw(&Rectangle::new(corners, colour.filled()))?;
-        let value = format!("{:.*}", usize::from(speed(figure) < 10.0), speed(figure));
-        area.draw_text(&value, &text(HPos::Left), (end + 6, middle))?;
+        area.draw(&bar(ratio, -10, 3, RGBColor(0x1f, 0x6f, 0xd0)))?;
+        area.draw(&bar(1.0, 4, 9, RGBColor(0x7a, 0x82, 0x8c)))?;
+        area.draw_text(
+            &format!("{ratio:.1}"),
+            &text(HPos::Left),
+            (length(ratio) + 6, middle - 3),
+        )?;
     }
     Ok(())
 }

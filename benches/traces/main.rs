@@ -1,8 +1,8 @@
 //! Times traces of this process beside libunwind, libgcc, libdw and bare frame pointers, on x86-64.
 //!
-//! With workloads as arguments, or none for all, it prints a table and writes
-//! `bench/traces.json` in the build folder. With `--chart` it draws that file as `docs/speed.svg`.
-//! The workload `programs` takes traces in real programs.
+//! With workloads as arguments, or none for all, it prints a table. The workload `programs` takes
+//! traces in real programs, and writes `bench/programs.json` in the build folder. With `--chart` it
+//! draws that file as `docs/speed.svg`.
 
 #[path = "../../tests/c/harness/mod.rs"]
 pub mod harness;
@@ -11,7 +11,6 @@ mod chart;
 mod programs;
 
 use harness::{Artifact, Build, Link};
-use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -47,7 +46,6 @@ const SUBJECTS: &[(&str, &str)] = &[
     ("libdw", "libdwGetBacktrace"),
 ];
 
-#[derive(Serialize, Deserialize)]
 struct Figure {
     workload: String,
     library: String,
@@ -155,7 +153,7 @@ fn print(figures: &[Figure]) {
 }
 
 fn results_path() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("bench/traces.json")
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("bench/programs.json")
 }
 
 fn main() {
@@ -163,11 +161,16 @@ fn main() {
     let results = results_path();
     if arguments == ["--chart"] {
         let json = fs::read(&results).expect("run `make bench` first");
-        let figures: Vec<Figure> = serde_json::from_slice(&json).unwrap();
+        let figures: Vec<_> = serde_json::from_slice(&json).unwrap();
         return chart::draw(&figures, &harness::root().join("docs/speed.svg")).unwrap();
     }
     if arguments.is_empty() || arguments.contains(&PROGRAMS.into()) {
-        programs::measure();
+        fs::create_dir_all(results.parent().unwrap()).unwrap();
+        fs::write(
+            &results,
+            serde_json::to_vec_pretty(&programs::measure()).unwrap(),
+        )
+        .unwrap();
     }
     if arguments == [PROGRAMS] {
         return;
@@ -184,14 +187,8 @@ fn main() {
     }
 
     let programs = Programs::build();
-    let mut all = Vec::new();
     println!("workload   library         interface          frames  ns/frame  speed-up");
     for workload in &arguments {
-        let figures = programs.best_figures(workload);
-        print(&figures);
-        all.extend(figures);
+        print(&programs.best_figures(workload));
     }
-    fs::create_dir_all(results.parent().unwrap()).unwrap();
-    fs::write(&results, serde_json::to_vec_pretty(&all).unwrap()).unwrap();
-    println!("wrote {}", results.display());
 }

@@ -1,9 +1,9 @@
-/* Preloaded into a real program, takes each trace with several libraries' unw_backtrace.
+/* Preloaded into a real program, gives its events in turn to several libraries' unw_backtrace, so that none
+ * finds a stack that another has just brought into the cache.
  *
- * TRACE_WITH lists the libraries. TRACE_AT is "malloc" for every call of it, or "timer" for a
- * signal 200 microseconds after each. At exit a line is added to the file TRACE_RESULTS: the traces, their frames, the
- * distinct addresses, the traces on which the libraries differed, and each one's nanoseconds a frame.
- * Those include the first trace and the working out of every rule. */
+ * TRACE_WITH lists the libraries. TRACE_AT is "malloc" for every call of it, or "timer" for a signal 1 ms
+ * after each. At exit a line is added to the file TRACE_RESULTS: the first library's traces and their frames,
+ * and each one's nanoseconds a frame. Those include the working out of every rule. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
@@ -14,9 +14,11 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_TRACERS = 5, CAPACITY = 256, SITE_BITS = 20, PERIOD_NS = 200 * 1000 };
+enum { MOST_TRACERS = 5, CAPACITY = 256, PERIOD_NS = 1000 * 1000 };
 /* A call that takes longer has lost the processor, and its trace does not count. */
 enum { PREEMPTED_NS = 700 * 1000 };
+/* A heap profiler's unwinder sees calls that follow each other, and has the caches to itself. */
+enum { MALLOCS_IN_A_TURN = 256 };
 
 typedef int tracer(void **frames, int capacity);
 
@@ -33,8 +35,7 @@ static timer_t timer;
 
 /* Guards the rest, and keeps out the libraries' own calls of malloc. */
 static atomic_flag is_busy;
-static int64_t elapsed[MOST_TRACERS], traces, frame_count, site_count, differing;
-static void *sites[1 << SITE_BITS];
+static struct { int64_t elapsed, traces, frames; } totals[MOST_TRACERS];
 
 static int64_t now(void)
 {
@@ -43,50 +44,19 @@ static int64_t now(void)
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-static void note_site(void *address)
+static void trace_with_next(void)
 {
-    size_t at = (uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SITE_BITS);
-    while (sites[at] && sites[at] != address)
-        at = (at + 1) % (1 << SITE_BITS);
-    if (!sites[at] && site_count < 1 << (SITE_BITS - 1))
-        sites[at] = address, site_count++;
-}
-
-static void trace_with_each(void)
-{
-    static void *frames[MOST_TRACERS][CAPACITY], *previous[CAPACITY];
-    static int previous_count;
-    static unsigned turn;
+    static void *frames[CAPACITY];
+    static unsigned events;
     if (atomic_flag_test_and_set(&is_busy))
         return;
-    int saved_errno = errno, counts[MOST_TRACERS] = { 0 }, was_preempted = 0, differs = 0;
-    int64_t times[MOST_TRACERS];
+    int saved_errno = errno, which = events++ / (traces_at_malloc ? MALLOCS_IN_A_TURN : 1) % tracer_count;
     now(); /* brings the clock into the cache */
-    turn++;
-    for (int i = 0; i < tracer_count; i++) {
-        int which = (i + turn) % tracer_count;
-        int64_t start = now();
-        counts[which] = tracers[which](frames[which], CAPACITY);
-        times[which] = now() - start;
-        was_preempted |= times[which] > PREEMPTED_NS;
-    }
-    for (int i = 2; i < tracer_count; i++)
-        differs |= counts[i] != counts[1] || memcmp(frames[i], frames[1], counts[1] * sizeof(void *));
-    differing += differs;
-    if (!was_preempted) {
-        for (int i = 0; i < tracer_count; i++)
-            elapsed[i] += times[i];
-        traces++;
-        frame_count += counts[1];
-    }
-    /* Passing over the unchanged outer frames spares the processor's cache. */
-    for (int i = 0; i < counts[1]; i++) {
-        int before = previous_count - counts[1] + i;
-        if (before < 0 || previous[before] != frames[1][i])
-            note_site(frames[1][i]);
-    }
-    previous_count = counts[1];
-    memcpy(previous, frames[1], sizeof(void *) * previous_count);
+    int64_t start = now();
+    int count = tracers[which](frames, CAPACITY);
+    int64_t time = now() - start;
+    if (time < PREEMPTED_NS)
+        totals[which].elapsed += time, totals[which].traces++, totals[which].frames += count;
     errno = saved_errno;
     atomic_flag_clear(&is_busy);
 }
@@ -95,7 +65,7 @@ void *malloc(size_t size)
 {
     extern void *__libc_malloc(size_t);
     if (traces_at_malloc)
-        trace_with_each();
+        trace_with_next();
     return __libc_malloc(size);
 }
 
@@ -108,7 +78,7 @@ static void set_timer(void)
 static void on_timer(int number)
 {
     (void)number;
-    trace_with_each();
+    trace_with_next();
     set_timer();
 }
 
@@ -121,6 +91,8 @@ __attribute__((constructor)) static void start(void)
             fprintf(stderr, "%s\n", dlerror());
             exit(2);
         }
+        /* libunwind's first trace allocates, which a handler must not. */
+        tracers[tracer_count - 1]((void *[1]){ 0 }, 1);
     }
     traces_at_malloc = strcmp(getenv("TRACE_AT"), "malloc") == 0;
     if (traces_at_malloc)
@@ -138,10 +110,10 @@ __attribute__((destructor)) static void finish(void)
     FILE *results = fopen(getenv("TRACE_RESULTS"), "a");
     if (!results)
         abort();
-    fprintf(results, "%jd %jd %jd %jd", (intmax_t)traces, (intmax_t)frame_count,
-            (intmax_t)site_count, (intmax_t)differing);
+    fprintf(results, "%jd %jd", (intmax_t)totals[1].traces, (intmax_t)totals[1].frames);
+    double clock_cost = (double)totals[0].elapsed / totals[0].traces;
     for (int i = 1; i < tracer_count; i++)
-        fprintf(results, " %.2f", (double)(elapsed[i] - elapsed[0]) / frame_count);
+        fprintf(results, " %.2f", (totals[i].elapsed - clock_cost * totals[i].traces) / totals[i].frames);
     fputc('\n', results);
     fclose(results);
 }

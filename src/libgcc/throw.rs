@@ -206,7 +206,7 @@ unsafe fn search(exception: *mut Exception, context: &mut ThrowContext) -> Resul
     loop {
         let personality = context.enter_frame().ok_or(END_OF_STACK)?;
         if personality != 0 {
-            let first = first.get_or_insert_with(|| context.flight.place);
+            let first = first.get_or_insert(context.flight.place);
             // SAFETY: the routine is the frame's.
             match unsafe { ask(personality, SEARCH_PHASE, exception, context) } {
                 HANDLER_FOUND => {

@@ -47,11 +47,21 @@ static LATEST: HashTrie<(u64, AtomicPtr<Load>), 256> = HashTrie::new();
 /// The last few loads by their serial numbers, which spares most traces the trie.
 static NEWEST: [AtomicPtr<Load>; 64] = [const { AtomicPtr::new(core::ptr::null_mut()) }; _];
 
+/// All loads so far lie from the first address up to the second.
+#[unsafe(link_section = ".data.outwards_trace")]
+static BOUNDS: [AtomicUsize; 2] = [AtomicUsize::new(usize::MAX), AtomicUsize::new(0)];
+
 fn place(module: &Module) -> (usize, u64) {
     (module.origin().id(), module.bias())
 }
 
 impl Load {
+    /// A quick guess. The loader puts them side by side, apart from the modules of the start.
+    #[inline]
+    pub fn may_be_at(address: u64) -> bool {
+        (BOUNDS[0].load(Relaxed)..BOUNDS[1].load(Relaxed)).contains(&(address as usize))
+    }
+
     /// The record of `loaded`. Once a module has been seen, this makes no system call, unless the
     /// loader gives no serial number and the file has no build id.
     #[inline]
@@ -116,6 +126,8 @@ impl Load {
             };
             LOADS.insert(id.0, load, |a, b| a.is_of(&b.module))
         })?;
+        BOUNDS[0].fetch_min(load.span.address as usize, Relaxed);
+        BOUNDS[1].fetch_max(load.span.end() as usize, Relaxed);
         (load.serial).store(loaded.serial.map_or(0, usize::from), Relaxed);
         let (hash, pointer) = (hash_of(loaded.start), core::ptr::from_ref(load).cast_mut());
         let latest = LATEST.find(hash, |(start, _)| *start == loaded.start);

@@ -273,7 +273,7 @@ impl Space for Local {
         if let Some(key) = self.keys.within(address) {
             return Some(key);
         }
-        let is_late = !startup::may_have_code_at(address);
+        let is_late = Load::may_be_at(address);
         let known = is_late.then(|| late::known_load(address, Certainty::Layout));
         (known.flatten().and_then(|load| self.enter(load, address)))
             .or_else(|| self.find_key(address))

@@ -6,7 +6,6 @@ use crate::sys::heap::try_box;
 use crate::sys::{Once, claims, stacks};
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use object::elf::{DT_NEEDED, DT_SONAME, DynamicTag};
@@ -23,8 +22,6 @@ struct CodeIndex {
     /// Of the code segments, in rising order.
     starts: Vec<u64>,
     segments: Vec<CodeSegment>,
-    /// From the end of the lowest segment to the start of the next.
-    gap: Range<u64>,
 }
 
 #[repr(align(64))]
@@ -105,13 +102,6 @@ pub fn code_at(address: u64) -> Option<&'static CodeSegment> {
     (index.segments.get(passed.checked_sub(1)?)).filter(|segment| address < segment.end)
 }
 
-/// A quick guess. Later modules mostly lie between the program and the libraries that it started with.
-#[inline]
-pub fn may_have_code_at(address: u64) -> bool {
-    CODE.get()
-        .is_some_and(|index| !index.gap.contains(&address))
-}
-
 fn index_code(modules: &'static [Module]) -> Option<CodeIndex> {
     let mut all = Vec::new();
     for module in modules {
@@ -122,9 +112,6 @@ fn index_code(modules: &'static [Module]) -> Option<CodeIndex> {
         }
     }
     all.sort_unstable_by_key(|&(start, ..)| start);
-    let gap = all
-        .first_chunk()
-        .map_or(0..0, |[first, next]| first.1..next.0);
     let (mut starts, mut segments) = (Vec::new(), Vec::new());
     starts.try_reserve_exact(all.len()).ok()?;
     segments.try_reserve_exact(all.len()).ok()?;
@@ -133,11 +120,7 @@ fn index_code(modules: &'static [Module]) -> Option<CodeIndex> {
         starts.push(start);
         segments.push(CodeSegment { end, tables });
     }
-    Some(CodeIndex {
-        starts,
-        segments,
-        gap,
-    })
+    Some(CodeIndex { starts, segments })
 }
 
 fn keep_permanent(modules: &mut Vec<Module>) {
