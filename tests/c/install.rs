@@ -156,6 +156,15 @@ mod unemulated {
             check_with_pkg_config(&install(make()));
         }
 
+        #[test]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        fn a_program_that_calls_nothing_keeps_the_throw_library() {
+            let libdir = install(make()).join("lib");
+            let flags = "-Wl,--as-needed $(pkg-config --libs outwards-throw)";
+            build_with_pkg_config(&libdir.join("pkgconfig"), "install/silent.c", flags);
+            check_report("client", &libdir);
+        }
+
         fn check_report(program: &str, libdir: &Path) {
             let run = Run::program(scratch().join(program)).env("LD_LIBRARY_PATH", libdir);
             let said = run.env("OUTWARDS_SIGNALS", "fatal").output().stderr;
