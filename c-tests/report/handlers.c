@@ -85,11 +85,17 @@ static void kills_through_another_thread(void)
     fault();
 }
 
+/* Inlined, it could take the address of `signal` before the library is loaded. */
+__attribute__((noinline)) static void reset_all(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+}
+
 static void resets_every_signal(void)
 {
     turn_on(OUTWARDS_FATAL_SIGNALS);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    reset_all();
     fault();
 }
 

@@ -86,13 +86,24 @@ static void stops_at_noexcept()
 static _Unwind_Exception foreign;
 static int deleted;
 
+static void check_that_nothing_catches_it()
+{
+    int reason = _Unwind_RaiseException(&foreign);
+#ifdef __aarch64__
+    // There GCC 12's libgcc returns its argument instead.
+    if (!getenv("LD_PRELOAD") && reason == (int)(uintptr_t)&foreign)
+        return;
+#endif
+    CHECK_EQ(reason, _URC_END_OF_STACK);
+}
+
 static void catches_a_foreign_exception()
 {
     foreign.exception_class = 0x1234;
     foreign.exception_cleanup = [](_Unwind_Reason_Code reason, _Unwind_Exception *) {
         deleted += reason == _URC_FOREIGN_EXCEPTION_CAUGHT;
     };
-    CHECK_EQ(_Unwind_RaiseException(&foreign), _URC_END_OF_STACK);
+    check_that_nothing_catches_it();
     try {
         beneath_guards([] { _Unwind_RaiseException(&foreign); }, 2);
     } catch (...) {
@@ -190,7 +201,7 @@ static void on_a_coroutines_stack()
     inner.uc_link = &outer;
     auto body = +[] {
         CHECK(throws([] { beneath_guards(fail, 4); }));
-        CHECK_EQ(_Unwind_RaiseException(&foreign), _URC_END_OF_STACK);
+        check_that_nothing_catches_it();
     };
     makecontext(&inner, body, 0);
     // One throw begins and ends while another is under way.

@@ -137,16 +137,11 @@ unsafe fn set_lasting(number: c_int, handler: sighandler_t, real: Signal) -> sig
 #[cfg(target_env = "gnu")]
 #[inline(never)]
 unsafe fn set_one_shot(number: c_int, handler: sighandler_t, real: Signal) -> sighandler_t {
+    // glibc sets it to no effect, and Linux before 5.11 gives it back.
+    const SA_INTERRUPT: c_int = 0x2000_0000;
+    let flags = libc::SA_RESETHAND | libc::SA_NODEFER | SA_INTERRUPT;
     // SAFETY: the caller's promise.
-    unsafe {
-        set(
-            number,
-            handler,
-            libc::SA_RESETHAND | libc::SA_NODEFER,
-            false,
-            real,
-        )
-    }
+    unsafe { set(number, handler, flags, false, real) }
 }
 
 /// # Safety

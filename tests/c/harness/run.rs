@@ -184,13 +184,15 @@ impl Running {
         let timed_out =
             !self.has_ended() && self.child.wait_timeout(self.timeout).unwrap().is_none();
         let status = self.end();
-        let stderr = text(&self.stderr);
-        let lines = stderr.split_inclusive('\n');
-        let own_lines = lines.filter(|line| !line.starts_with("qemu: uncaught target signal"));
+        let own_lines = |file| {
+            let last_words_of_qemu = ["qemu: uncaught target signal", "Bail out! ERROR:"];
+            let is_own = |line: &&str| !last_words_of_qemu.iter().any(|it| line.starts_with(it));
+            text(file).split_inclusive('\n').filter(is_own).collect()
+        };
         let output = Output {
             status,
-            stdout: text(&self.stdout),
-            stderr: own_lines.collect(),
+            stdout: own_lines(&self.stdout),
+            stderr: own_lines(&self.stderr),
             command: self.command.clone(),
         };
         assert!(!timed_out, "no end after {:?}: {output}", self.timeout);

@@ -31,10 +31,15 @@ pub(super) fn process_of(thread: pid_t) -> Option<pid_t> {
 
 /// Those of this process, or nothing. Call it on a side stack.
 pub fn own_maps() -> Vec<u8> {
-    let file = File::open(c"/proc/thread-self/maps").ok();
-    // Should memory run out, the descriptor must still be closed.
-    let maps = file.and_then(|file| side_stack::attempt(|| read_all(&file))?.ok());
-    maps.unwrap_or_default()
+    let read = |path| {
+        let file = File::open(path).ok()?;
+        // Should memory run out, the descriptor must still be closed.
+        let maps = side_stack::attempt(|| read_all(&file))?.ok();
+        maps.filter(|maps| !maps.is_empty())
+    };
+    // The first is empty once the main thread has ended. Under qemu-user the second is the emulator's.
+    let paths = [c"/proc/self/maps", c"/proc/thread-self/maps"];
+    paths.into_iter().find_map(read).unwrap_or_default()
 }
 
 fn read_all(file: &File) -> Result<Vec<u8>, Errno> {
