@@ -3,9 +3,10 @@
 use super::dump::Dump;
 use super::error::Error;
 use super::handle::Pointer;
-use super::spaces;
 use libc::pid_t;
 use outwards::internals::arch::Processor;
+
+pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 
 /// `Dwfl_Thread_Callbacks`
 #[repr(C)]
@@ -13,7 +14,7 @@ use outwards::internals::arch::Processor;
 pub struct Callbacks {
     pub next_thread: Option<unsafe extern "C" fn(Pointer, Pointer, *mut Pointer) -> pid_t>,
     pub get_thread: Option<unsafe extern "C" fn(Pointer, pid_t, Pointer, *mut Pointer) -> bool>,
-    pub memory_read: Option<spaces::ReadWord>,
+    pub memory_read: Option<ReadWord>,
     pub set_initial_registers: Option<unsafe extern "C" fn(Pointer, Pointer) -> bool>,
     detach: Option<unsafe extern "C" fn(Pointer, Pointer)>,
     pub thread_detach: Option<unsafe extern "C" fn(Pointer, Pointer)>,

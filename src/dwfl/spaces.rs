@@ -1,15 +1,13 @@
 //! The spaces that a session walks in. The client's callbacks may use the session, so none of
 //! them runs while its process is borrowed.
 
-use super::attachment::Callbacks;
+use super::attachment::{Callbacks, ReadWord};
 use super::handle::Pointer;
 use super::inferior::Inferior;
 use core::cell::Cell;
 use outwards::internals::arch::{Arch, Host, Processor};
 use outwards::internals::space::foreign::Remote;
 use outwards::internals::space::{Key, KeyRange, Local, MissingCode, Module, Protection, Space};
-
-pub type ReadWord = unsafe extern "C" fn(Pointer, u64, *mut u64, Pointer) -> bool;
 
 /// Stack and data from the client, one word of the target at a time.
 pub struct ClientMemory {

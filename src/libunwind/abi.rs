@@ -160,3 +160,21 @@ macro_rules! exported_accessors {
     };
 }
 pub(super) use exported_accessors;
+
+/// Room for a `unw_fpreg_t`. A narrower register fills its first bytes.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(16))]
+pub struct Float(pub [u8; 16]);
+
+impl Float {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut value = Self::default();
+        value.0[..bytes.len()].copy_from_slice(bytes);
+        value
+    }
+
+    /// The low half, which is all that a call preserves.
+    pub fn double(self) -> u64 {
+        u64::from_ne_bytes(self.0.as_chunks().0[0])
+    }
+}

@@ -2,8 +2,8 @@
 
 use super::abi::{BAD_FRAME, BAD_REGISTER, INVALID, UNSPECIFIED, Word, code};
 use super::coredump::Dump;
-use super::floats::Trail;
 use super::processor;
+use super::processor::float_homes::FloatHomes;
 use super::ptrace::Tracee;
 use super::target::Target;
 use core::ffi::c_int;
@@ -58,6 +58,17 @@ pub enum Route {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct CursorPointer(*mut UnwCursor);
+
+/// The last frame whose floating-point registers were asked for. The next question goes on from
+/// there, so a walk stays linear, and one that never asks pays nothing.
+#[derive(Clone, Copy)]
+pub struct Trail {
+    pub registers: Registers<Host>,
+    pub is_exact: bool,
+    pub homes: FloatHomes,
+    /// Those of [`processor::PRESERVED`] that the client has set, as a mask.
+    pub written: u64,
+}
 
 impl CursorPointer {
     #[inline(always)]

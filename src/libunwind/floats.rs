@@ -1,44 +1,14 @@
 //! Reading and writing a frame's floating-point registers.
 
-use super::abi::{Argument, BAD_REGISTER, INVALID, Outcome, UNSPECIFIED, Word, code};
-use super::cursor::{CursorPointer, UnwCursor, step_in};
-use super::float_homes::{FloatHomes, index_of};
-use super::processor::{self, FLOAT_BYTES, PRESERVED};
-use super::target::Target;
+use super::abi::{BAD_REGISTER, Float, Outcome, code};
+use super::cursor::{CursorPointer, Trail, UnwCursor, step_in};
+use super::float_access::{access_home, serve};
+use super::processor::float_homes::{FloatHomes, index_of};
+use super::processor::{self, PRESERVED};
 use core::ffi::{c_int, c_void};
-use outwards::internals::arch::{Arch, Host, Registers, Slot};
-use outwards::internals::elf::Extent;
-use outwards::internals::space::{Local, Space};
+use outwards::internals::arch::{Host, Slot};
+use outwards::internals::space::Space;
 use outwards::internals::unwind::{Cursor, Frame};
-
-/// Room for a `unw_fpreg_t`. A narrower register fills its first bytes.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(16))]
-pub struct Float(pub [u8; 16]);
-
-impl Float {
-    pub fn of(bytes: &[u8]) -> Self {
-        let mut value = Self::default();
-        value.0[..bytes.len()].copy_from_slice(bytes);
-        value
-    }
-
-    /// The low half, which is all that a call preserves.
-    pub fn double(self) -> u64 {
-        u64::from_ne_bytes(self.0.as_chunks().0[0])
-    }
-}
-
-/// The last frame whose floating-point registers were asked for. The next question goes on from
-/// there, so a walk stays linear, and one that never asks pays nothing.
-#[derive(Clone, Copy)]
-pub struct Trail {
-    registers: Registers<Host>,
-    is_exact: bool,
-    homes: FloatHomes,
-    /// Those of [`PRESERVED`] that the client has set, as a mask.
-    written: u64,
-}
 
 impl Trail {
     /// Goes on to the frame of `target`, which may have been given another address meanwhile.
@@ -118,70 +88,6 @@ impl UnwCursor {
 /// The number of each of [`PRESERVED`] that has one, and its index.
 fn preserved() -> impl Iterator<Item = (c_int, usize)> {
     (0..128).filter_map(|number| Some((number, index_of(processor::float_register(number)?)?)))
-}
-
-/// A client's memory is written by words, which may reach beyond the register.
-fn access_home(
-    space: &mut dyn Space,
-    target: &Target,
-    home: Extent,
-    new: Option<Float>,
-) -> Outcome<Float> {
-    let (mut value, size) = (new.unwrap_or_default(), home.size as usize);
-    if new.is_none() {
-        let is_read = space.read(home.address, &mut value.0[..size]);
-        return is_read.then_some(value).ok_or(UNSPECIFIED);
-    }
-    for (index, part) in value.0[..size].chunks(size_of::<Word>()).enumerate() {
-        let address = home.address + (index * size_of::<Word>()) as u64;
-        let mut word = target.access_memory(address, None)?.to_ne_bytes();
-        word[..part.len()].copy_from_slice(part);
-        target.access_memory(address, Some(Word::from_ne_bytes(word)))?;
-    }
-    Ok(value)
-}
-
-/// The body of an `access_fpreg` accessor.
-///
-/// # Safety
-/// `value` must be null or point to a `unw_fpreg_t`.
-pub unsafe fn serve(
-    value: *mut c_void,
-    is_write: c_int,
-    access: impl FnOnce(Option<Float>) -> Outcome<Float>,
-) -> c_int {
-    let value = value.cast::<[u8; FLOAT_BYTES]>();
-    // SAFETY: the caller's promise.
-    code(unsafe {
-        match is_write {
-            _ if value.is_null() => Err(INVALID),
-            0 => access(None).map(|found| value.copy_from(found.0.as_ptr().cast(), 1)),
-            _ => access(Some(Float::of(&*value))).map(drop),
-        }
-    })
-}
-
-/// Reads a register of a context of this process, or writes the value given.
-///
-/// # Safety
-/// `context` must be null or a `unw_context_t`.
-pub unsafe fn access_in_context(
-    context: Argument,
-    number: c_int,
-    new: Option<Float>,
-) -> Outcome<Float> {
-    let register = processor::float_register(number).filter(|_| !context.is_null());
-    let space = &mut Local::new();
-    let home = register.and_then(|register| {
-        // SAFETY: the caller's promise.
-        let saved_sp = unsafe { processor::context_place(context, Host::SP) }?;
-        processor::in_context(space, saved_sp as u64, register)
-    });
-    let target = Target {
-        space: &super::local::THIS_PROCESS,
-        argument: context,
-    };
-    access_home(space, &target, home.ok_or(BAD_REGISTER)?, new)
 }
 
 export! {

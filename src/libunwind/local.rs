@@ -1,18 +1,19 @@
 //! The accessors of this process. Their argument is a context.
 
 use super::abi::{
-    AccessorTable, Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo,
-    Space as Handle, UNSPECIFIED, Word,
+    AccessorTable, Accessors, Argument, BAD_REGISTER, Float, INVALID, NO_INFO, Outcome,
+    ProcedureInfo, Space as Handle, UNSPECIFIED, Word,
 };
 use super::address_space::AddressSpace;
 use super::cursor::UnwCursor;
-use super::float_homes::is_kernel_frame;
+use super::float_access::{access_home, serve};
 use super::naming::naming_accessor;
+use super::processor::float_homes::is_kernel_frame;
 use super::target::Target;
-use super::{dynamic, floats, naming, procedures, processor, tables};
+use super::{dynamic, naming, procedures, processor, tables};
 use crate::trampoline;
 use core::ffi::{c_int, c_void};
-use outwards::internals::arch::Host;
+use outwards::internals::arch::{Arch, Host};
 use outwards::internals::space::{Local, local, read_word};
 use outwards::internals::symbols::Process;
 
@@ -172,11 +173,7 @@ unsafe extern "C" fn access_fpreg(
     context: Argument,
 ) -> c_int {
     // SAFETY: the client gives room for a value, and a context.
-    unsafe {
-        floats::serve(value, is_write, |new| {
-            floats::access_in_context(context, number, new)
-        })
-    }
+    unsafe { serve(value, is_write, |new| access_float(context, number, new)) }
 }
 
 /// A frame beyond a signal handler is resumed by the kernel, which also restores the signal mask
@@ -217,4 +214,23 @@ naming_accessor! {
     fn get_elf_filename(address, _) {
         local::module(address).and_then(|module| naming::file(module, address))
     }
+}
+
+/// Reads a register of a context of this process, or writes the value given.
+///
+/// # Safety
+/// `context` must be null or a `unw_context_t`.
+unsafe fn access_float(context: Argument, number: c_int, new: Option<Float>) -> Outcome<Float> {
+    let register = processor::float_register(number).filter(|_| !context.is_null());
+    let space = &mut Local::new();
+    let home = register.and_then(|register| {
+        // SAFETY: the caller's promise.
+        let saved_sp = unsafe { processor::context_place(context, Host::SP) }?;
+        processor::in_context(space, saved_sp as u64, register)
+    });
+    let target = Target {
+        space: &THIS_PROCESS,
+        argument: context,
+    };
+    access_home(space, &target, home.ok_or(BAD_REGISTER)?, new)
 }

@@ -37,7 +37,7 @@ mod client;
 mod coredump;
 mod cursor;
 mod dynamic;
-mod float_homes;
+mod float_access;
 mod floats;
 mod init;
 #[cfg(all(feature = "libgcc", target_arch = "x86_64"))]

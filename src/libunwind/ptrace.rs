@@ -1,10 +1,10 @@
 //! `_UPT_*`: the accessors of a thread that the client has stopped with ptrace.
 
 use super::abi::{
-    Accessors, Argument, BAD_REGISTER, INVALID, NO_INFO, Outcome, ProcedureInfo, Space as Handle,
-    Word, code, exported_accessors,
+    Accessors, Argument, BAD_REGISTER, Float, INVALID, NO_INFO, Outcome, ProcedureInfo,
+    Space as Handle, Word, code, exported_accessors,
 };
-use super::floats::{self, Float};
+use super::float_access::serve;
 use super::naming::naming_accessor;
 use super::{naming, procedures, processor};
 use alloc::boxed::Box;
@@ -221,7 +221,7 @@ pub unsafe extern "C" fn _UPT_access_fpreg(
 ) -> c_int {
     // SAFETY: the client's promises.
     unsafe {
-        floats::serve(value, is_write, |new| {
+        serve(value, is_write, |new| {
             Tracee::of(traced)?.access_float(number, new)
         })
     }

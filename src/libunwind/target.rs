@@ -1,8 +1,9 @@
 //! Calls to the accessors of an address space.
 
-use super::abi::{Accessors, Argument, BAD_REGISTER, INVALID, Outcome, Space, Word, outcome};
+use super::abi::{
+    Accessors, Argument, BAD_REGISTER, Float, INVALID, Outcome, Space, Word, outcome,
+};
 use super::address_space::AddressSpace;
-use super::floats::Float;
 use super::processor;
 use core::ffi::c_int;
 use outwards::internals::arch::Slot;

@@ -1,6 +1,8 @@
 // Recovers from a nil pointer, and then faults in C.
 package main
 
+// // cgo's own code for a call without arguments has an unused variable.
+// #cgo CFLAGS: -Wno-unused-variable
 // void faulting_function(void);
 import "C"
 import "fmt"

@@ -1,8 +1,8 @@
 //! 64-bit Arm. The register numbers are DWARF's, and `unw_context_t` begins like `ucontext_t`.
 
-use super::super::floats::Float;
 use super::preserving::{leave_through_kernel, preserved_floats};
 use super::{ResumedFrame, bytes_at};
+use crate::libunwind::abi::Float;
 use core::ffi::{CStr, c_int};
 use outwards::internals::arch::{Arch, Host, Slot, host};
 use outwards::internals::elf::Extent;

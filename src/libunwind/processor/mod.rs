@@ -1,6 +1,7 @@
 //! What libunwind's interface has for the host processor alone. Each processor's module gives the
 //! same items, and exports that processor's own symbols.
 
+pub mod float_homes;
 #[cfg(any(target_arch = "x86_64", target_arch = "arm"))]
 mod no_floats;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]

@@ -1,9 +1,9 @@
 //! PowerPC. libunwind numbers the registers in two ways, by word size. `unw_context_t` is `ucontext_t`.
 
-use super::super::floats::Float;
 use super::bytes_at;
 use super::preserving::{leave_through_kernel, recover_preserved};
 use super::resuming::{ResumedFrame, saved_at};
+use crate::libunwind::abi::Float;
 use core::ffi::{CStr, c_int};
 use outwards::internals::arch::host::{self, preserved};
 use outwards::internals::arch::{Arch, Host, Slot};

@@ -7,9 +7,9 @@ use outwards::internals::space::Local;
 use outwards::internals::unwind::{Cursor, Frame, Position};
 #[cfg(not(target_arch = "arm"))]
 use {
-    super::super::floats::Float,
     super::PRESERVED,
     super::resuming::{edit_signal_frame, saved_at},
+    crate::libunwind::abi::Float,
     outwards::internals::arch::Registers,
 };
 
@@ -64,7 +64,7 @@ pub fn recover_preserved<const SIZE: usize>(
     current: impl FnOnce() -> [[u8; SIZE]; PRESERVED.len()],
     visit: &mut dyn FnMut(&mut Local, Position, Position),
 ) -> [Float; PRESERVED.len()] {
-    use super::super::float_homes::FloatHomes;
+    use super::float_homes::FloatHomes;
     use outwards::internals::space::Space;
 
     let mut values = current().map(|bytes| Float::of(&bytes));

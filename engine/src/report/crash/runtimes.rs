@@ -30,7 +30,8 @@ impl Runtime {
                 HAS_GO.store(true, Relaxed);
                 Self::Go
             }
-            Some(Some(module)) if imports::mentions(module, b"__sanitizer_set_death_callback") => {
+            // A weak import, which shows even in a program that exports nothing of the runtime.
+            Some(Some(module)) if imports::mentions(module, b"__sanitizer_symbolize_code") => {
                 Self::Sanitizer
             }
             _ => Self::Other,

@@ -1,7 +1,7 @@
 //! Where a frame's floating-point registers are kept. No walk follows them, so this reads the table
 //! of each frame again, for those alone.
 
-use super::processor::{self, PRESERVED};
+use super::{PRESERVED, in_signal_frame, saved_size};
 use outwards::internals::arch::{Arch, Host, Slot};
 use outwards::internals::elf::Extent;
 use outwards::internals::space::Space;
@@ -91,10 +91,10 @@ impl FloatHomes {
         match (self.saved_at(register), self.signal_frame) {
             (Some(address), _) => Some(Extent {
                 address,
-                size: processor::saved_size(register),
+                size: saved_size(register),
             }),
             (None, 0) => None,
-            (None, saved_sp) => processor::in_signal_frame(space, saved_sp as u64, register),
+            (None, saved_sp) => in_signal_frame(space, saved_sp as u64, register),
         }
     }
 }
