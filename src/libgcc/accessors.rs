@@ -12,7 +12,7 @@ use outwards::internals::arch::{Arch, Host, Slot};
 
 /// Runs `$body` on our contexts, and forwards all others.
 macro_rules! serve {
-    ($name:expr, $site:expr, $context:ident, $ours:ident, ($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {{
+    ($name:expr, $is_for_throws:expr, $site:expr, $context:ident, $ours:ident, ($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {{
         type Function = unsafe extern "C" fn(*mut c_void $(, $type)*) -> $result;
         // Each is apart, so that passing a call on needs no frame.
         #[inline(never)]
@@ -33,9 +33,14 @@ macro_rules! serve {
         unsafe {
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             if let Some($ours) = crate::libgcc::throw_context::ThrowContext::recognise($context) {
+                if !$is_for_throws {
+                    core::hint::cold_path();
+                }
                 return $body;
             }
             if let Some(context) = Context::recognise($context) {
+                // The host's throws must not pay for a taken branch.
+                core::hint::cold_path();
                 return own(context $(, $argument)*);
             }
             let site = $site;
@@ -57,17 +62,17 @@ macro_rules! accessor {
             naked! {
                 /// For the throw library, in which the exported name may end.
                 pub unsafe extern "C" fn own(context: *mut c_void $(, $argument: $type)*) -> $result {
-                    with_site!(enter)
+                    with_site!(enter::<true>)
                 }
             }
             naked! {
                 #[unsafe(no_mangle)]
                 unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
-                    with_site!(enter)
+                    with_site!(enter::<false>)
                 }
             }
-            unsafe extern "C" fn enter(site: Site, context: *mut c_void $(, $argument: $type)*) -> $result {
-                serve!($name, site.address(), context, $ours, ($($argument: $type),*) -> $result $body)
+            unsafe extern "C" fn enter<const IS_FOR_THROWS: bool>(site: Site, context: *mut c_void $(, $argument: $type)*) -> $result {
+                serve!($name, IS_FOR_THROWS, site.address(), context, $ours, ($($argument: $type),*) -> $result $body)
             }
         }
     };

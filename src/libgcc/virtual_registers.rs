@@ -42,7 +42,7 @@ macro_rules! accessor {
         pub unsafe extern "C" fn $symbol(context: *mut c_void $(, $argument: $type)*) -> $result {
             fn site() {}
             let site = (site as *const ()).expose_provenance() + 2 * $name as usize;
-            serve!($name, site, context, $ours, ($($argument: $type),*) -> $result $body)
+            serve!($name, false, site, context, $ours, ($($argument: $type),*) -> $result $body)
         }
     };
 }
