@@ -127,7 +127,7 @@ static void inspect_signal(UNUSED int number, UNUSED siginfo_t *info, void *inte
 
 static void crosses_signal_frames(void)
 {
-    use_signal_stack(1 << 16);
+    use_signal_stack((1 << 16) + 4 * sizeof(unw_cursor_t));
     on_signal(SIGUSR1, inspect_signal);
     raise(SIGUSR1);
 }
@@ -179,7 +179,7 @@ static void leave_by_resuming(UNUSED int number, UNUSED siginfo_t *info, UNUSED 
 
 static void resumes_out_of_a_handler(void)
 {
-    use_signal_stack(1 << 16);
+    use_signal_stack((1 << 16) + 4 * sizeof(unw_cursor_t));
     on_signal(SIGUSR1, leave_by_resuming);
     raise(SIGUSR1);
     raise(SIGUSR1); /* Delivered only if the mask was restored. */

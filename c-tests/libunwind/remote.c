@@ -12,7 +12,7 @@ enum search { BY_TABLE, BY_HEADER, BY_FILE };
 
 static struct sample {
     unw_word_t registers[128], sp;
-    char stack[1 << 16];
+    char stack[(1 << 16) + 4 * sizeof(unw_cursor_t)];
     size_t size;
     struct walk expected;
     enum search search;
