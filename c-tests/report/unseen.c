@@ -258,7 +258,12 @@ static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context UNUSED, v
 
 static void count_callers(int number UNUSED)
 {
+#ifdef __GLIBC__
     _Unwind_Backtrace(count_frame, NULL);
+#else
+    /* Debian's libgcc does not link with musl. */
+    count_frame(NULL, NULL);
+#endif
     mprotect(page, 1, PROT_READ | PROT_WRITE);
 }
 
