@@ -15,7 +15,13 @@ fn example(name: &str) -> Artifact {
 /// What `object_list.h` publishes.
 fn build_object() {
     let object = Build::object("runtimes/compiled_late.c").name("compiled_late.o");
-    object.flags(["-O0", "-fno-sanitize=all"]).build();
+    // No engine compresses its objects, as some assemblers do by default.
+    let flags = [
+        "-O0",
+        "-fno-sanitize=all",
+        "-Wa,--nocompress-debug-sections",
+    ];
+    object.flags(flags).build();
 }
 
 /// Asserts that `text` has these parts in this order.
