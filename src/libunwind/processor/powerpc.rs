@@ -83,7 +83,8 @@ pub fn is_floating_point(number: c_int) -> bool {
     (F0..F0 + 32).contains(&number)
 }
 
-pub const HAS_FLOATS: bool = true;
+/// A cursor of 32-bit words has no room to follow them.
+pub const HAS_FLOATS: bool = IS_64;
 pub const FLOAT_BYTES: usize = if IS_64 { 8 } else { 16 };
 /// In the order of [`preserved::Preserved`].
 pub const PRESERVED: &[u16] = &[
