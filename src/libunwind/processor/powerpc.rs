@@ -4,14 +4,13 @@ use super::bytes_at;
 use super::preserving::{leave_through_kernel, recover_preserved};
 use super::resuming::{ResumedFrame, saved_at};
 use crate::libunwind::abi::Float;
-use core::ffi::{CStr, c_int};
+use core::ffi::{CStr, c_int, c_void};
 use outwards::internals::arch::host::{self, preserved};
-use outwards::internals::arch::{Arch, Host, Slot};
+use outwards::internals::arch::{Arch, Host, Registers, Slot};
 use outwards::internals::elf::Extent;
 use outwards::internals::space::{Local, Space, read_word};
 use outwards::internals::unwind::Position;
 
-pub use host::{context_place, context_registers};
 pub use in_context as in_signal_frame;
 
 /// The processor's part of each symbol.
@@ -204,4 +203,38 @@ unsafe fn saved_toc(space: &mut Local, callee: Position, caller: Position) -> Op
     let place = place.or(is_saved.then_some((caller.sp + u64::from(TOC_SAVE)) as *mut usize))?;
     // SAFETY: the caller's promise.
     Some(unsafe { place.read() })
+}
+
+/// Whether the context was saved inside glibc's 32-bit `getcontext`, which has no frame and leaves the work to a
+/// system call. Its caller's address is then in the link register.
+///
+/// # Safety
+/// `context` must be a `unw_context_t`.
+unsafe fn is_from_swapcontext(context: *const c_void) -> bool {
+    // SAFETY: the caller's promise.
+    let read = |dwarf| unsafe { Some(*host::context_place(context, Host::slot(dwarf)?)?) };
+    let call = [libc::SYS_swapcontext as usize, context as usize, 0];
+    !IS_64 && [0, 3, 4].map(read) == call.map(Some)
+}
+
+/// # Safety
+/// `context` must be a `unw_context_t`.
+pub unsafe fn context_place(context: *const c_void, slot: Slot) -> Option<*mut usize> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let is_in_link = slot == Host::IP && is_from_swapcontext(context);
+        host::context_place(context, if is_in_link { Host::LINK? } else { slot })
+    }
+}
+
+/// # Safety
+/// `context` must be a `unw_context_t`.
+pub unsafe fn context_registers(context: *const c_void) -> Registers<Host> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut registers = host::context_registers(context);
+        let ip = context_place(context, Host::IP).map(|place| *place as u64);
+        registers.set(Host::IP, ip);
+        registers
+    }
 }
