@@ -109,9 +109,8 @@ impl Context<'_> {
 
     /// aarch64's ESR, which is in one of the records that follow the registers.
     fn syndrome(&self) -> Option<u64> {
-        const RECORDS: u64 = 464;
         const ESR_MAGIC: u32 = 0x4553_5201;
-        let mut record = self.address + RECORDS;
+        let mut record = self.address + super::aarch64::RECORDS;
         for _ in 0..8 {
             let header = self.number(record, 8).filter(|header| header >> 32 != 0)?;
             if header as u32 == ESR_MAGIC {

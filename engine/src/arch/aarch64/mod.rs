@@ -21,7 +21,7 @@ const VG: Slot = 41;
 const CONTEXT_X0: u16 = 184;
 const SIGINFO_SIZE: u16 = 128;
 /// Where a `ucontext_t` has what follows the general registers.
-const RECORDS: u64 = 464;
+pub const RECORDS: u64 = 464;
 
 // GCC saves the link register near the bottom of a frame and Clang near the top, so a packed step
 // counts its place from either: 2 bits and a size of 10, or 4 bits and a size of 8.

@@ -163,7 +163,7 @@ mod jumping {
     /// The context must be as the kernel wrote it.
     unsafe fn inner_pointer(context: *mut c_void) -> Option<*mut usize> {
         const FPREGS_AT: usize = 224;
-        const RECORDS_AT: usize = 464;
+        const RECORDS_AT: usize = crate::arch::aarch64::RECORDS as usize;
         const EXTRA_MAGIC: u32 = 0x4558_5401;
         if IS_X86 {
             return Some(context.wrapping_byte_add(FPREGS_AT).cast());
