@@ -54,8 +54,6 @@ typedef enum {
     UNW_TDEP_LAST_REG = UNW_AARCH64_FPCR
 } aarch64_regnum_t;
 
-#include "libunwind-common.h"
-
 /* Stores the registers that calls preserve, the link register, sp and pc. It is inline,
  * since libunwind exports no such function here. The other registers count as changed, so that
  * unw_resume can come back to it. */
@@ -83,5 +81,7 @@ typedef enum {
                                "memory");                                                     \
         (int)unw_result_;                                                                     \
     })
+
+#include "libunwind-common.h"
 
 #endif

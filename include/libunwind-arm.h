@@ -43,12 +43,4 @@ typedef enum {
 
 #include "libunwind-common.h"
 
-#define unw_tdep_getcontext UNW_ARCH_OBJ(getcontext)
-
-/* Stores the caller's general registers, but not the signal mask. */
-#ifdef __cplusplus
-extern "C"
-#endif
-int unw_tdep_getcontext(unw_tdep_context_t *context);
-
 #endif

@@ -96,6 +96,13 @@ typedef struct unw_cursor {
 
 typedef enum { UNW_INIT_SIGNAL_FRAME = 1 } unw_init_local2_flags_t;
 
+#ifndef unw_tdep_getcontext
+#define unw_tdep_getcontext UNW_ARCH_OBJ(getcontext)
+/* Stores the caller's general registers, but not the signal mask. x86-64 adds the floating-point modes,
+ * and RISC-V and s390x the floating-point registers that calls preserve. */
+int unw_tdep_getcontext(unw_context_t *context);
+#endif
+
 /* Starts at the function that called unw_getcontext. That function must not return, and the
  * context must stay in place, while the cursor is in use. */
 int unw_init_local(unw_cursor_t *cursor, unw_context_t *context);

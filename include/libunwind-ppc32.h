@@ -39,8 +39,8 @@ typedef enum {
     UNW_TDEP_LAST_REG = UNW_PPC32_F31
 } ppc32_regnum_t;
 
-#include "libunwind-common.h"
-
 #define unw_tdep_getcontext(context) getcontext(context)
+
+#include "libunwind-common.h"
 
 #endif

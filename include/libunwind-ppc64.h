@@ -49,8 +49,8 @@ typedef enum {
     UNW_TDEP_LAST_REG = UNW_PPC64_NIP
 } ppc64_regnum_t;
 
-#include "libunwind-common.h"
-
 #define unw_tdep_getcontext(context) getcontext(context)
+
+#include "libunwind-common.h"
 
 #endif

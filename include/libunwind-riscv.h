@@ -46,12 +46,4 @@ typedef enum {
 
 #include "libunwind-common.h"
 
-#define unw_tdep_getcontext UNW_ARCH_OBJ(getcontext)
-
-/* Stores the caller's general and preserved floating-point registers, but not the signal mask. */
-#ifdef __cplusplus
-extern "C"
-#endif
-int unw_tdep_getcontext(unw_tdep_context_t *context);
-
 #endif

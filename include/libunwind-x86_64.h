@@ -43,12 +43,9 @@ typedef enum {
 extern "C" {
 #endif
 
-#define unw_tdep_getcontext UNW_ARCH_OBJ(getcontext)
 #define unw_tdep_setcontext UNW_ARCH_OBJ(setcontext)
 #define unw_setcontext(context) unw_tdep_setcontext(context)
 
-/* Stores the caller's general registers and floating-point modes, but not the signal mask. */
-int unw_tdep_getcontext(unw_tdep_context_t *context);
 /* Returns once more from the call that filled `context`. With a shadow stack, that call's function
  * must be among the callers; otherwise this returns -UNW_EBADFRAME. */
 int unw_tdep_setcontext(unw_tdep_context_t *context);

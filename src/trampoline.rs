@@ -11,8 +11,11 @@ use outwards::internals::unwind::{Cursor, Frame};
 #[inline(never)]
 pub fn name(address: u64) -> Option<&'static CStr> {
     let space = &mut Local::new();
-    let library = space.loaded_module(libc::sigfillset as *const () as u64)?;
+    // Before glibc 2.34, libpthread is apart and has its own.
+    let parts = [libc::sigfillset as *const (), libc::pthread_key_create as _];
+    let is_in_library = (parts.into_iter())
+        .any(|part| (space.loaded_module(part as u64)).is_some_and(|it| it.owns(address)));
     let frame = || Frame::<Host>::new([(Host::IP, address)].into_iter().collect(), false);
-    (library.owns(address) && Cursor::new(frame()).is_at_signal_trampoline(space))
+    (is_in_library && Cursor::new(frame()).is_at_signal_trampoline(space))
         .then_some(SIGNAL_TRAMPOLINE)
 }

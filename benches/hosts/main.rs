@@ -156,11 +156,21 @@ fn throws() {
             .unwrap()
     };
     println!("{:26}libgcc, ns  outwards     throw", "throws");
+    let throw = |library: &Path, arguments: &[&str]| {
+        let run = program.run().preload_only(library).arg(&plugin);
+        first_number(run.args(arguments))
+    };
+    // These runs are short, and few of them have the machine to themselves.
+    let best_throw = |library: &Path, arguments: &[&str]| {
+        let times = (0..10).map(|_| throw(library, arguments));
+        times.fold(f64::INFINITY, f64::min)
+    };
     for depth in ["1", "10", "100"] {
-        row(&format!("depth {depth}"), &|library| {
-            first_number(program.run().preload_only(library).arg(&plugin).arg(depth))
-        });
+        row(&format!("depth {depth}"), &|it| throw(it, &[depth, "warm"]));
     }
+    row("the first, depth 10", &|it| {
+        best_throw(it, &["10", "first"])
+    });
     row("Rust's panic", &|library| {
         first_number(Run::tool("./panics").preload_only(library).arg("50"))
     });
@@ -176,6 +186,16 @@ fn throws() {
         gdb.preload_only(library).succeeds();
         start.elapsed().as_nanos() as f64 / 1e5
     });
+    // Processes share nothing, so they show what the machine allows.
+    for workers in ["threads", "processes"] {
+        let gains = libraries.each_ref().map(|library| {
+            let [one, two] = least(&["1", "2"], |count| {
+                best_throw(library, &["10", workers, count])
+            });
+            format!("{:9.2}x", one / two)
+        });
+        println!("{:26}{}", format!("two {workers} / one"), gains.concat());
+    }
 }
 
 fn threads() {

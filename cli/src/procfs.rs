@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 pub fn path(id: u32, name: &str) -> PathBuf {
     format!("/proc/{id}/{name}").into()
@@ -78,4 +78,27 @@ pub fn code(pid: u32) -> Vec<Code> {
 pub fn setting(name: &str) -> Option<i64> {
     let text = fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?;
     text.trim().parse().ok()
+}
+
+pub fn own_vdso() -> Option<Vec<u8>> {
+    let own = std::process::id();
+    let Range { start, end } = code(own)
+        .into_iter()
+        .find(|it| it.path == *"[vdso]")?
+        .addresses;
+    let (mut bytes, memory) = (
+        vec![0; (end - start) as usize],
+        fs::File::open("/proc/self/mem").ok()?,
+    );
+    memory.read_exact_at(&mut bytes, start).ok().map(|()| bytes)
+}
+
+/// The file behind a mapping, if it is ELF. Runtimes map large memory files, which are not worth reading.
+pub fn read_elf(path: &Path) -> Option<Vec<u8>> {
+    let mut magic = [0; 4];
+    fs::File::open(path)
+        .ok()?
+        .read_exact_at(&mut magic, 0)
+        .ok()?;
+    (magic == *b"\x7fELF").then(|| fs::read(path).ok())?
 }

@@ -124,7 +124,7 @@ pub mod space {
 }
 
 pub mod elf {
-    pub use crate::elf::{Extent, Layout, RawSymbol, Session};
+    pub use crate::elf::{Extent, Layout, Session};
 
     pub mod frames {
         pub use crate::elf::frames::Bases;

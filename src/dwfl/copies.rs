@@ -136,17 +136,8 @@ impl<M: Marker> Copies<M> {
     fn is_defined_in(module: &Module) -> bool {
         struct Verdict<M>(bool, PhantomData<M>);
         let judge = || {
-            let mut is_defined = false;
-            if let Ok(table) = module.dynamic_symbols() {
-                let is_marker = |at: u32| {
-                    let name = table.strings().get(at as usize..).unwrap_or_default();
-                    name.starts_with(M::NAME.to_bytes_with_nul())
-                };
-                table.for_each(
-                    |symbol| symbol.section != SHN_UNDEF && is_marker(symbol.name),
-                    |_| is_defined = true,
-                );
-            }
+            let table = module.dynamic_symbols();
+            let is_defined = table.is_ok_and(|it| it.defined(M::NAME.to_bytes()).is_some());
             Some(Verdict::<M>(is_defined, PhantomData))
         };
         module.image().attached(judge).is_some_and(|it| it.0)

@@ -52,7 +52,7 @@ unsafe fn report(descriptor: c_int, buffer: *const c_void, length: isize) -> isi
                 .offset(at)
                 .read_unaligned();
             match awaited::of_record(descriptor, &record) {
-                Some(info) => awaited::report(&info),
+                Some(info) => awaited::report(&info, cfg!(feature = "libc")),
                 None => continue,
             }
         }

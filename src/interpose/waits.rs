@@ -60,7 +60,7 @@ fn wait(set: &sigset_t, info: &mut siginfo_t, limit: Option<&timespec>) -> c_int
         let is_asked_for = number < 0 || unsafe { libc::sigismember(set, number) } == 1;
         if number > 0 && (is_asked_for || awaited::keep(info)) {
             // SAFETY: the caller is a hook.
-            unsafe { awaited::report(info) };
+            unsafe { awaited::report(info, cfg!(feature = "libc")) };
         }
         if is_asked_for {
             return number;

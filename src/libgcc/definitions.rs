@@ -1,8 +1,7 @@
 //! Another library's definitions of the names that this interface exports.
 
 use core::ffi::CStr;
-use object::elf::{SHN_UNDEF, STT_FUNC};
-use outwards::internals::elf::RawSymbol;
+use object::elf::STT_FUNC;
 use outwards::internals::space::Module;
 
 macro_rules! names {
@@ -63,23 +62,11 @@ impl Definitions {
 
     /// What a module exports, at link-time addresses. This calls no loader function.
     pub fn exported_by(module: &Module) -> Self {
-        let mut this = Self::default();
-        let Ok(table) = module.dynamic_symbols() else {
-            return this;
-        };
-        let is_candidate = |symbol: &RawSymbol| {
-            let name = table.strings().get(symbol.name as usize..);
-            symbol.kind == STT_FUNC
-                && symbol.section != SHN_UNDEF
-                && matches!(name, Some([b'_', b'U' | b'_', ..]))
-        };
-        table.for_each(is_candidate, |symbol| {
-            let name = table.name(symbol.name);
-            if let Some(index) = SYMBOLS.iter().position(|it| Some(it.to_bytes()) == name) {
-                this.0[index] = symbol.value as usize;
-            }
-        });
-        this
+        let table = module.dynamic_symbols().ok();
+        Self::new(|name| {
+            let symbol = table.and_then(|table| table.defined(name.to_bytes()));
+            (symbol.filter(|it| it.kind == STT_FUNC)).map_or(0, |it| it.value as usize)
+        })
     }
 
     /// The definitions that a search through `modules` finds first, at run-time addresses.

@@ -12,11 +12,9 @@ use core::ffi::{CStr, c_char, c_int};
 use core::mem::MaybeUninit;
 use core::ptr::null;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use object::elf::SHN_UNDEF;
 use outwards::End;
 use outwards::internals::arch::host::{Caller, with_caller};
 use outwards::internals::arch::{Arch, Host, Registers, Slot};
-use outwards::internals::elf::RawSymbol;
 use outwards::internals::space::{Local, Space};
 use outwards::internals::unwind::rule::Kind;
 use outwards::internals::unwind::{Cursor, Frame, Position, procedure};
@@ -239,14 +237,8 @@ fn callers_own_init(call: u64) -> Option<Init> {
         return None;
     }
     let module = space.loaded_module(call)?;
-    let (table, mut own) = (module.dynamic_symbols().ok()?, None);
-    let is_it = |symbol: &RawSymbol| {
-        let name = table.strings().get(symbol.name as usize..);
-        symbol.section != SHN_UNDEF && name.is_some_and(|it| it.starts_with(b"unw_init_local\0"))
-    };
-    table.for_each(is_it, |symbol| {
-        own = Some(symbol.value.wrapping_add(module.bias()))
-    });
+    let own = module.dynamic_symbols().ok()?.defined(b"unw_init_local");
+    let own = own.map(|symbol| symbol.value.wrapping_add(module.bias()));
     if let (None, Some(key)) = (own, key) {
         remembered.store(key, Relaxed);
     }

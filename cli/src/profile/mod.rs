@@ -6,6 +6,7 @@
 mod formats;
 pub mod kernel;
 mod sites;
+mod stack_copy;
 mod tracker;
 mod unwinder;
 

@@ -2,12 +2,12 @@
 
 use super::kernel::Kernel;
 use super::sites::{Sites, Space};
-use super::unwinder::{self, Batch, Counts, StackCopy, Taken};
+use super::stack_copy::StackCopy;
+use super::unwinder::{self, Batch, Counts, Taken};
 use super::{Event, Profile, Stack, Tally, Task};
 use crate::files::Files;
 use crate::procfs;
 use anyhow::{Context, Result};
-use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::constants::{
     PERF_CONTEXT_KERNEL, PERF_CONTEXT_USER, PERF_RECORD_MISC_FORK_EXEC,
 };
@@ -20,7 +20,6 @@ use std::collections::{HashMap, VecDeque};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, RwLock};
@@ -104,19 +103,6 @@ impl Process {
     }
 }
 
-fn own_vdso() -> Option<Vec<u8>> {
-    let own = std::process::id();
-    let Range { start, end } = procfs::code(own)
-        .into_iter()
-        .find(|it| it.path == *"[vdso]")?
-        .addresses;
-    let (mut bytes, memory) = (
-        vec![0; (end - start) as usize],
-        fs::File::open("/proc/self/mem").ok()?,
-    );
-    memory.read_exact_at(&mut bytes, start).ok().map(|()| bytes)
-}
-
 impl Tracker {
     pub fn new(origin: Origin, files: &Files) -> Result<Self> {
         let count = thread::available_parallelism()
@@ -136,7 +122,7 @@ impl Tracker {
             blank: files.session.space(origin.architecture, options)?,
             session: files.session.clone(),
             origin,
-            vdso: own_vdso().unwrap_or_default(),
+            vdso: procfs::own_vdso().unwrap_or_default(),
             processes: FxHashMap::default(),
             exited: VecDeque::new(),
             last_serial: 0,
@@ -219,7 +205,7 @@ impl Tracker {
             // An upgrade has replaced the file.
             let is_deleted = code.path.as_os_str().as_bytes().ends_with(b" (deleted)");
             let contents = is_deleted
-                .then(|| read_elf(&link))
+                .then(|| procfs::read_elf(&link))
                 .flatten()
                 .unwrap_or_default();
             let mut mapping = Mapping::new(code.addresses, code.file_offset, &code.path);
@@ -399,7 +385,7 @@ impl Tracker {
                 ids: (pid, tid),
             },
             chain: start..chains.len(),
-            copy: copy_stack(sample, raw, &mut self.batch.bytes),
+            copy: StackCopy::append(sample, raw, &mut self.batch.bytes),
         };
         self.batch.samples.push(taken);
         if self.batch.bytes.len() >= BATCH_BYTES || self.batch.samples.len() >= BATCH_SAMPLES {
@@ -454,53 +440,4 @@ impl Tracker {
             problems,
         }
     }
-}
-
-/// Runtimes map large memory files, which are not worth reading.
-fn read_elf(path: &Path) -> Option<Vec<u8>> {
-    let mut magic = [0; 4];
-    fs::File::open(path)
-        .ok()?
-        .read_exact_at(&mut magic, 0)
-        .ok()?;
-    (magic == *b"\x7fELF").then(|| fs::read(path).ok())?
-}
-
-/// Appends a sample's registers and the valid part of its stack.
-fn copy_stack(
-    sample: &SampleRecord,
-    raw: &RawEventRecord,
-    bytes: &mut Vec<u8>,
-) -> Option<StackCopy> {
-    const ABI_32: u64 = 1;
-    sample.user_regs.as_ref()?;
-    let (RawData::Single(record), (RawData::Single(stack), valid)) = (raw.data, sample.user_stack?)
-    else {
-        return None;
-    };
-    // The parser does not tell the ABI. That and the registers come before the stack and its size.
-    let end = stack
-        .as_ptr()
-        .addr()
-        .checked_sub(record.as_ptr().addr() + 8)?;
-    let length = 8 * (1 + usize::from(raw.parse_info.user_regs_count));
-    let words = record
-        .get(end.checked_sub(length)?..end)?
-        .as_chunks()
-        .0
-        .iter();
-    let mut words = words.map(|&word| match raw.parse_info.endian {
-        Endianness::LittleEndian => u64::from_le_bytes(word),
-        Endianness::BigEndian => u64::from_be_bytes(word),
-    });
-    let (is_64_bit, start) = (words.next()? != ABI_32, bytes.len());
-    words.for_each(|word| bytes.extend_from_slice(&word.to_ne_bytes()));
-    let middle = bytes.len();
-    bytes.extend_from_slice(&stack[..valid.min(stack.len() as u64) as usize]);
-    Some(StackCopy {
-        is_64_bit,
-        mask: raw.parse_info.sample_regs_user,
-        registers: start..middle,
-        stack: middle..bytes.len(),
-    })
 }

@@ -1,6 +1,7 @@
 //! One thread's share of the samples, counted by stack.
 
 use super::sites::{INCOMPLETE, Sites, Space};
+use super::stack_copy::StackCopy;
 use super::{Tally, Task};
 use indexmap::IndexMap;
 use linux_perf_data::linux_perf_event_reader::constants::{
@@ -35,13 +36,6 @@ pub struct Taken {
     pub tally: Tally,
     pub chain: Range<usize>,
     pub copy: Option<StackCopy>,
-}
-
-pub struct StackCopy {
-    pub is_64_bit: bool,
-    pub mask: u64,
-    pub registers: Range<usize>,
-    pub stack: Range<usize>,
 }
 
 pub type Counts = FxHashMap<Arc<Task>, FxHashMap<Box<[u32]>, Tally>>;

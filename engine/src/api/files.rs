@@ -5,7 +5,7 @@ use super::std::ffi::OsStr;
 use super::std::os::unix::ffi::{OsStrExt, OsStringExt};
 use super::std::path::{Path, PathBuf};
 use super::{Architecture, Frame, Locations, Session};
-use crate::elf::{self, ElfFile, Fault, Layout, RawSymbol};
+use crate::elf::{self, ElfFile, Fault, Layout};
 use crate::error::Error;
 use crate::space::Module;
 use crate::space::foreign::{Root, module_of_file};
@@ -125,10 +125,8 @@ impl ObjectFile {
     /// The address of a symbol in `.symtab`, by the name that the linker knows.
     pub fn symbol_address(&self, name: &[u8]) -> Option<u64> {
         side_stack::run(|| {
-            let (table, mut found) = (self.0.symbol_file().ok()?.symbols().ok()?, None);
-            let is_it = |it: &RawSymbol| it.value != 0 && table.name(it.name) == Some(name);
-            table.for_each(is_it, |symbol| found = found.or(Some(symbol.value)));
-            self.0.code_of(found?)
+            let table = self.0.symbol_file().ok()?.symbols().ok()?;
+            self.0.code_of(table.defined(name)?.value)
         })?
     }
 }

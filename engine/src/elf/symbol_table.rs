@@ -1,10 +1,11 @@
 //! Symbol tables of any word size and byte order, in a file or in loaded segments.
 
 use core::ffi::CStr;
+use core::ops::Range;
 
 use object::elf::{self, Dyn32, Dyn64, FileHeader32, FileHeader64, Sym32, Sym64};
 use object::read::elf::{Dyn, FileHeader, GnuHashTable, Sym};
-use object::{Endian, Endianness, Pod};
+use object::{Endian, Endianness, Pod, U32};
 
 use super::Format;
 
@@ -25,6 +26,10 @@ pub struct SymbolTable<'a> {
     format: Format,
     entries: &'a [u8],
     strings: &'a [u8],
+    /// The index of the first of `entries`.
+    first: u32,
+    /// A `DT_GNU_HASH` table, or nothing.
+    hash: &'a [u8],
 }
 
 impl<'a> SymbolTable<'a> {
@@ -33,6 +38,8 @@ impl<'a> SymbolTable<'a> {
             format,
             entries,
             strings,
+            first: 0,
+            hash: &[],
         }
     }
 
@@ -43,8 +50,8 @@ impl<'a> SymbolTable<'a> {
         strings_size: u64,
         table: impl Fn(elf::DynamicTag) -> Option<&'a [u8]>,
     ) -> Option<Self> {
-        let endian = format.endian;
-        let (first, end) = match table(elf::DT_GNU_HASH) {
+        let (endian, hash) = (format.endian, table(elf::DT_GNU_HASH));
+        let (first, end) = match hash {
             Some(hash) if format.is_64 => gnu_hashed::<FileHeader64<_>>(hash, endian)?,
             Some(hash) => gnu_hashed::<FileHeader32<_>>(hash, endian)?,
             None => (0, hashed_count(table(elf::DT_HASH)?, format)?),
@@ -53,9 +60,9 @@ impl<'a> SymbolTable<'a> {
         let entries = table(elf::DT_SYMTAB)?.get(offset(first)?..offset(end)?)?;
         let strings = table(elf::DT_STRTAB)?.get(..strings_size.try_into().ok()?)?;
         Some(Self {
-            format,
-            entries,
-            strings,
+            first,
+            hash: hash.unwrap_or_default(),
+            ..Self::new(format, entries, strings)
         })
     }
 
@@ -84,22 +91,61 @@ impl<'a> SymbolTable<'a> {
     #[inline]
     pub fn for_each(&self, wanted: impl Fn(&RawSymbol) -> bool, visit: impl FnMut(RawSymbol)) {
         match self.format.is_64 {
-            true => self.entries::<Sym64<_>>().filter(wanted).for_each(visit),
-            false => self.entries::<Sym32<_>>().filter(wanted).for_each(visit),
+            true => self.entries::<Sym64<_>>(0).filter(wanted).for_each(visit),
+            false => self.entries::<Sym32<_>>(0).filter(wanted).for_each(visit),
         }
     }
 
+    /// `index` is the symbol's in its whole section, as a relocation gives it.
     pub fn get(&self, index: usize) -> Option<RawSymbol> {
+        let skipped = index.checked_sub(self.first as usize)?;
         match self.format.is_64 {
-            true => self.entries::<Sym64<_>>().nth(index),
-            false => self.entries::<Sym32<_>>().nth(index),
+            true => self.entries::<Sym64<_>>(skipped).next(),
+            false => self.entries::<Sym32<_>>(skipped).next(),
         }
     }
 
-    fn entries<S: Sym<Endian = Endianness>>(&self) -> impl Iterator<Item = RawSymbol> {
+    /// The first definition of `name`.
+    pub fn defined(&self, name: &[u8]) -> Option<RawSymbol> {
+        self.defined_as(name, |_| true)
+    }
+
+    /// The first that `fits`, which is asked before the name is read.
+    pub fn defined_as(&self, name: &[u8], fits: impl Fn(&RawSymbol) -> bool) -> Option<RawSymbol> {
+        let is_it = |symbol: &RawSymbol| {
+            let text = self.strings.get(symbol.name as usize..).unwrap_or_default();
+            symbol.section != elf::SHN_UNDEF && matches!(text.strip_prefix(name), Some([0, ..]))
+        };
+        self.candidates(name)?
+            .map_while(|index| self.get(index))
+            .find(|symbol| fits(symbol) && is_it(symbol))
+    }
+
+    /// The indices at which `name` may be: its chain of the hash table, or else all.
+    fn candidates(&self, name: &[u8]) -> Option<Range<usize>> {
+        let (words, endian) = (whole_items::<U32<_>>(self.hash), self.format.endian);
+        let [bucket_count, _, filter_count, _, rest @ ..] = words else {
+            return Some(0..self.count());
+        };
+        let filter =
+            (filter_count.get(endian) as usize).checked_mul(self.format.word_size() / 4)?;
+        let (buckets, chains) =
+            (rest.get(filter..)?).split_at_checked(bucket_count.get(endian) as usize)?;
+        let bucket = (elf::gnu_hash(name) as usize).checked_rem(buckets.len())?;
+        let start = buckets[bucket].get(endian);
+        let chain = chains.get(start.checked_sub(self.first)? as usize..)?;
+        let last = chain.iter().position(|hash| hash.get(endian) & 1 != 0)?;
+        Some(start as usize..(start as usize).checked_add(last + 1)?)
+    }
+
+    fn entries<S: Sym<Endian = Endianness>>(
+        &self,
+        skipped: usize,
+    ) -> impl Iterator<Item = RawSymbol> {
         let endian = self.format.endian;
         whole_items::<S>(self.entries)
             .iter()
+            .skip(skipped)
             .map(move |symbol| RawSymbol {
                 value: symbol.st_value(endian).into(),
                 size: symbol.st_size(endian).into(),
@@ -161,4 +207,35 @@ fn hashed_count(hash: &[u8], format: Format) -> Option<u32> {
         4
     };
     Some(format.endian.read_u32(*hash.get(offset..)?.first_chunk()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::space::local;
+    use object::read::elf::ElfFile;
+    use object::{Object, ObjectSymbol, elf};
+
+    cfg_select! {
+        target_pointer_width = "64" => { use elf::FileHeader64 as Header; }
+        _ => { use elf::FileHeader32 as Header; }
+    }
+
+    #[test]
+    fn the_c_librarys_exports_are_found_by_index_and_by_name() {
+        local::set_up();
+        let module = local::loaded_module(libc::sigfillset as *const () as u64).unwrap();
+        let table = module.dynamic_symbols().unwrap();
+        let bytes = std::fs::read(module.path().to_str().unwrap()).unwrap();
+        let file = ElfFile::<Header<object::Endianness>>::parse(&*bytes).unwrap();
+        let exports = file.dynamic_symbols().filter(|it| it.is_definition());
+        let mut count = 0;
+        for export in exports {
+            let name = export.name_bytes().unwrap();
+            assert_eq!(table.get(export.index().0).unwrap().value, export.address());
+            assert_eq!(table.name(table.defined(name).unwrap().name), Some(name));
+            assert!(table.defined(&[name, b"?"].concat()).is_none());
+            count += 1;
+        }
+        assert!(count > 1000);
+    }
 }

@@ -83,6 +83,13 @@ impl Mapping {
             && unsafe { syscall(libc::SYS_munlock, [self.start().addr(), self.length]) }.is_ok()
     }
 
+    /// Spares a small table two faults for each page, which is read before it is written.
+    pub fn fill_if_small(&self) {
+        if self.length <= 16 << 10 {
+            let _ = self.advise(0..self.length, libc::MADV_POPULATE_WRITE);
+        }
+    }
+
     fn advise(&self, part: Range<usize>, advice: c_int) -> Result<usize, Errno> {
         let start = self.start().addr() + part.start;
         // SAFETY: the pages are ours, and this module discards only those that nothing borrows.

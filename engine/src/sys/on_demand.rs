@@ -42,6 +42,7 @@ impl<T> OnDemand<T> {
     #[inline(never)]
     fn map(&self) -> Option<&T> {
         let mapping = self.attempts.map(size_of::<T>())?;
+        mapping.fill_if_small();
         let value = mapping.start().cast();
         if (self.value)
             .compare_exchange(null_mut(), value, AcqRel, Acquire)

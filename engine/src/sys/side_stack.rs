@@ -1,7 +1,7 @@
 //! A roomy stack for work that would not fit on a signal stack, and a way out of that work when
 //! memory is exhausted.
 
-use super::signals::{self, Blocked};
+use super::signals;
 use super::thread::ThreadState;
 use super::{Mapping, probe};
 use core::ffi::c_void;
@@ -111,7 +111,7 @@ fn run_erased(mut job: &mut dyn FnMut()) {
     // Off the signal stack, the kernel would start another handler at its top, over live frames.
     // A fuzzer needs its signals, to hear of faults and hangs.
     #[cfg(not(fuzzing))]
-    let _blocked = Blocked::new();
+    let _blocked = signals::Blocked::new();
     let Some(stack) = take() else {
         FAILURES.fetch_add(1, Relaxed);
         return;

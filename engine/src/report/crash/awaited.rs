@@ -4,7 +4,7 @@ use super::delivery::Delivery;
 use super::{chain, compose};
 use crate::arch::host::{Caller, with_caller};
 use crate::arch::naked;
-use crate::space::Local;
+use crate::space::{Local, Space};
 use crate::sys::syscall::syscall;
 use crate::sys::{read_link, side_stack, tasks};
 use crate::unwind::{Cursor, Frame, Position};
@@ -95,13 +95,14 @@ naked! {
     /// Reports a signal that the calling thread has taken, if it is one to report.
     ///
     /// # Safety
-    /// The caller must stand in for the function that the program called: its frame is left out.
-    pub unsafe extern "C" fn report(info: &siginfo_t) {
+    /// The caller must stand in for the function that the program called: its frame is left out. So are the
+    /// next ones in its module if that `is_library`, since not every processor has tail calls.
+    pub unsafe extern "C" fn report(info: &siginfo_t, is_library: bool) {
         with_caller!(report_from)
     }
 }
 
-extern "C" fn report_from(hook: &Caller, info: &siginfo_t) {
+extern "C" fn report_from(hook: &Caller, info: &siginfo_t, is_library: bool) {
     if !chain::is_watched(info.si_signo) {
         return;
     }
@@ -110,7 +111,11 @@ extern "C" fn report_from(hook: &Caller, info: &siginfo_t) {
             &mut Local::new(),
             Cursor::new(Frame::new(hook.registers(), false)),
         );
-        let _ = cursor.step(space);
+        let library = space.loaded_module(hook.ip()).filter(|_| is_library);
+        while cursor.step(space).is_ok()
+            && (library.as_ref()).is_some_and(|it| it.owns(cursor.position().instruction()))
+        {
+        }
         let Position { ip, sp, .. } = cursor.position();
         let delivery = Delivery {
             key: [ip, sp],

@@ -27,8 +27,9 @@ pub struct Redirection {
 /// Changes the slots of each import for which `choose` has a redirection, if they lead to its real
 /// function or are not bound yet. One thread at a time may call it.
 pub fn redirect(module: &Module, choose: &dyn Fn(&CStr) -> Option<Redirection>) {
-    for_each_import(module, &mut |name, is_defined, address, is_for_calls| {
-        let Some(change) = choose(name).filter(|_| !is_defined) else {
+    for_each_import(module, &mut |text, is_defined, address, is_for_calls| {
+        let name = (!is_defined).then(|| CStr::from_bytes_until_nul(text).ok());
+        let Some(change) = name.flatten().and_then(choose) else {
             return;
         };
         // SAFETY: the slot is an aligned word of the module's data.
@@ -71,15 +72,16 @@ pub fn has(module: &Module, name: &CStr) -> bool {
 /// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
 /// only for calls.
 pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {
-    for_each_import(module, &mut |other, _, address, is_for_calls| {
-        if other == name {
+    for_each_import(module, &mut |text, _, address, is_for_calls| {
+        if text.starts_with(name.to_bytes_with_nul()) {
             visit(address, is_for_calls);
         }
     })
 }
 
-/// Like [`for_each_slot`], for all names. Each comes with whether the module defines it too.
-fn for_each_import(module: &Module, visit: &mut dyn FnMut(&CStr, bool, u64, bool)) -> Option<()> {
+/// Like [`for_each_slot`], for all names. Each comes as the start of a text, since finding their ends would
+/// be most of the work, and with whether the module defines it too.
+fn for_each_import(module: &Module, visit: &mut dyn FnMut(&[u8], bool, u64, bool)) -> Option<()> {
     let (layout, dynamic) = (module.layout(), module.dynamic().ok()?);
     let (value, table) = (|tag| dynamic.value(tag), |tag| dynamic.table(tag));
     let (symbols, strings) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
@@ -88,7 +90,7 @@ fn for_each_import(module: &Module, visit: &mut dyn FnMut(&CStr, bool, u64, bool
         let (symbol, _) = object::from_bytes::<Sym<_>>(entries.nth(index as usize)?).ok()?;
         let name = strings.get(symbol.st_name.get(NativeEndian) as usize..)?;
         let is_defined = symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF;
-        Some((CStr::from_bytes_until_nul(name).ok()?, is_defined))
+        Some((name, is_defined))
     };
     let is_data = |address: u64| {
         address.is_multiple_of(Host::WORD.into())
@@ -102,17 +104,22 @@ fn for_each_import(module: &Module, visit: &mut dyn FnMut(&CStr, bool, u64, bool
         size_of::<Rela<NativeEndian>>(),
     );
     let are_calls_short = value(elf::DT_PLTREL) == Some(elf::DT_REL.0 as u64);
-    for (start, size, step) in [
+    // Most relocations have no symbol. Linkers put those first, and count them.
+    for (start, size, step, relative) in [
         (
             elf::DT_JMPREL,
             elf::DT_PLTRELSZ,
             if are_calls_short { short } else { long },
+            None,
         ),
-        (elf::DT_RELA, elf::DT_RELASZ, long),
-        (elf::DT_REL, elf::DT_RELSZ, short),
+        (elf::DT_RELA, elf::DT_RELASZ, long, value(elf::DT_RELACOUNT)),
+        (elf::DT_REL, elf::DT_RELSZ, short, value(elf::DT_RELCOUNT)),
     ] {
         let bytes = table(start).and_then(|bytes| bytes.get(..value(size)? as usize));
-        let entries = bytes.unwrap_or_default().chunks(step);
+        let entries = bytes
+            .unwrap_or_default()
+            .chunks(step)
+            .skip(relative.unwrap_or(0) as usize);
         for (relocation, _) in entries.flat_map(object::from_bytes::<Rel<_>>) {
             let address = relocation.r_offset.get(NativeEndian) as usize as u64;
             if let index @ 1.. = relocation.r_sym(NativeEndian)

@@ -10,7 +10,7 @@ use super::pace::Pace;
 use super::renewed::Renewed;
 use super::table::Table;
 use crate::arch::{Arch, Host, Processor, i386::I386};
-use crate::elf::{ElfFile, Extent, Fault, Lazy, Optional, SymbolTable};
+use crate::elf::{ElfFile, Extent, Fault, Lazy, Optional, RawSymbol, SymbolTable};
 use crate::space::Module;
 use crate::space::copied_fde::number_of;
 use crate::space::foreign::{
@@ -185,19 +185,9 @@ struct Descriptor(Lazy<u64>);
 impl List {
     fn of(module: &Module) -> Result<Self, Fault> {
         let search = |table: SymbolTable| {
-            let mut found = None;
-            table.for_each(
-                // Sizes spare a look at most names.
-                |it| it.kind == elf::STT_OBJECT && matches!(it.size, 16..=64),
-                |symbol| {
-                    if symbol.section != elf::SHN_UNDEF
-                        && table.name(symbol.name) == Some(b"__jit_debug_descriptor")
-                    {
-                        found = Some(symbol.value);
-                    }
-                },
-            );
-            found
+            // Sizes spare a look at most names.
+            let fits = |it: &RawSymbol| it.kind == elf::STT_OBJECT && matches!(it.size, 16..=64);
+            Some(table.defined_as(b"__jit_debug_descriptor", fits)?.value)
         };
         let file = &module.own_file()?.file;
         let known = (file.attachments()).get_or_make(|| Some(Descriptor::default()));

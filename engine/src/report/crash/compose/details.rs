@@ -14,7 +14,6 @@ use crate::sys::{probe, tasks};
 use alloc::vec::Vec;
 use arrayvec::ArrayVec;
 use core::ffi::c_int;
-use object::elf;
 
 const SEGV_MAPERR: c_int = 1;
 const SEGV_ACCERR: c_int = 2;
@@ -167,12 +166,7 @@ fn message(functions: &[Function]) -> Option<Vec<u8>> {
 /// Where a module has defined a symbol, exported or not.
 pub fn address_of(module: &Module, name: &str) -> Option<u64> {
     let find = |table: crate::elf::SymbolTable| {
-        let mut found = None;
-        table.for_each(
-            |it| it.section != elf::SHN_UNDEF && table.name(it.name) == Some(name.as_bytes()),
-            |it| found = Some(it.value.wrapping_add(module.bias())),
-        );
-        found
+        Some((table.defined(name.as_bytes())?.value).wrapping_add(module.bias()))
     };
     (module.dynamic_symbols().ok().and_then(find))
         .or_else(|| find(module.symbol_file().ok()?.symbols().ok()?))
