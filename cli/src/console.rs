@@ -71,10 +71,14 @@ impl Printer {
         });
         style.keeps_start_up = options.all_frames;
         let file = match options.output.as_deref().filter(|&path| path != "-") {
-            Some(path) => (File::options().append(true).create(true).open(path))
-                .with_context(|| format!("cannot write to {}", shown(path)))?,
+            Some(path) => open_to_append(path)?,
             None => default.as_fd().try_clone_to_owned()?.into(),
         };
+        Ok(Self { style, file })
+    }
+
+    pub fn appending_to(&self, path: &Path) -> Result<Self> {
+        let (style, file) = (self.style, open_to_append(path)?);
         Ok(Self { style, file })
     }
 
@@ -87,4 +91,9 @@ impl Printer {
             other => Ok(other?),
         }
     }
+}
+
+fn open_to_append(path: &Path) -> Result<File> {
+    (File::options().append(true).create(true).open(path))
+        .with_context(|| format!("cannot write to {}", shown(path)))
 }

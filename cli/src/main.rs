@@ -8,6 +8,7 @@ mod manual;
 mod perf;
 mod procfs;
 mod profile;
+mod program;
 mod record;
 mod report;
 mod run;
@@ -40,7 +41,7 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| {
         console::say(format_args!("{error:#}"));
         error
-            .downcast_ref::<run::CannotStart>()
-            .map_or(ExitCode::FAILURE, run::CannotStart::status)
+            .downcast_ref::<program::CannotStart>()
+            .map_or(ExitCode::FAILURE, program::CannotStart::status)
     })
 }

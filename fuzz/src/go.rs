@@ -70,6 +70,8 @@ fn program(arch: Arch, is_recent: bool) -> Vec<u8> {
         place += length;
     }
     record.extend([record[13], count + 1, count + 1]);
+    record.resize(22, 0);
+    record.extend([HEADERS as u64, HEADERS as u64 + TEXT_SIZE]);
     record.resize(38, 0);
     record.extend([calls, sections, 1, 1]);
     record.resize(56, 0);

@@ -11,7 +11,6 @@ use core::ops::ControlFlow;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use object::elf::SHN_UNDEF;
 use outwards::internals::space::{Local, Module, Space};
 use outwards::internals::sys::Once;
 use outwards::internals::sys::heap::try_box;

@@ -1,6 +1,6 @@
 //! `outwards run`, with the library preloaded and, for a static program, from outside.
 
-use crate::harness::{Artifact, command, scratch};
+use crate::harness::{Artifact, Build, Link, Run, command, command_path, scratch};
 use crate::{crash, functions, json, refuses};
 use std::fs;
 
@@ -45,4 +45,44 @@ fn the_programs_streams_and_status_are_its_own() {
     assert_eq!(seen, (Some(7), "words", ""));
     let output = refuses(command().args(["run", "./absent"]), "cannot run ./absent");
     assert_eq!(output.status.code(), Some(127));
+}
+
+#[test]
+fn the_setting_names_a_file_for_each_process() {
+    for (folder, program) in ["preloaded", "watched"].into_iter().zip(both_kinds()) {
+        fs::create_dir(scratch().join(folder)).unwrap();
+        let run = command().args(["run", "--format", "json"]).arg(&program);
+        let run = run.env("OUTWARDS_OUTPUT", format!("{folder}/%p-100%%p"));
+        assert_eq!(run.output().stderr, "");
+        let mut files = fs::read_dir(scratch().join(folder)).unwrap();
+        let path = files.next().unwrap().unwrap().path();
+        let pid = &json(&fs::read_to_string(&path).unwrap())["pid"];
+        assert!(path.ends_with(format!("{pid}-100%p")), "{path:?}");
+    }
+}
+
+#[test]
+fn the_program_ignores_the_signals_that_it_would_have() {
+    let reporter = || Build::program("command/ignored.c").link(Link::None);
+    let fixed = reporter().flag("-static").name("static");
+    let ways: &[&[&str]] = &[
+        &["run"],
+        #[cfg(feature = "all-tests")]
+        &["record", "-o", "profile.folded"],
+    ];
+    for program in [reporter().build(), fixed.build()] {
+        for script in ["exec \"$@\"", "trap '' INT PIPE; exec \"$@\""] {
+            let shell = || Run::tool("sh").args(["-c", script, "-"]);
+            let alone = shell().arg(&program).succeeds();
+            assert!(!script.starts_with("trap") || alone.contains("13"));
+            for &words in ways {
+                let output = shell()
+                    .arg(command_path())
+                    .args(words)
+                    .arg(&program)
+                    .output();
+                assert_eq!(output.stdout, alone, "{words:?}: {output}");
+            }
+        }
+    }
 }

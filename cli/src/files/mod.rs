@@ -4,8 +4,8 @@ mod debuginfod;
 mod folders;
 pub mod unpack;
 
-use crate::args;
 use crate::console::shown;
+use crate::{args, program};
 use anyhow::{Context, Result};
 use debuginfod::Debuginfod;
 use folders::Folders;
@@ -83,12 +83,11 @@ impl Files {
 
     /// A command for a program and its arguments, with the environment that the user gave us.
     pub fn command(&self, words: &[OsString]) -> Command {
-        let mut command = Command::new(&words[0]);
+        let mut command = program::command(words);
         match &self.debug_path {
             Some(path) => command.env(DEBUG_PATH, path),
             None => command.env_remove(DEBUG_PATH),
         };
-        command.args(&words[1..]);
         command
     }
 

@@ -7,7 +7,7 @@ use crate::console::{counted, progress, say};
 use crate::files::Files;
 use crate::profile::kernel::Kernel;
 use crate::profile::{Event, Origin, Tracker};
-use crate::run::CannotStart;
+use crate::program::{self, CannotStart};
 use crate::{args, procfs, stack};
 use anyhow::{Context, Result};
 use events::Events;
@@ -141,14 +141,10 @@ fn end_on_signals() -> io::Result<()> {
                 unsafe { libc::_exit(128 + signal) }
             }
         };
-        // SAFETY: zeros are a valid action, and all that the handler calls is async-signal-safe.
-        unsafe {
-            let mut old: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &mut old);
-            // Under `nohup` it goes on.
-            if signal != libc::SIGHUP || old.sa_sigaction != libc::SIG_IGN {
-                signal_hook_registry::register(signal, note)?;
-            }
+        // Under `nohup` it goes on.
+        if signal != libc::SIGHUP || !program::was_ignored(signal) {
+            // SAFETY: all that the handler calls is async-signal-safe.
+            unsafe { signal_hook_registry::register(signal, note) }?;
         }
     }
     Ok(())

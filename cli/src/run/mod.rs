@@ -3,42 +3,21 @@
 mod watch;
 
 use crate::args;
-use crate::console::{Printer, shown};
+use crate::console::Printer;
 use crate::files::{self, DEBUG_PATH};
+use crate::program::{self, CannotStart};
 use anyhow::Result;
 use clap::ValueEnum;
 use outwards::{Architecture, FileSummary};
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::{env, fmt, fs, io};
+use std::process::ExitCode;
+use std::{env, fs, io};
 
 const LIBRARY: &CStr = c"liboutwards.so.0";
-
-#[derive(Debug)]
-pub struct CannotStart(pub OsString, pub io::Error);
-
-impl CannotStart {
-    /// As a shell has it.
-    pub fn status(&self) -> ExitCode {
-        ExitCode::from(if self.1.kind() == io::ErrorKind::NotFound {
-            127
-        } else {
-            126
-        })
-    }
-}
-
-impl fmt::Display for CannotStart {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "cannot run {}: {}", shown(self.0.as_ref()), self.1)
-    }
-}
-
-impl std::error::Error for CannotStart {}
 
 pub fn main(mut args: args::Run) -> Result<ExitCode> {
     adopt_environment(&mut args);
@@ -59,12 +38,10 @@ fn adopt_environment(args: &mut args::Run) {
 
 /// The program takes our place, so its signals and its status need no passing on.
 fn preload(library: &Path, args: &args::Run) -> Result<ExitCode> {
-    let mut command = Command::new(&args.program[0]);
+    let mut command = program::command(&args.program);
     let earlier = env::var_os("LD_PRELOAD").filter(|it| !it.is_empty());
     let libraries = Vec::from_iter([library.into()].into_iter().chain(earlier));
-    command
-        .args(&args.program[1..])
-        .env("LD_PRELOAD", libraries.join(":".as_ref()));
+    command.env("LD_PRELOAD", libraries.join(":".as_ref()));
     let more = env::var("OUTWARDS_SIGNALS")
         .ok()
         .filter(|it| !it.trim().is_empty());

@@ -1,16 +1,18 @@
 //! Reports crashes from outside, where the library is not installed or cannot be preloaded. The
 //! program and its descendants are traced, and stop only for signals.
 
-use super::CannotStart;
 use crate::console::{Printer, say};
 use crate::files::Files;
+use crate::program::CannotStart;
 use crate::{args, procfs, stack};
 use anyhow::{Context, Result};
 use libc::{c_int, pid_t};
 use outwards::{Report, Signal};
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, ptr};
@@ -25,13 +27,13 @@ const PASSED_ON: [c_int; 7] = {
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM]
 };
 
-pub fn run(mut args: args::Run) -> Result<ExitCode> {
+pub fn run(args: args::Run) -> Result<ExitCode> {
     let files = Files::new(&args::Files {
         debug_dir: args.debug_dir,
         sysroot: None,
     })?;
-    let output = env::var_os("OUTWARDS_OUTPUT").filter(|it| !it.is_empty());
-    args.printing.output = args.printing.output.or(output.map(Into::into));
+    let setting = env::var_os("OUTWARDS_OUTPUT");
+    let pattern = setting.filter(|it| !it.is_empty() && args.printing.output.is_none());
     let printer = Printer::new(&args.printing, io::stderr())?;
     let child = start(files.command(&args.program))?;
     pass_signals_to(child)?;
@@ -52,7 +54,13 @@ pub fn run(mut args: args::Run) -> Result<ExitCode> {
         let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
         if event == 0
             && is_fatal(thread, signal)
-            && let Err(error) = report(thread, args.all_threads, &files, &printer)
+            && let Err(error) = report(
+                thread,
+                args.all_threads,
+                &files,
+                &printer,
+                pattern.as_deref(),
+            )
         {
             say(format_args!(
                 "cannot report the crash of thread {thread}: {error:#}"
@@ -130,7 +138,14 @@ fn is_fatal(thread: pid_t, signal: c_int) -> bool {
     CRASHES.contains(&signal) && !is_in("SigCgt") && !is_in("SigIgn")
 }
 
-fn report(thread: pid_t, has_all_threads: bool, files: &Files, printer: &Printer) -> Result<()> {
+/// `pattern` is the value of `OUTWARDS_OUTPUT`, if that takes the place of the printer's file.
+fn report(
+    thread: pid_t,
+    has_all_threads: bool,
+    files: &Files,
+    printer: &Printer,
+    pattern: Option<&OsStr>,
+) -> Result<()> {
     // SAFETY: zeros are a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { mem::zeroed() };
     ptrace(
@@ -153,7 +168,31 @@ fn report(thread: pid_t, has_all_threads: bool, files: &Files, printer: &Printer
     let mut report = Report::new(&space);
     report.set_signal(signal, pid.cast_signed(), program.as_os_str().as_bytes());
     stack::add_threads(&mut report, &space)?;
-    printer.print(&report)
+    let own = pattern.and_then(|it| {
+        printer
+            .appending_to(&expand(it, pid))
+            .inspect_err(|error| say(format_args!("{error:#}")))
+            .ok()
+    });
+    own.as_ref().unwrap_or(printer).print(&report)
+}
+
+/// `%p` is the process id and `%%` is `%`, as for the library.
+fn expand(pattern: &OsStr, pid: u32) -> PathBuf {
+    let (mut path, mut rest) = (Vec::new(), pattern.as_bytes());
+    loop {
+        rest = match rest {
+            [] => return OsString::from_vec(path).into(),
+            [b'%', b'p', rest @ ..] => {
+                path.extend(pid.to_string().bytes());
+                rest
+            }
+            [byte @ b'%', b'%', rest @ ..] | [byte, rest @ ..] => {
+                path.push(*byte);
+                rest
+            }
+        };
+    }
 }
 
 /// Gives those that have stopped in time. Their stops are left for the main loop to end.

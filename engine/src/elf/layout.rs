@@ -15,9 +15,10 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// One from a damaged file does not wrap around, so callers may subtract its start.
     #[inline]
     pub fn contains(&self, address: u64) -> bool {
-        address.wrapping_sub(self.address) < self.size
+        (address.checked_sub(self.address)).is_some_and(|offset| offset < self.size)
     }
 
     pub fn end(&self) -> u64 {
@@ -233,4 +234,16 @@ pub(super) fn sample<'a>(
             bytes(start.wrapping_add(index * stride), PIECE as usize),
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_extent_ends_with_the_addresses() {
+        let (address, size) = (u64::MAX - 7, 16);
+        let extent = Extent { address, size };
+        assert!(extent.contains(u64::MAX) && !extent.contains(0));
+    }
 }

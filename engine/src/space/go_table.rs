@@ -127,7 +127,7 @@ impl<'a> Data<'a> {
             let field = |index: usize| self.format.word(&relocation[index * size..]).unwrap_or(0);
             let index = usize::try_from(field(0).wrapping_sub(address) / size as u64);
             if let Some(pointer) = index.ok().and_then(|index| pointers.get_mut(index)) {
-                // In a plugin, most count from a symbol.
+                // In a plugin, the list of text sections counts from a symbol.
                 let symbol = (field(1) >> if size == 8 { 32 } else { 8 }) as usize;
                 let symbols = self.module.dynamic_symbols().ok().filter(|_| symbol != 0);
                 let base = symbols
@@ -183,7 +183,7 @@ impl<'a> Data<'a> {
         let at = at.ok_or(Fault::Corrupt)?;
         // Go 1.26 took the start of the text out of the header, and put the table's end in the record.
         let has_end = matches!(self.pointers(address + 8, 3)[..], [_, _, (0, _)]);
-        // Like the runtime, this reads the list only if it has several. A plugin's has no address.
+        // Like the runtime, this reads the list only if it has several.
         let (start, end) = (words[TEXT], words[TEXT + 1]);
         let sections = match words[at + 1].0 as usize {
             1 => alloc::vec![(0, 0), (end.1.wrapping_sub(start.1), 0), start],

@@ -105,6 +105,16 @@ pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     buffer.get(..length)
 }
 
+/// The file that lists this process's mappings. The process's own is empty once the main thread has ended,
+/// and under qemu-user a thread's is the emulator's.
+pub fn own_maps() -> &'static CStr {
+    const OF_PROCESS: &CStr = c"/proc/self/maps";
+    match File::open(OF_PROCESS).and_then(|file| file.read(&mut [0])) {
+        Ok(1) => OF_PROCESS,
+        _ => c"/proc/thread-self/maps",
+    }
+}
+
 /// The first line of a file in `/proc` that `is_wanted`. Allocates nothing, since it holds a
 /// descriptor, and nor may `is_wanted`.
 pub fn find_line<'a>(

@@ -79,11 +79,15 @@ pub fn dwfl_library() -> &'static Path {
 
 /// The `outwards` command, with the library beside it.
 pub fn command() -> Run {
+    Run::tool(command_path()).env_remove("DEBUGINFOD_URLS")
+}
+
+pub fn command_path() -> &'static Path {
     static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
         make().arg("command").succeeds();
         library_dir().join("outwards")
     });
-    Run::tool(&*COMMAND).env_remove("DEBUGINFOD_URLS")
+    &COMMAND
 }
 
 /// `liboutwards-throw.so`.

@@ -18,8 +18,8 @@ pub mod target;
 
 pub use build::{Artifact, Build, Link, NO_EH_FRAME, NO_TABLES};
 pub use library::{
-    archive, command, dwfl_library, host_library_dir, library_dir, make, shared_library,
-    throw_library,
+    archive, command, command_path, dwfl_library, host_library_dir, library_dir, make,
+    shared_library, throw_library,
 };
 pub use run::{Output, Run, Running};
 

@@ -91,7 +91,7 @@ fn modules() -> Vec<&'static Module> {
         mapped.is_some_and(|it| code.try_push(it.extent.address).is_err())
     };
     let _ = tasks::find_line(
-        c"/proc/thread-self/maps",
+        tasks::own_maps(),
         &mut [0; 2 * libc::PATH_MAX as usize],
         note,
     );

@@ -27,7 +27,13 @@ pub struct Redirection {
 /// Changes the slots of each import for which `choose` has a redirection, if they lead to its real
 /// function or are not bound yet. One thread at a time may call it.
 pub fn redirect(module: &Module, choose: &dyn Fn(&CStr) -> Option<Redirection>) {
-    for_each_import(module, &mut |text, is_defined, address, is_for_calls| {
+    for_each_import(module, &mut |import| {
+        let Import {
+            text,
+            is_defined,
+            address,
+            is_for_calls,
+        } = import;
         let name = (!is_defined).then(|| CStr::from_bytes_until_nul(text).ok());
         let Some(change) = name.flatten().and_then(choose) else {
             return;
@@ -72,16 +78,24 @@ pub fn has(module: &Module, name: &CStr) -> bool {
 /// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
 /// only for calls.
 pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {
-    for_each_import(module, &mut |text, _, address, is_for_calls| {
-        if text.starts_with(name.to_bytes_with_nul()) {
-            visit(address, is_for_calls);
+    for_each_import(module, &mut |import| {
+        if import.text.starts_with(name.to_bytes_with_nul()) {
+            visit(import.address, import.is_for_calls);
         }
     })
 }
 
-/// Like [`for_each_slot`], for all names. Each comes as the start of a text, since finding their ends would
-/// be most of the work, and with whether the module defines it too.
-fn for_each_import(module: &Module, visit: &mut dyn FnMut(&[u8], bool, u64, bool)) -> Option<()> {
+/// A word that the loader binds to a symbol.
+struct Import<'a> {
+    /// It begins with the terminated name. Finding each end would be most of the work.
+    text: &'a [u8],
+    /// Whether the module defines the name too.
+    is_defined: bool,
+    address: u64,
+    is_for_calls: bool,
+}
+
+fn for_each_import(module: &Module, visit: &mut dyn FnMut(Import)) -> Option<()> {
     let (layout, dynamic) = (module.layout(), module.dynamic().ok()?);
     let (value, table) = (|tag| dynamic.value(tag), |tag| dynamic.table(tag));
     let (symbols, strings) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
@@ -123,10 +137,16 @@ fn for_each_import(module: &Module, visit: &mut dyn FnMut(&[u8], bool, u64, bool
         for (relocation, _) in entries.flat_map(object::from_bytes::<Rel<_>>) {
             let address = relocation.r_offset.get(NativeEndian) as usize as u64;
             if let index @ 1.. = relocation.r_sym(NativeEndian)
-                && let Some((name, is_defined)) = symbol_at(index)
+                && let Some((text, is_defined)) = symbol_at(index)
                 && is_data(address)
             {
-                visit(name, is_defined, address, start == elf::DT_JMPREL);
+                let is_for_calls = start == elf::DT_JMPREL;
+                visit(Import {
+                    text,
+                    is_defined,
+                    address,
+                    is_for_calls,
+                });
             }
         }
     }

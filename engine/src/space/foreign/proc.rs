@@ -3,7 +3,7 @@
 use super::Mapped;
 use crate::elf::Extent;
 use crate::sys::syscall::Errno;
-use crate::sys::{File, side_stack};
+use crate::sys::{File, side_stack, tasks};
 use alloc::vec::Vec;
 use arrayvec::ArrayString;
 use core::ffi::CStr;
@@ -31,15 +31,9 @@ pub(super) fn process_of(thread: pid_t) -> Option<pid_t> {
 
 /// Those of this process, or nothing. Call it on a side stack.
 pub fn own_maps() -> Vec<u8> {
-    let read = |path| {
-        let file = File::open(path).ok()?;
-        // Should memory run out, the descriptor must still be closed.
-        let maps = side_stack::attempt(|| read_all(&file))?.ok();
-        maps.filter(|maps| !maps.is_empty())
-    };
-    // The first is empty once the main thread has ended. Under qemu-user the second is the emulator's.
-    let paths = [c"/proc/self/maps", c"/proc/thread-self/maps"];
-    paths.into_iter().find_map(read).unwrap_or_default()
+    // Should memory run out, the descriptor must still be closed.
+    let read = |file| side_stack::attempt(|| read_all(&file))?.ok();
+    (File::open(tasks::own_maps()).ok().and_then(read)).unwrap_or_default()
 }
 
 fn read_all(file: &File) -> Result<Vec<u8>, Errno> {

@@ -4,7 +4,7 @@
 use crate::space::foreign::parse_mapping;
 use crate::space::{Budget, Protection};
 use crate::sys::probe::PAGE;
-use crate::sys::{CacheWord, File, side_stack};
+use crate::sys::{CacheWord, File, side_stack, tasks};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -81,7 +81,7 @@ fn look_up(
     is_readable: bool,
     budget: &mut Budget,
 ) -> Option<(Range<u64>, Protection)> {
-    let file = File::open(c"/proc/thread-self/maps").ok()?;
+    let file = File::open(tasks::own_maps()).ok()?;
     // A line has a path and less than 200 other bytes.
     let (mut buffer, mut filled, mut gap_start) = ([0; 2 * libc::PATH_MAX as usize], 0, 0);
     while budget.left() > 0 {

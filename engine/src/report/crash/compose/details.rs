@@ -100,7 +100,7 @@ pub fn mapping(delivery: &Delivery) -> Option<Mapping> {
         }
         extent.end() > address
     };
-    tasks::find_line(c"/proc/thread-self/maps", &mut [0; LONGEST_LINE], consider).ok()?;
+    tasks::find_line(tasks::own_maps(), &mut [0; LONGEST_LINE], consider).ok()?;
     // What has been mapped there since the fault had no part in it.
     let mapped =
         parse_mapping(&nearest).filter(|_| least > 0 || !has_code(delivery, SEGV_MAPERR))?;
