@@ -103,6 +103,24 @@ static void states_step_like_unw_step(void)
     CHECK(whole_samples > samples / 2);
 }
 
+#ifdef __x86_64__
+/* Its table says nothing about its frame, as that of glibc's __mpn_addmul_1. */
+void call_beneath_blank_entry(void (*callee)(void *));
+__asm__(".pushsection .text\n"
+        "call_beneath_blank_entry: .cfi_startproc\n"
+        "push %rbx; call *%rdi; pop %rbx; ret\n"
+        ".cfi_endproc; .popsection");
+
+static void a_blank_entry_steps_like_unw_step(void)
+{
+    call_beneath_blank_entry(compare_with_steps);
+    CHECK_EQ(samples, 1);
+}
+#define ON_X86_64 CASE(a_blank_entry_steps_like_unw_step),
+#else
+#define ON_X86_64
+#endif
+
 static void a_fresh_cursor_reaches_any_function(void)
 {
     CHECK_EQ(learn((uintptr_t)CODE_OF(work), 0), 0);
@@ -143,5 +161,5 @@ static void damaged_states_do_no_harm(void)
     }
 }
 
-MAIN(CASE(states_step_like_unw_step), CASE(a_fresh_cursor_reaches_any_function),
+MAIN(ON_X86_64 CASE(states_step_like_unw_step), CASE(a_fresh_cursor_reaches_any_function),
      CASE(errors_end_the_cycle), CASE(damaged_states_do_no_harm))

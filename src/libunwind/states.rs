@@ -10,7 +10,7 @@ use outwards::internals::unwind::rule::Rule;
 
 /// Begins a state. A stored rule follows.
 const HAS_RULE: u8 = 0xa5;
-/// Begins the state of a rule that is too large to store. Applying it looks the rule up again.
+/// Begins the state of a rule that is too large to store, or in doubt. Applying it looks the rule up again.
 const LOOK_UP: u8 = 0x5a;
 
 #[repr(C, align(8))]
@@ -23,7 +23,10 @@ fn visit_states(entry: &FoundFde, visit: impl Fn(&mut RegisterState, u64, u64) -
     let mut code = 0;
     let whole = entry.each_rule(&mut |rule, range| {
         let mut state = RegisterState([0; _]);
-        state.0[0] = rule.store(&mut state.0[1..]).map_or(LOOK_UP, |()| HAS_RULE);
+        // An entry that says nothing about its function's body may be wrong, which a step finds out.
+        let is_blank = range.end.wrapping_sub(range.start) == entry.code().size;
+        let stored = rule.store(&mut state.0[1..]).filter(|()| !is_blank);
+        state.0[0] = stored.map_or(LOOK_UP, |()| HAS_RULE);
         code = visit(&mut state, range.start, range.end);
         code >= 0
     });

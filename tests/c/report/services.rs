@@ -1,7 +1,7 @@
 //! Reports of programs that take their signals themselves, or give up their access to files.
 
 use super::{functions, parse};
-use crate::harness::{Artifact, Build, Link};
+use crate::harness::{Artifact, Build, Link, target};
 
 fn service(link: Link) -> Artifact {
     Build::program("report/services.c").link(link).build()
@@ -19,6 +19,9 @@ fn a_signal_that_is_waited_for_is_reported_once() {
             "waits_in_two_threads",
             "reads_signals",
         ] {
+            if target::excludes(mode) {
+                continue;
+            }
             assert_eq!(service.run().arg(mode).succeeds(), "finished\n");
             let run = service.run().arg(mode).env("OUTWARDS_SIGNALS", "quit");
             let output = run.env("OUTWARDS_FORMAT", "json").output();
