@@ -162,11 +162,13 @@ fn throws() {
     };
     // These runs are short, and few of them have the machine to themselves.
     let best_throw = |library: &Path, arguments: &[&str]| {
-        let times = (0..10).map(|_| throw(library, arguments));
+        let times = (0..5).map(|_| throw(library, arguments));
         times.fold(f64::INFINITY, f64::min)
     };
     for depth in ["1", "10", "100"] {
-        row(&format!("depth {depth}"), &|it| throw(it, &[depth, "warm"]));
+        row(&format!("depth {depth}"), &|it| {
+            best_throw(it, &[depth, "warm"])
+        });
     }
     row("the first, depth 10", &|it| {
         best_throw(it, &["10", "first"])
@@ -186,16 +188,11 @@ fn throws() {
         gdb.preload_only(library).succeeds();
         start.elapsed().as_nanos() as f64 / 1e5
     });
-    // Processes share nothing, so they show what the machine allows.
-    for workers in ["threads", "processes"] {
-        let gains = libraries.each_ref().map(|library| {
-            let [one, two] = least(&["1", "2"], |count| {
-                best_throw(library, &["10", workers, count])
-            });
-            format!("{:9.2}x", one / two)
-        });
-        println!("{:26}{}", format!("two {workers} / one"), gains.concat());
-    }
+    let gains = libraries.each_ref().map(|library| {
+        let [one, two] = least(&["1", "2"], |count| throw(library, &["10", count]));
+        format!("{:9.2}x", one / two)
+    });
+    println!("{:26}{}", "two threads / one", gains.concat());
 }
 
 fn threads() {

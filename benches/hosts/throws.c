@@ -1,14 +1,14 @@
-/* usage: throws PLUGIN DEPTH first|warm|threads|processes [WORKERS]
- * A C program, as Python is, that prints the nanoseconds of a throw in a C++ plugin. Those of workers are real time. */
+/* usage: throws PLUGIN DEPTH first|warm|THREADS
+ * A C program, as Python is, that prints the nanoseconds of a throw in a C++ plugin. Those of threads are real time. */
 #include "support.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <time.h>
-
-enum { MOST_WORKERS = 2, WORKERS_THROWS = 10000 };
+#include <unistd.h>
 
 static int (*throw_from)(int), depth;
 
@@ -37,33 +37,37 @@ static double warm(void)
     return least;
 }
 
-static void *work(void *result)
+static void *work(void *count)
 {
-    time_throws(WORKERS_THROWS);
-    return result;
+    for (long done = 1; throw_from(depth) == 1; done++)
+        atomic_store_explicit((atomic_long *)count, done, memory_order_relaxed);
+    abort();
 }
 
-static double time_workers(int count, int are_processes)
+/* The best of many short spans, since few have both processors to themselves. */
+static double time_threads(int count)
 {
-    pthread_t threads[MOST_WORKERS];
-    REQUIRE(count <= MOST_WORKERS);
-    double start = nanoseconds(CLOCK_MONOTONIC);
-    for (int i = 0, status; i < count; i++) {
-        if (!are_processes)
-            REQUIRE(pthread_create(&threads[i], NULL, work, NULL) == 0);
-        else if ((status = fork()) == 0)
-            _exit(work(NULL) != NULL);
-        else
-            REQUIRE(status > 0);
+    static struct {
+        _Alignas(128) atomic_long throws;
+    } threads[2];
+    REQUIRE(count <= 2);
+    for (int i = 0; i < count; i++)
+        REQUIRE(pthread_create(&(pthread_t){ 0 }, NULL, work, &threads[i].throws) == 0);
+    double least = INFINITY;
+    for (int span = 0; span < 400; span++) {
+        double start = nanoseconds(CLOCK_MONOTONIC);
+        long before = threads[0].throws + threads[1].throws;
+        usleep(3000);
+        long throws = threads[0].throws + threads[1].throws - before;
+        double time = (nanoseconds(CLOCK_MONOTONIC) - start) / throws;
+        least = time < least ? time : least;
     }
-    for (int i = 0, status; i < count; i++)
-        REQUIRE(are_processes ? wait(&status) > 0 && status == 0 : pthread_join(threads[i], NULL) == 0);
-    return (nanoseconds(CLOCK_MONOTONIC) - start) / count / WORKERS_THROWS;
+    return least;
 }
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc >= 4);
+    REQUIRE(argc == 4);
     throw_from = dlsym(dlopen(argv[1], RTLD_NOW), "throw_from");
     REQUIRE(throw_from);
     depth = atoi(argv[2]);
@@ -73,5 +77,7 @@ int main(int argc, char **argv)
     else if (!strcmp(argv[3], "warm"))
         printf("%f\n", warm());
     else
-        printf("%f\n", time_workers(atoi(argv[4]), !strcmp(argv[3], "processes")));
+        printf("%f\n", time_threads(atoi(argv[3])));
+    /* The threads are still throwing, so no library may be finalised. */
+    _exit(fflush(stdout));
 }
