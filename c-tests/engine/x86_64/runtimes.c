@@ -251,6 +251,22 @@ static void junk_from_a_wrong_table(void)
     }
 }
 
+/* Data whose last bytes decode as a call. */
+static void junk_that_seems_to_follow_a_call(void)
+{
+    /* One pointer in 256 has the opcode there, and its upper bytes make a near target. */
+    char *pointer = mmap((void *)0x10e8000000, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(pointer == (void *)0x10e8000000);
+    char **pointers = calloc(8, sizeof pointer);
+    pointers[0] = pointer;
+    run(liar, trace_past_junk, &pointers[1]);
+    /* Chinese text, in UTF-8 */
+    char *text = strdup("\xe8\xaa\x9e\xe8\xa8\x80");
+    run(liar, trace_past_junk, text + 5);
+    char on_stack[] = "local" CALL_CALLEE "data";
+    run(liar, trace_past_junk, on_stack + 7);
+}
+
 static NOINLINE void trace_to_data(void *const *record)
 {
     struct trace trace;
@@ -315,5 +331,5 @@ MAIN(CASE(an_old_return_address_in_a_buffer_is_no_frame),
      CASE(a_chain_of_frame_records_is_crossed_without_reading_it), CASE(return_addresses_that_were_pushed),
      CASE(a_function_without_a_record_keeps_its_caller), CASE(a_frame_that_its_callee_has_extended),
      CASE(code_that_is_replaced_in_place),
-     CASE(code_that_cannot_be_read), CASE(junk_from_a_wrong_table),
+     CASE(code_that_cannot_be_read), CASE(junk_from_a_wrong_table), CASE(junk_that_seems_to_follow_a_call),
      CASE(data_is_no_caller_even_on_a_sound_chain), CASE(a_trace_stops_reading_when_its_budget_is_spent))

@@ -23,7 +23,7 @@ const LARGEST_FUNCTION: u64 = 16 << 10;
 const LARGEST_ALIGNMENT: u64 = 4096;
 /// Linux maps nothing lower, and on x86 nothing higher unless a program asks for it.
 const LOWEST_CODE: u64 = 4096;
-const HIGHEST_CODE: u64 = 1 << 47;
+pub const HIGHEST_CODE: u64 = 1 << 47;
 
 /// The caller that the frame pointer leads to, wherever it points.
 #[inline]

@@ -24,8 +24,8 @@ enum Evidence {
     AfterCall,
 }
 
-fn evidence<A: Arch>(space: &mut dyn Space, address: u64) -> Evidence {
-    let call = address.wrapping_sub(1);
+fn evidence<A: Arch>(space: &mut dyn Space, caller: Position) -> Evidence {
+    let (address, call) = (caller.ip, caller.ip.wrapping_sub(1));
     if space.hidden_code(call).is_some() {
         return Evidence::AfterCall;
     }
@@ -36,7 +36,7 @@ fn evidence<A: Arch>(space: &mut dyn Space, address: u64) -> Evidence {
     let protection = match in_module {
         Some(true) if !is_readable => return Evidence::AfterCall,
         Some(true) => Protection::Executable,
-        None if follows_call => Protection::Executable,
+        None if follows_call && !may_be_chance::<A>(space, caller) => Protection::Executable,
         _ => space.protection(call),
     };
     match protection {
@@ -53,6 +53,24 @@ fn evidence<A: Arch>(space: &mut dyn Space, address: u64) -> Evidence {
     }
 }
 
+/// Whether the call before a return address may be data that decodes as one: it lies on the stack,
+/// ends a pointer, or leads nowhere. On x86-64 one pointer in 256 ends like a near call.
+#[inline(never)]
+fn may_be_chance<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
+    let (call, size) = (caller.ip.wrapping_sub(1), usize::from(A::WORD));
+    let stack = space.window(caller.sp);
+    if stack.holds(caller.sp, 0) && stack.holds(call, 1) {
+        return true;
+    }
+    let word = &mut [0; 8][..size];
+    space.read_code(call - call % size as u64, word);
+    let callee = reading::direct_callee::<A>(space, caller.ip);
+    let mut is_readable = |address| space.read_code(address, &mut [0]) == 1;
+    let pointer = A::number(word);
+    (pointer < frame_record::HIGHEST_CODE && is_readable(pointer))
+        || callee.is_some_and(|callee| !is_readable(callee))
+}
+
 /// Whether a table may be believed when it gives this caller.
 #[inline(never)]
 pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
@@ -61,7 +79,7 @@ pub fn is_code<A: Arch>(space: &mut dyn Space, caller: Position) -> bool {
         || (space.loaded_module(call)).is_some_and(|module| module.has_code_at(call))
         || space.copied_fde(call).is_some();
     is_known
-        || match evidence::<A>(space, caller.ip) {
+        || match evidence::<A>(space, caller) {
             Evidence::NotCode => false,
             Evidence::MayBeCode => {
                 chain_goes_on::<A>(space, caller)
@@ -104,7 +122,7 @@ pub fn is_caller<A: Arch>(
     if is_above && VerifiedKey::return_address(caller.ip).is_known() {
         return true;
     }
-    let is_caller = match evidence::<A>(space, caller.ip) {
+    let is_caller = match evidence::<A>(space, caller) {
         Evidence::NotCode => false,
         Evidence::AfterCall => is_above || chain_goes_on::<A>(space, caller),
         _ if !is_above => false,
@@ -152,7 +170,7 @@ pub fn chain_goes_on<A: Arch>(space: &mut dyn Space, at: Position) -> bool {
     let caller = frame_record::is_near(at).then(|| frame_record::follow::<A>(space, at));
     caller
         .flatten()
-        .is_some_and(|caller| match evidence::<A>(space, caller.ip) {
+        .is_some_and(|caller| match evidence::<A>(space, caller) {
             Evidence::NotCode => false,
             Evidence::MayBeCode => frame_record::is_near(caller),
             _ => true,
