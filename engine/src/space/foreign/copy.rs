@@ -1,7 +1,7 @@
 //! What a process's memory tells of a file that it has loaded.
 
 use super::Memory;
-use crate::elf::{Extent, Fault, Layout};
+use crate::elf::{Extent, Fault, Layout, Segment};
 use alloc::vec;
 use alloc::vec::Vec;
 use object::{Endian, elf};
@@ -11,6 +11,10 @@ const FIRST_PAGE: usize = 4096;
 /// The size of the larger ELF header. Stripping a file changes it.
 const ELF_HEADER: usize = 64;
 const LARGEST_COPY: u64 = 1 << 30;
+/// Linkers pad between segments, and patchelf puts one after the debug information. So a file may
+/// reach this many times as far as its segments are long, and a little further.
+const LARGEST_SPREAD: u64 = 16;
+const LARGEST_PADDING: u64 = 16 << 20;
 
 /// The first page of an ELF file, as a process has it.
 pub(super) struct Headers {
@@ -63,7 +67,14 @@ impl Headers {
         let bias = (self.start.wrapping_add(first.file_offset)).wrapping_sub(first.memory.address);
         let segments = || layout.segments.iter().filter(|segment| segment.readable);
         let ends = segments().map(|segment| segment.file_offset.saturating_add(segment.file_size));
-        let size = ends.max().filter(|&size| size <= LARGEST_COPY)?;
+        let is_present = |segment: &&Segment| {
+            let end = segment.memory.address.wrapping_add(segment.file_size);
+            memory.read(end.wrapping_add(bias).wrapping_sub(1), &mut [0]) == 1
+        };
+        let room = (segments().filter(is_present))
+            .map(|segment| segment.file_size.saturating_mul(LARGEST_SPREAD))
+            .fold(LARGEST_PADDING, u64::saturating_add);
+        let size = ends.max().filter(|&size| size <= room.min(LARGEST_COPY))?;
         let mut file = vec![0; size as usize];
         let mut copy = |address: u64, offset: u64, size: u64| {
             let into = file.get_mut(offset as usize..)?.get_mut(..size as usize)?;
@@ -125,4 +136,47 @@ impl Headers {
 pub(super) fn whole(memory: &dyn Memory, extent: Extent) -> Option<Vec<u8>> {
     let mut bytes = vec![0; Some(extent.size).filter(|&size| size <= LARGEST_COPY)? as usize];
     (memory.read(extent.address, &mut bytes) == bytes.len()).then_some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Loaded(Vec<u8>);
+
+    impl Memory for Loaded {
+        fn read(&self, address: u64, into: &mut [u8]) -> usize {
+            let rest = self.0.get(address as usize..).unwrap_or_default();
+            let count = rest.len().min(into.len());
+            into[..count].copy_from_slice(&rest[..count]);
+            count
+        }
+    }
+
+    /// The size of a file of two segments in two pages, the second of which says this of itself.
+    fn rebuilt_size(offset: u64, size: u64) -> Option<usize> {
+        let mut page = vec![0; 2 * FIRST_PAGE];
+        page[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
+        let mut set = |at: usize, word: u64| page[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        set(16, 1 << 32 | 62 << 16 | 3);
+        set(32, 64);
+        set(52, 2 << 32 | 56 << 16 | 64);
+        for (at, flags, offset, address, size) in
+            [(64, 5, 0, 0, 4096), (120, 6, offset, 4096, size)]
+        {
+            let fields = [flags << 32 | 1, offset, address, address, size, size, 4096];
+            (0..7).for_each(|index| set(at + 8 * index, fields[index]));
+        }
+        let memory = Loaded(page);
+        let file = Headers::read(&memory, 0).unwrap().rebuild_file(&memory);
+        file.map(|file| file.len())
+    }
+
+    #[test]
+    fn a_rebuilt_file_is_in_proportion_to_what_was_loaded() {
+        assert_eq!(rebuilt_size(4096, 4096), Some(8192));
+        assert_eq!(rebuilt_size(4 << 20, 4096), Some((4 << 20) + 4096));
+        assert_eq!(rebuilt_size(700 << 20, 4096), None);
+        assert_eq!(rebuilt_size(4096, 700 << 20), None);
+    }
 }

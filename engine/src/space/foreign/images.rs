@@ -56,7 +56,7 @@ pub fn module_of_bytes(name: &[u8], bytes: &[u8], root: &Root) -> Result<Module,
         processor: None,
         live: None,
     };
-    wanted.of_bytes(bytes, &[])
+    wanted.of_bytes(bytes.into(), &[])
 }
 
 /// A file that a process has mapped. All of this allocates.
@@ -86,7 +86,7 @@ impl WantedFile<'_> {
         let build_id = build_id.unwrap_or(self.mapped.build_id);
         let is_anonymous = is_anonymous(path);
         let found = match contents {
-            Some(bytes) => self.of_bytes(bytes, build_id),
+            Some(bytes) => self.of_bytes(bytes.into(), build_id),
             None if is_anonymous && headers.is_none() && build_id.is_empty() => return Ok(None),
             None => self.search(build_id, headers),
         };
@@ -236,8 +236,8 @@ impl WantedFile<'_> {
         self.keep(hash, root, source, image, Ok(found))
     }
 
-    fn of_bytes(&self, bytes: &[u8], build_id: &[u8]) -> Result<Module, Fault> {
-        let file = ElfFile::of_bytes(terminated(self.path()), bytes.into())?;
+    fn of_bytes(&self, bytes: Vec<u8>, build_id: &[u8]) -> Result<Module, Fault> {
+        let file = ElfFile::of_bytes(terminated(self.path()), bytes)?;
         self.check(&file, build_id)?;
         self.of_copy(self.root.session().share(Arc::new(file))?)
     }
@@ -247,10 +247,10 @@ impl WantedFile<'_> {
         let (memory, _) = self.live?;
         if self.path() == VDSO {
             let bytes = copy::whole(memory, self.mapped.extent)?;
-            return self.of_bytes(&bytes, build_id).ok();
+            return self.of_bytes(bytes, build_id).ok();
         }
         if build_id.is_empty() {
-            return self.of_bytes(&headers.rebuild_file(memory)?, &[]).ok();
+            return self.of_bytes(headers.rebuild_file(memory)?, &[]).ok();
         }
         let file = self.root.session().assembled(build_id, || {
             let bytes = headers.rebuild_file(memory).ok_or(Fault::Missing)?;
