@@ -114,7 +114,7 @@ __asm__(".pushsection .text\n"
 static void a_blank_entry_steps_like_unw_step(void)
 {
     call_beneath_blank_entry(compare_with_steps);
-    CHECK_EQ(samples, 1);
+    CHECK_EQ(whole_samples, 1);
 }
 #define ON_X86_64 CASE(a_blank_entry_steps_like_unw_step),
 #else

@@ -214,10 +214,9 @@ naked! {
 extern "C" fn search_frames(caller: &Caller, variable: usize) -> usize {
     let mut space = Local::new();
     let mut cursor = Cursor::<Host>::new(Frame::new(caller.registers(), false));
-    let ours = local::loaded_module(caller.ip());
-    while ours.is_some_and(|ours| ours.owns(cursor.position().instruction()))
-        && cursor.step(&mut space).is_ok()
-    {}
+    if let Some(ours) = local::loaded_module(caller.ip()) {
+        cursor.leave(&mut space, ours);
+    }
     let client = cursor.position();
     for _ in 0..DEEPEST_CONTEXT {
         let inner = cursor.position();

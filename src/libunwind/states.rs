@@ -23,8 +23,7 @@ fn visit_states(entry: &FoundFde, visit: impl Fn(&mut RegisterState, u64, u64) -
     let mut code = 0;
     let whole = entry.each_rule(&mut |rule, range| {
         let mut state = RegisterState([0; _]);
-        // An entry that says nothing about its function's body may be wrong, which a step finds out.
-        let is_blank = range.end.wrapping_sub(range.start) == entry.code().size;
+        let is_blank = entry.is_blank(&range);
         let stored = rule.store(&mut state.0[1..]).filter(|()| !is_blank);
         state.0[0] = stored.map_or(LOOK_UP, |()| HAS_RULE);
         code = visit(&mut state, range.start, range.end);

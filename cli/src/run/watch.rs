@@ -8,11 +8,10 @@ use crate::{args, procfs, stack};
 use anyhow::{Context, Result};
 use libc::{c_int, pid_t};
 use outwards::{Report, Signal};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem, ptr};
@@ -169,30 +168,13 @@ fn report(
     report.set_signal(signal, pid.cast_signed(), program.as_os_str().as_bytes());
     stack::add_threads(&mut report, &space)?;
     let own = pattern.and_then(|it| {
-        printer
-            .appending_to(&expand(it, pid))
+        Report::path_for(it.as_ref(), pid.cast_signed())
+            .context("OUTWARDS_OUTPUT is too long for a path")
+            .and_then(|path| printer.appending_to(&path))
             .inspect_err(|error| say(format_args!("{error:#}")))
             .ok()
     });
     own.as_ref().unwrap_or(printer).print(&report)
-}
-
-/// `%p` is the process id and `%%` is `%`, as for the library.
-fn expand(pattern: &OsStr, pid: u32) -> PathBuf {
-    let (mut path, mut rest) = (Vec::new(), pattern.as_bytes());
-    loop {
-        rest = match rest {
-            [] => return OsString::from_vec(path).into(),
-            [b'%', b'p', rest @ ..] => {
-                path.extend(pid.to_string().bytes());
-                rest
-            }
-            [byte @ b'%', b'%', rest @ ..] | [byte, rest @ ..] => {
-                path.push(*byte);
-                rest
-            }
-        };
-    }
 }
 
 /// Gives those that have stopped in time. Their stops are left for the main loop to end.

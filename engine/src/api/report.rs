@@ -2,8 +2,10 @@
 
 use super::session::bytes;
 use super::space::Contents;
+use super::std::ffi::OsStr;
 use super::std::os::fd::{AsRawFd, BorrowedFd};
-use super::std::path::Path;
+use super::std::os::unix::ffi::OsStrExt;
+use super::std::path::{Path, PathBuf};
 use super::std::time::SystemTime;
 use super::{AddressSpace, Backtrace, Registers, Session, SpaceOptions, Start};
 use crate::error::Error;
@@ -204,6 +206,13 @@ impl<'a> Report<'a> {
         });
         let modules = Modules::Foreign(self.space.target());
         report::print_threads(modules, signal, threads, &self.notes, style, to.as_raw_fd())
+    }
+
+    /// The file that a value of `OUTWARDS_OUTPUT` names for a process: `%p` is its id, and `%%` is
+    /// `%`. `None` if that is too long for a path.
+    pub fn path_for(pattern: &Path, process: i32) -> Option<PathBuf> {
+        let path = report::crash::report_file::path(bytes(Some(pattern)), process).ok()?;
+        Some(OsStr::from_bytes(&path).into())
     }
 
     fn is_overflow(&self, signal: Signal) -> bool {

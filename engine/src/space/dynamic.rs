@@ -96,3 +96,34 @@ impl Module {
         SymbolTable::dynamic(dynamic.format, size, |tag| dynamic.table(tag)).ok_or(Fault::Missing)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::space::local;
+    use object::read::elf::ElfFile;
+    use object::{Object, ObjectSymbol, elf};
+
+    cfg_select! {
+        target_pointer_width = "64" => { use elf::FileHeader64 as Header; }
+        _ => { use elf::FileHeader32 as Header; }
+    }
+
+    #[test]
+    fn the_c_librarys_exports_are_found_by_index_and_by_name() {
+        local::set_up();
+        let module = local::loaded_module(libc::sigfillset as *const () as u64).unwrap();
+        let table = module.dynamic_symbols().unwrap();
+        let bytes = std::fs::read(module.path().to_str().unwrap()).unwrap();
+        let file = ElfFile::<Header<object::Endianness>>::parse(&*bytes).unwrap();
+        let exports = file.dynamic_symbols().filter(|it| it.is_definition());
+        let mut count = 0;
+        for export in exports {
+            let name = export.name_bytes().unwrap();
+            assert_eq!(table.get(export.index().0).unwrap().value, export.address());
+            assert_eq!(table.name(table.defined(name).unwrap().name), Some(name));
+            assert!(table.defined(&[name, b"?"].concat()).is_none());
+            count += 1;
+        }
+        assert!(count > 1000);
+    }
+}

@@ -6,7 +6,7 @@ use super::rule::{Kind, Rule};
 use super::short::{Packed, SignalCrossings};
 use super::{End, Frame, Position, frame_record, inferred, junk};
 use crate::arch::Arch;
-use crate::space::{Space, return_address};
+use crate::space::{Module, Space, return_address};
 
 /// A plain value that can be copied. Every call must be given the same view of its space.
 #[derive(Clone, Copy)]
@@ -37,6 +37,11 @@ impl<A: Arch> Cursor<A> {
     #[inline]
     pub fn position(&self) -> Position {
         self.here
+    }
+
+    /// Steps to the first frame that is not in `module`, or as far as it can.
+    pub fn leave(&mut self, space: &mut impl Space, module: &Module) {
+        while module.owns(self.here.instruction()) && self.step(space).is_ok() {}
     }
 
     /// Whether the current frame is the code to which a signal handler returns.

@@ -209,10 +209,7 @@ fn table<A: Arch>(space: &mut dyn Space, at: Position, rule: &mut Rule) -> Optio
     let address = at.instruction();
     let (code, is_blank) = dwarf::with_entry::<A, _>(space, address, |entry| {
         let row = entry.rule_at(address, rule)?;
-        Some((
-            entry.code(),
-            row.end.wrapping_sub(row.start) == entry.code().size,
-        ))
+        Some((entry.code(), entry.is_blank(&row)))
     })?;
     if rule.head.source == Source::DebugFrame && go::covers(space, address) {
         return None;

@@ -112,9 +112,8 @@ extern "C" fn report_from(hook: &Caller, info: &siginfo_t, is_library: bool) {
             Cursor::new(Frame::new(hook.registers(), false)),
         );
         let library = space.loaded_module(hook.ip()).filter(|_| is_library);
-        while cursor.step(space).is_ok()
-            && (library.as_ref()).is_some_and(|it| it.owns(cursor.position().instruction()))
-        {
+        if let (Ok(_), Some(library)) = (cursor.step(space), library) {
+            cursor.leave(space, &library);
         }
         let Position { ip, sp, .. } = cursor.position();
         let delivery = Delivery {

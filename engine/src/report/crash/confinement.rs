@@ -46,7 +46,7 @@ fn prepare(user: Option<uid_t>) {
     let will_allow = |path: &[u8], access| user.is_some_and(|user| allows(path, user, access));
     side_stack::run(|| {
         if let Some(Destination::File(pattern)) = super::settings().map(|it| &it.destination)
-            && let Ok(path) = report_file::path(pattern)
+            && let Ok(path) = report_file::path(pattern, tasks::process_id())
         {
             let folder = crate::elf::search::split(&path).0;
             let can_create = || status(&path).is_none() && will_allow(folder, WRITE | SEARCH);

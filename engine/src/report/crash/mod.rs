@@ -9,7 +9,7 @@ mod entry;
 mod exits;
 pub mod imports;
 pub mod origins;
-mod report_file;
+pub mod report_file;
 mod route;
 mod runtimes;
 mod threads;

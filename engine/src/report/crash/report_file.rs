@@ -78,10 +78,10 @@ pub fn hold(pattern: &'static [u8], is_outside_root: bool) -> Option<()> {
 
 const TOO_LONG: Errno = Errno(libc::ENAMETOOLONG);
 
-/// What a pattern stands for in this process.
-pub fn path(mut pattern: &[u8]) -> Result<Path, Errno> {
+/// What a pattern stands for in a process.
+pub fn path(mut pattern: &[u8], process: libc::pid_t) -> Result<Path, Errno> {
     let (mut path, mut id) = (Path::new(), ArrayString::<16>::new());
-    let _ = write!(id, "{}", tasks::process_id());
+    let _ = write!(id, "{process}");
     while !pattern.is_empty() {
         let piece;
         (piece, pattern) = match pattern {
@@ -95,7 +95,7 @@ pub fn path(mut pattern: &[u8]) -> Result<Path, Errno> {
 }
 
 fn open(pattern: &[u8]) -> Result<File, Errno> {
-    let mut path = path(pattern)?;
+    let mut path = path(pattern, tasks::process_id())?;
     path.try_push(0).map_err(|_| TOO_LONG)?;
     File::append(CStr::from_bytes_until_nul(&path).map_err(|_| TOO_LONG)?)
 }

@@ -31,7 +31,7 @@ pub use root::Root;
 pub use snapshot::{Bytes, Snapshot};
 pub use target::Target;
 pub use threads::{Status, Stopped, Thread, threads};
-pub(super) use {proc::own_maps, process::ProcessMemory};
+pub(super) use {proc::read_own_maps, process::ProcessMemory};
 
 /// A process's own memory, which tells what it has really mapped.
 pub trait Memory {

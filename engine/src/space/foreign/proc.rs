@@ -30,7 +30,7 @@ pub(super) fn process_of(thread: pid_t) -> Option<pid_t> {
 }
 
 /// Those of this process, or nothing. Call it on a side stack.
-pub fn own_maps() -> Vec<u8> {
+pub fn read_own_maps() -> Vec<u8> {
     // Should memory run out, the descriptor must still be closed.
     let read = |file| side_stack::attempt(|| read_all(&file))?.ok();
     (File::open(tasks::own_maps()).ok().and_then(read)).unwrap_or_default()

@@ -9,7 +9,7 @@ use super::{Demangler, Described, Moment, Owner, Subject, jitdump, perf_map};
 use crate::arch::{Arch, Host, Processor};
 use crate::elf::{Extent, Fault};
 use crate::space::CopiedFde;
-use crate::space::foreign::{own_maps, parse_mapping};
+use crate::space::foreign::{parse_mapping, read_own_maps};
 use crate::sys::{HashTrie, Stamp, hash_of, side_stack, tasks};
 use alloc::ffi::CString;
 use alloc::sync::Arc;
@@ -100,7 +100,7 @@ impl State {
             self.set_owner(Owner::this());
         }
         if self.own_jitdump().is_none() && (is_new || !is_hit && survey.allows()) {
-            let maps = own_maps();
+            let maps = read_own_maps();
             let mappings = maps.split(|&byte| byte == b'\n').filter_map(parse_mapping);
             for mapped in mappings.filter(|mapped| jitdump::is_jitdump(mapped.path)) {
                 self.note_mapping(mapped.path);

@@ -14,7 +14,7 @@ use crate::elf::{ElfFile, Extent, Fault, Lazy, Optional, RawSymbol, SymbolTable}
 use crate::space::Module;
 use crate::space::copied_fde::number_of;
 use crate::space::foreign::{
-    Bytes, Mappings, Memory, ProcessMemory, Root, module_of_bytes, own_maps,
+    Bytes, Mappings, Memory, ProcessMemory, Root, module_of_bytes, read_own_maps,
 };
 use crate::sys::{File, HashTrie, hash_of, side_stack};
 use alloc::ffi::CString;
@@ -260,7 +260,7 @@ impl State {
     /// The files are read, and not the modules' memory, since another thread may unload any of them.
     fn find_own_lists(&mut self, address: u64) {
         let mut mappings = Mappings::new(Host::PROCESSOR, Root::default());
-        if mappings.add_listed(&own_maps()).is_ok() && mappings.may_run(address) {
+        if mappings.add_listed(&read_own_maps()).is_ok() && mappings.may_run(address) {
             self.find_lists(&mappings, None);
         }
     }

@@ -6,6 +6,7 @@ use crate::elf::Extent;
 use crate::elf::frames::{Bases, Fde, FrameTable, bytes_of};
 use crate::space::{Backing, Module, Space};
 use crate::unwind::rule::Source;
+use core::ops::Range;
 use gimli::{BaseAddresses, EhFrameHdr, Pointer};
 
 /// An FDE and the tables that it and its CIE lie in.
@@ -25,6 +26,12 @@ impl FoundFde<'_> {
             address: self.fde.initial_address().wrapping_add(self.bias),
             size: self.fde.len(),
         }
+    }
+
+    /// Whether this row is the only one. Such an entry says nothing about its function's body, and
+    /// hand-written code may have a frame all the same.
+    pub fn is_blank(&self, row: &Range<u64>) -> bool {
+        row.end.wrapping_sub(row.start) == self.fde.len()
     }
 
     /// At run-time addresses.
