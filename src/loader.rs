@@ -1,6 +1,6 @@
 //! Asks the loader for other libraries' definitions of our names. None of this is signal-safe.
 
-use core::ffi::{CStr, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use outwards::internals::space::{Local, Module, Space};
 use outwards::internals::sys::syscall::keeping_errno;
 
@@ -11,6 +11,19 @@ pub fn is_ours(module: &Module) -> bool {
 /// Whether the module is this library, or the throw library, whose functions jump to ours.
 pub fn leads_here(module: &Module) -> bool {
     is_ours(module) || module.soname() == Some(c"liboutwards-throw.so.0")
+}
+
+/// An address in the C library, and one in its library of threads, which was apart before glibc 2.34.
+/// Sanitizers and other interposers define most of their names, but not these.
+pub fn c_libraries() -> [u64; 2] {
+    unsafe extern "C" {
+        fn __ctype_get_mb_cur_max() -> usize;
+        fn pthread_getconcurrency() -> c_int;
+    }
+    [
+        __ctype_get_mb_cur_max as *const () as u64,
+        pthread_getconcurrency as *const () as u64,
+    ]
 }
 
 /// The definition that the process uses, unless that is ours.

@@ -1,6 +1,7 @@
 //! A name for the code to which signal handlers return. Only the C library's debug file has its
 //! symbol, and some kernels and emulators put it outside every module.
 
+use crate::loader::c_libraries;
 use core::ffi::CStr;
 use outwards::internals::arch::{Arch, Host};
 use outwards::internals::space::{Local, Space};
@@ -11,10 +12,8 @@ use outwards::internals::unwind::{Cursor, Frame};
 #[inline(never)]
 pub fn name(address: u64) -> Option<&'static CStr> {
     let space = &mut Local::new();
-    // Before glibc 2.34, libpthread is apart and has its own.
-    let parts = [libc::sigfillset as *const (), libc::pthread_key_create as _];
-    let is_in_library = (parts.into_iter())
-        .any(|part| (space.loaded_module(part as u64)).is_some_and(|it| it.owns(address)));
+    let is_in_library = (c_libraries().into_iter())
+        .any(|part| (space.loaded_module(part)).is_some_and(|it| it.owns(address)));
     let frame = || Frame::<Host>::new([(Host::IP, address)].into_iter().collect(), false);
     (is_in_library && Cursor::new(frame()).is_at_signal_trampoline(space))
         .then_some(SIGNAL_TRAMPOLINE)

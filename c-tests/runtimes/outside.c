@@ -59,7 +59,7 @@ static void publish_in_new_tmp(void)
 /* It is process 1 there, and has a /tmp of its own. */
 static void publish_in_container(void)
 {
-    if (unshare(CLONE_NEWPID | CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+    if (unshare(CLONE_NEWPID | CLONE_NEWNS) == 0 && mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0 &&
         mount("none", "/tmp", "tmpfs", 0, NULL) == 0)
         *contained = start_child(publish_in_new_tmp);
 }

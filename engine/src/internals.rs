@@ -40,7 +40,7 @@ pub mod report {
         }
 
         pub mod imports {
-            pub use crate::report::crash::imports::{Redirection, for_each_slot, has, redirect};
+            pub use crate::report::crash::imports::{Redirection, has, redirect, slots};
         }
     }
 

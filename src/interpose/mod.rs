@@ -10,13 +10,13 @@ mod endings;
 mod privileges;
 mod programs;
 #[cfg(feature = "libc")]
-mod sanitizer;
+pub mod sanitizer;
 pub mod setting;
 mod signal_reads;
 mod threads;
 mod waits;
 
-use crate::loader::{is_ours, quietly};
+use crate::loader::{c_libraries, is_ours, quietly};
 use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -220,7 +220,7 @@ fn turn_on() {
     set_up();
     local::set_up();
     let modules = local::startup_modules().unwrap_or_default();
-    let c_library = libc::sigfillset as *const () as u64;
+    let [c_library, _] = c_libraries();
     let is_ahead = (modules.iter())
         .find(|module| is_ours(module) || !module.is_program() && module.owns(c_library))
         .is_some_and(is_ours);

@@ -6,10 +6,19 @@ use core::ffi::c_char;
 
 const OURS: &[u8] = b"verify_asan_link_order=0:";
 
-/// The sanitizer calls this once, before it or anything else is set up. The options of a library
-/// that follows us are kept.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __asan_default_options() -> *const c_char {
+    // SAFETY: the sanitizer is the caller.
+    unsafe { default_options() }
+}
+
+/// The options of a library that follows us are kept. The exported name may lead to the throw library,
+/// so this one is apart.
+///
+/// # Safety
+/// Only the sanitizer may call it, which it does once, before it or anything else is set up.
+#[inline(never)]
+pub unsafe extern "C" fn default_options() -> *const c_char {
     type Options = unsafe extern "C" fn() -> *const u8;
     static mut ALL: [u8; 1024] = [0; _];
     let all = (&raw mut ALL).cast::<u8>();

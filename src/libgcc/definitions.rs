@@ -64,8 +64,9 @@ impl Definitions {
     pub fn exported_by(module: &Module) -> Self {
         let table = module.dynamic_symbols().ok();
         Self::new(|name| {
-            let symbol = table.and_then(|table| table.defined(name.to_bytes()));
-            (symbol.filter(|it| it.kind == STT_FUNC)).map_or(0, |it| it.value as usize)
+            let symbol =
+                table.and_then(|it| it.defined_as(name.to_bytes(), |it| it.kind == STT_FUNC));
+            symbol.map_or(0, |it| it.value as usize)
         })
     }
 

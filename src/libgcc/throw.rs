@@ -5,6 +5,7 @@ use super::accessors::*;
 use super::definitions::Name;
 use super::throw_context::ThrowContext;
 use super::unwinder::{Unwinder, forward};
+use crate::interpose::sanitizer;
 use core::ffi::{c_int, c_void};
 use core::ptr::from_mut;
 use outwards::internals::arch::host::{self, Caller, with_caller};
@@ -53,7 +54,7 @@ unsafe impl Sync for Entry {}
 
 /// In the order of src/linking/throw.c.
 #[unsafe(no_mangle)]
-static __outwards_throw_entries: [Entry; 16] = [
+static __outwards_throw_entries: [Entry; 17] = [
     Entry(warm_up as _),
     Entry(raise_exception as _),
     Entry(resume as _),
@@ -70,6 +71,7 @@ static __outwards_throw_entries: [Entry; 16] = [
     Entry(_Unwind_GetLanguageSpecificData::own as _),
     Entry(_Unwind_GetDataRelBase::own as _),
     Entry(_Unwind_GetTextRelBase::own as _),
+    Entry(sanitizer::default_options as _),
 ];
 
 /// The client, as it was when it called.

@@ -82,7 +82,7 @@ pub unsafe fn accessor_for(site: usize, context: *mut c_void, name: Name) -> Opt
 /// A word that stays the same only while the module around `site` is bound to that of `function`.
 fn witness(site: u64, function: u64, may_unload: bool) -> Option<usize> {
     /// The link-time addresses of an image's slots for calls that only an unwinder serves.
-    struct Imports(ArrayVec<u64, 4>);
+    struct Imports(ArrayVec<u64, 2>);
 
     let own_word = function as usize & !(size_of::<usize>() - 1);
     if is_startup(function) {
@@ -91,11 +91,9 @@ fn witness(site: u64, function: u64, may_unload: bool) -> Option<usize> {
     let mut space = Local::new();
     let (client, unwinder) = (space.loaded_module(site)?, space.loaded_module(function)?);
     let imports = client.image().attached(|| {
-        let mut slots = ArrayVec::new();
-        for name in [Name::RaiseException.symbol(), c"_Unwind_Resume"] {
-            imports::for_each_slot(&client, name, |slot, _| _ = slots.try_push(slot));
-        }
-        Some(Imports(slots))
+        let names = [Name::RaiseException.symbol(), c"_Unwind_Resume"];
+        let slots = imports::slots(&client, &names);
+        Some(Imports(slots.take(names.len()).collect()))
     })?;
     let mut slots = imports
         .0

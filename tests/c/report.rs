@@ -1,5 +1,7 @@
 //! Printed traces, reports of signals, and glibc's `backtrace_symbols`.
 
+#[cfg(all(feature = "all-tests", target_arch = "x86_64"))]
+mod checkers;
 mod crashes;
 mod explained;
 mod handlers;

@@ -9,6 +9,7 @@ use super::short::below;
 use super::{Position, TraceEntry, plausible, reading};
 use crate::arch::Arch;
 use crate::space::{Space, read_word, return_address};
+use crate::sys::probe;
 use core::mem::MaybeUninit;
 
 /// A larger frame is not searched for return addresses. The kernel's signal frames are all larger.
@@ -57,10 +58,17 @@ pub fn is_near(at: Position) -> bool {
     at.fp.wrapping_sub(at.sp) < LARGEST_FRAME
 }
 
+/// Whether to try the shortcuts. They look at words that a frame may never have set, and Valgrind would
+/// report each as the host's error.
+#[inline]
+fn may_try(at: Position) -> bool {
+    is_near(at) && !probe::is_under_valgrind()
+}
+
 /// The caller, if the step to it through the frame's record was checked before.
 #[inline]
 pub fn verified<A: Arch>(space: &mut (impl Space + ?Sized), from: Position) -> Option<Position> {
-    let caller = is_near(from).then(|| follow::<A>(space, from))??;
+    let caller = may_try(from).then(|| follow::<A>(space, from))??;
     VerifiedKey::frame_record(from, caller)
         .is_known()
         .then_some(caller)
@@ -77,7 +85,7 @@ pub fn run<A: Arch, T: TraceEntry>(
     space.enter_stack(position.sp);
     let (window, mut here, mut count) = (space.window(position.sp), *position, 0);
     while let Some(place) = into.get_mut(count)
-        && is_near(here)
+        && may_try(here)
         && let Some(mut caller) = follow_with::<A>(here, |address| window.word::<A>(address))
     {
         caller.ip = return_address::<A>(space, caller.ip);
@@ -95,7 +103,7 @@ pub fn run<A: Arch, T: TraceEntry>(
 /// frame record. Where calls push theirs, the record's is then the frame's own.
 #[inline(never)]
 pub fn nearest<A: Arch>(space: &mut dyn Space, from: Position) -> Option<Position> {
-    if A::LINK.is_some() || from.fp.wrapping_sub(from.sp) > LARGEST_SEARCHED {
+    if A::LINK.is_some() || from.fp.wrapping_sub(from.sp) > LARGEST_SEARCHED || !may_try(from) {
         return None;
     }
     let caller = follow::<A>(space, from)?;

@@ -27,7 +27,7 @@ pub struct Redirection {
 /// Changes the slots of each import for which `choose` has a redirection, if they lead to its real
 /// function or are not bound yet. One thread at a time may call it.
 pub fn redirect(module: &Module, choose: &dyn Fn(&CStr) -> Option<Redirection>) {
-    for_each_import(module, &mut |import| {
+    for import in imports(module).into_iter().flatten() {
         let Import {
             text,
             is_defined,
@@ -36,7 +36,7 @@ pub fn redirect(module: &Module, choose: &dyn Fn(&CStr) -> Option<Redirection>) 
         } = import;
         let name = (!is_defined).then(|| CStr::from_bytes_until_nul(text).ok());
         let Some(change) = name.flatten().and_then(choose) else {
-            return;
+            continue;
         };
         // SAFETY: the slot is an aligned word of the module's data.
         let slot = unsafe { AtomicUsize::from_ptr(address.wrapping_add(module.bias()) as *mut _) };
@@ -54,7 +54,7 @@ pub fn redirect(module: &Module, choose: &dyn Fn(&CStr) -> Option<Redirection>) 
         {
             store(slot, change.replacement);
         }
-    });
+    }
 }
 
 /// Whether the module imports or exports a name that ends in `name`.
@@ -70,19 +70,16 @@ pub fn mentions(module: &Module, name: &[u8]) -> bool {
 
 /// Whether the loader binds any of the module's words to `name`.
 pub fn has(module: &Module, name: &CStr) -> bool {
-    let mut has_slot = false;
-    for_each_slot(module, name, |_, _| has_slot = true);
-    has_slot
+    slots(module, &[name]).next().is_some()
 }
 
-/// Gives the link-time address of each word that the loader binds to `name`, and whether it serves
-/// only for calls.
-pub fn for_each_slot(module: &Module, name: &CStr, mut visit: impl FnMut(u64, bool)) -> Option<()> {
-    for_each_import(module, &mut |import| {
-        if import.text.starts_with(name.to_bytes_with_nul()) {
-            visit(import.address, import.is_for_calls);
-        }
-    })
+/// The link-time address of each word that the loader binds to one of `names`, those for calls first.
+pub fn slots(module: &Module, names: &[&CStr]) -> impl Iterator<Item = u64> {
+    let is_wanted = |import: &Import| {
+        (names.iter()).any(|name| import.text.starts_with(name.to_bytes_with_nul()))
+    };
+    let imports = imports(module).into_iter().flatten();
+    imports.filter(is_wanted).map(|import| import.address)
 }
 
 /// A word that the loader binds to a symbol.
@@ -95,18 +92,18 @@ struct Import<'a> {
     is_for_calls: bool,
 }
 
-fn for_each_import(module: &Module, visit: &mut dyn FnMut(Import)) -> Option<()> {
+fn imports(module: &Module) -> Option<impl Iterator<Item = Import<'_>>> {
     let (layout, dynamic) = (module.layout(), module.dynamic().ok()?);
-    let (value, table) = (|tag| dynamic.value(tag), |tag| dynamic.table(tag));
+    let (value, table) = (move |tag| dynamic.value(tag), move |tag| dynamic.table(tag));
     let (symbols, strings) = (table(elf::DT_SYMTAB)?, table(elf::DT_STRTAB)?);
-    let symbol_at = |index: u32| {
+    let symbol_at = move |index: u32| {
         let mut entries = symbols.chunks(size_of::<Sym<NativeEndian>>());
         let (symbol, _) = object::from_bytes::<Sym<_>>(entries.nth(index as usize)?).ok()?;
         let name = strings.get(symbol.st_name.get(NativeEndian) as usize..)?;
         let is_defined = symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF;
         Some((name, is_defined))
     };
-    let is_data = |address: u64| {
+    let is_data = move |address: u64| {
         address.is_multiple_of(Host::WORD.into())
             && layout
                 .segment_at(address)
@@ -119,7 +116,7 @@ fn for_each_import(module: &Module, visit: &mut dyn FnMut(Import)) -> Option<()>
     );
     let are_calls_short = value(elf::DT_PLTREL) == Some(elf::DT_REL.0 as u64);
     // Most relocations have no symbol. Linkers put those first, and count them.
-    for (start, size, step, relative) in [
+    let tables = [
         (
             elf::DT_JMPREL,
             elf::DT_PLTRELSZ,
@@ -128,29 +125,28 @@ fn for_each_import(module: &Module, visit: &mut dyn FnMut(Import)) -> Option<()>
         ),
         (elf::DT_RELA, elf::DT_RELASZ, long, value(elf::DT_RELACOUNT)),
         (elf::DT_REL, elf::DT_RELSZ, short, value(elf::DT_RELCOUNT)),
-    ] {
-        let bytes = table(start).and_then(|bytes| bytes.get(..value(size)? as usize));
-        let entries = bytes
-            .unwrap_or_default()
-            .chunks(step)
-            .skip(relative.unwrap_or(0) as usize);
-        for (relocation, _) in entries.flat_map(object::from_bytes::<Rel<_>>) {
-            let address = relocation.r_offset.get(NativeEndian) as usize as u64;
-            if let index @ 1.. = relocation.r_sym(NativeEndian)
-                && let Some((text, is_defined)) = symbol_at(index)
-                && is_data(address)
-            {
-                let is_for_calls = start == elf::DT_JMPREL;
-                visit(Import {
-                    text,
-                    is_defined,
-                    address,
-                    is_for_calls,
-                });
-            }
-        }
-    }
-    Some(())
+    ];
+    Some(
+        tables
+            .into_iter()
+            .flat_map(move |(start, size, step, relative)| {
+                let bytes = table(start).and_then(|bytes| bytes.get(..value(size)? as usize));
+                let entries =
+                    (bytes.unwrap_or_default().chunks(step)).skip(relative.unwrap_or(0) as usize);
+                entries.filter_map(move |entry| {
+                    let (relocation, _) = object::from_bytes::<Rel<_>>(entry).ok()?;
+                    let address = relocation.r_offset.get(NativeEndian) as usize as u64;
+                    let index = Some(relocation.r_sym(NativeEndian)).filter(|&index| index != 0)?;
+                    let (text, is_defined) = symbol_at(index)?;
+                    is_data(address).then_some(Import {
+                        text,
+                        is_defined,
+                        address,
+                        is_for_calls: start == elf::DT_JMPREL,
+                    })
+                })
+            }),
+    )
 }
 
 /// The loader may have made the slot's page read-only, and then it stays so.
