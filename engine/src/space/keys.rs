@@ -81,8 +81,9 @@ impl KeyRange {
         ..Self::NONE
     };
 
-    /// The keys of the code segment of `module` that holds `address`.
-    #[inline]
+    /// The keys of the code segment of `module` that holds `address`. It lies beside the start-up code, to
+    /// spare a plugin's first trace or throw a page fault.
+    #[unsafe(link_section = ".text.outwards_load")]
     pub(crate) fn of_segment(module: &Module, address: u64) -> Option<Self> {
         let layout = module.layout();
         let segment = layout.code_segment_at(module.link_address(address))?.memory;
