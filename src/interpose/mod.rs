@@ -178,7 +178,14 @@ impl Hook {
         if self.is_exported && is_ahead {
             return;
         }
-        let Some(first) = self.find(libc::RTLD_DEFAULT) else {
+        // Under `RTLD_DEEPBIND` our own scope begins with us, and the program's does not.
+        let is_other = |&found: &usize| {
+            !self.is_exported || !local::loaded_module(found as u64).is_some_and(is_ours)
+        };
+        let find = |scope| self.find(scope).filter(is_other);
+        // SAFETY: a null path asks for the program, which never unloads.
+        let programs = || quietly(|| unsafe { libc::dlopen(core::ptr::null(), libc::RTLD_LAZY) });
+        let Some(first) = find(libc::RTLD_DEFAULT).or_else(|| find(programs()?)) else {
             return;
         };
         // In the program, it may be a stub that jumps through the very slot that would change.

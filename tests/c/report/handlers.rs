@@ -88,6 +88,13 @@ fn a_fault_is_reported_however_a_handler_gives_up() {
     }
 }
 
+/// As beneath a plugin that was loaded with `RTLD_DEEPBIND`.
+#[test]
+fn a_library_with_its_own_scope_sees_the_programs_calls() {
+    let build = loading("report/handlers.c").flag("-DWITH_OWN_SCOPE");
+    assert_each_is_of_the_fault(build, &["exits_at_once", "resets", "comes_later"]);
+}
+
 #[test]
 fn the_archive_sees_a_programs_calls_too() {
     if !target::excludes("archive") {
