@@ -14,7 +14,7 @@ mod interpose;
 mod libdw;
 #[cfg(feature = "libgcc")]
 mod libgcc;
-#[cfg(any(feature = "dwfl", feature = "libgcc"))]
+#[cfg(any(feature = "dwfl", feature = "libc"))]
 mod library;
 mod libunwind;
 mod load;

@@ -26,6 +26,13 @@ impl Library {
         quietly(|| unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) }).map(Self)
     }
 
+    /// Its dependencies are the global scope.
+    #[cfg(feature = "libc")]
+    pub fn program() -> Option<Self> {
+        // SAFETY: the path may be null.
+        quietly(|| unsafe { libc::dlopen(core::ptr::null(), libc::RTLD_LAZY) }).map(Self)
+    }
+
     pub fn around(address: usize) -> Option<Self> {
         let mut info = MaybeUninit::uninit();
         // SAFETY: `dladdr` fills `info` unless it returns 0, and names each module that it knows.

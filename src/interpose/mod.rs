@@ -134,9 +134,24 @@ impl Hook {
     #[inline(never)]
     fn find_next(&self) -> usize {
         // Nothing follows us if the C library comes first.
-        let next = (self.find(libc::RTLD_NEXT)).or_else(|| self.find(libc::RTLD_DEFAULT));
+        let next = (self.find(libc::RTLD_NEXT)).or_else(|| self.find_first());
         self.real.store(next.unwrap_or(0), Relaxed);
         next.unwrap_or(0)
+    }
+
+    /// What the program's calls would reach without us.
+    fn find_first(&self) -> Option<usize> {
+        let first = self.find(libc::RTLD_DEFAULT)?;
+        // Ours may come first though the C library precedes us: in our own scope under `RTLD_DEEPBIND`,
+        // and in any with `LD_DYNAMIC_WEAK`.
+        #[cfg(feature = "libc")]
+        if local::loaded_module(first as u64).is_some_and(is_ours) {
+            use crate::library::Library;
+            let of_program = Library::program().and_then(|it| it.find(self.name));
+            return of_program
+                .or_else(|| Library::around(c_libraries()[1] as usize)?.find(self.name));
+        }
+        Some(first)
     }
 
     fn find(&self, scope: *mut c_void) -> Option<usize> {
@@ -178,14 +193,7 @@ impl Hook {
         if self.is_exported && is_ahead {
             return;
         }
-        // Under `RTLD_DEEPBIND` our own scope begins with us, and the program's does not.
-        let is_other = |&found: &usize| {
-            !self.is_exported || !local::loaded_module(found as u64).is_some_and(is_ours)
-        };
-        let find = |scope| self.find(scope).filter(is_other);
-        // SAFETY: a null path asks for the program, which never unloads.
-        let programs = || quietly(|| unsafe { libc::dlopen(core::ptr::null(), libc::RTLD_LAZY) });
-        let Some(first) = find(libc::RTLD_DEFAULT).or_else(|| find(programs()?)) else {
+        let Some(first) = self.find_first() else {
             return;
         };
         // In the program, it may be a stub that jumps through the very slot that would change.

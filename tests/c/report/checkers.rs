@@ -1,4 +1,4 @@
-//! Programs under the sanitizers and Valgrind, which stand in for many of the calls that we do.
+//! Programs under tools that change how calls are bound: the sanitizers, Valgrind and the loader's settings.
 
 use crate::harness::{Build, Link, Run, shared_library, throw_library};
 
@@ -57,5 +57,20 @@ fn memcheck_finds_no_error_of_ours() {
     for library in [&*shared_library(), throw_library()] {
         let valgrind = || Run::tool("valgrind").args(["--quiet", "--vgdb=no"]);
         check(&|| valgrind().arg(&program).preload_only(library));
+    }
+}
+
+#[test]
+fn the_loaders_settings_change_nothing() {
+    let program = program().build();
+    let auditor = Build::shared_object("report/auditor.c")
+        .link(Link::None)
+        .build();
+    for library in [&*shared_library(), throw_library()] {
+        let run = || program.run().preload_only(library);
+        check(&|| run().env("LD_AUDIT", &auditor));
+        for name in ["LD_BIND_NOW", "LD_BIND_NOT", "LD_DYNAMIC_WEAK"] {
+            check(&|| run().env(name, "1"));
+        }
     }
 }
