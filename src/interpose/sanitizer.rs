@@ -3,6 +3,7 @@
 
 use crate::loader::quietly;
 use core::ffi::c_char;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const OURS: &[u8] = b"verify_asan_link_order=0:";
 
@@ -21,13 +22,18 @@ unsafe extern "C" fn __asan_default_options() -> *const c_char {
 pub unsafe extern "C" fn default_options() -> *const c_char {
     type Options = unsafe extern "C" fn() -> *const u8;
     static mut ALL: [u8; 1024] = [0; _];
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     let all = (&raw mut ALL).cast::<u8>();
+    // If the throw library follows us, its definition leads back here.
+    if HAS_BEGUN.swap(true, Relaxed) {
+        return all.cast();
+    }
     // SAFETY: the next definition returns null or a C string. The copy is bounded, and volatile
     // since the sanitizer's `memcpy` and `strlen` are not ready.
     unsafe {
         let next = quietly(|| libc::dlsym(libc::RTLD_NEXT, c"__asan_default_options".as_ptr()));
         let theirs = next.map(|next| core::mem::transmute::<*mut libc::c_void, Options>(next)());
-        let theirs = theirs.filter(|it| !it.is_null()).into_iter();
+        let theirs = theirs.filter(|&it| !it.is_null() && it != all).into_iter();
         let theirs = theirs.flat_map(|it| (0..).map(move |at| it.add(at).read_volatile()));
         let bytes = OURS.iter().copied().chain(theirs.take_while(|&it| it != 0));
         for (at, byte) in (0..1023).zip(bytes) {

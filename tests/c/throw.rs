@@ -12,7 +12,7 @@ fn source(name: &str) -> Build {
 }
 
 /// Alone, and before and after the other library.
-fn preloads() -> [OsString; 3] {
+pub fn preloads() -> [OsString; 3] {
     let (throw, main) = (throw_library(), &*shared_library());
     [&[throw][..], &[throw, main], &[main, throw]].map(|it| std::env::join_paths(it).unwrap())
 }

@@ -111,7 +111,7 @@ mod tests {
     #[test]
     fn the_c_librarys_exports_are_found_by_index_and_by_name() {
         local::set_up();
-        let module = local::loaded_module(libc::getloadavg as *const () as u64).unwrap();
+        let module = local::loaded_module(libc::getpgrp as *const () as u64).unwrap();
         let table = module.dynamic_symbols().unwrap();
         let bytes = std::fs::read(module.path().to_str().unwrap()).unwrap();
         let file = ElfFile::<Header<object::Endianness>>::parse(&*bytes).unwrap();

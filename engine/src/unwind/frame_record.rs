@@ -61,7 +61,7 @@ pub fn is_near(at: Position) -> bool {
 /// Whether to try the shortcuts. They look at words that a frame may never have set, and Valgrind would
 /// report each as the host's error.
 #[inline]
-fn may_try(at: Position) -> bool {
+pub fn may_try(at: Position) -> bool {
     is_near(at) && !probe::is_under_valgrind()
 }
 

@@ -6,6 +6,7 @@ use super::rule::{Kind, Rule, Source, Witness};
 use super::{End, Frame, Position, first_frame, frame_record, plausible, reading, sources};
 use crate::arch::Arch;
 use crate::space::{Space, read_word};
+use crate::sys::probe;
 use core::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
@@ -28,6 +29,10 @@ pub fn repeat<A: Arch>(
     caller: &mut Frame<A>,
     rule: &Rule,
 ) -> Option<Step> {
+    // The rule may be a guess that leads to an unset word.
+    if probe::is_under_valgrind() {
+        return None;
+    }
     frame.unwind(rule, space, caller).ok()?;
     let fact = VerifiedKey::step(frame.position(), caller.position());
     fact.is_known().then_some(by(rule.head.source, true))
@@ -161,7 +166,7 @@ fn remember<A: Arch>(space: &mut dyn Space, here: Position, caller: Position) {
     if space.hidden_code(caller.instruction()).is_some() {
         return;
     }
-    if frame_record::is_near(here) && frame_record::follow::<A>(space, here) == Some(caller) {
+    if frame_record::may_try(here) && frame_record::follow::<A>(space, here) == Some(caller) {
         VerifiedKey::frame_record(here, caller).remember();
     }
     if sources::is_in_constant_segment(space, here) {

@@ -1,6 +1,7 @@
 //! Programs under tools that change how calls are bound: the sanitizers, Valgrind and the loader's settings.
 
 use crate::harness::{Build, Link, Run, shared_library, throw_library};
+use crate::throw::preloads;
 
 const PRINTED: &str =
     "handled\nown action\nhandled\nwaited\ntraced\nclean\ntraced\n768\nfinished\n";
@@ -41,8 +42,11 @@ fn sanitizers_and_either_library_leave_each_other_alone() {
     ] {
         let alone = program().flags(flags).build();
         assert_unchanged(alone.run());
+        check(&|| alone.run().preload());
+        for libraries in preloads() {
+            check(&|| alone.run().preload_only(&libraries));
+        }
         for library in [&*shared_library(), throw_library()] {
-            check(&|| alone.run().preload_only(library));
             let path = format!("-Wl,-rpath,{}", library.parent().unwrap().display());
             let linked = program().flags(flags).name("linked").flag(path);
             let linked = linked.flag("-Wl,--no-as-needed").flag(library).build();
