@@ -129,7 +129,8 @@ impl Hook {
         }
     }
 
-    /// This may run before any constructor, a sanitizer's too, so it calls only the loader.
+    /// Where we precede the C library this may run before any constructor, a sanitizer's too, so then it
+    /// calls only the loader.
     #[cold]
     #[inline(never)]
     fn find_next(&self) -> usize {
